@@ -1,0 +1,146 @@
+"""What goes to a model and what comes back, before any adapting to a provider."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple, TypedDict
+
+
+class Outcome(StrEnum):
+    """How a call ended, from best to worst."""
+
+    OK = "ok"
+    CUT_OFF = "cut_off"
+    REFUSED = "refused"
+    TOO_LONG = "too_long"
+    EMPTY = "empty"
+    FAILED = "failed"
+
+
+_SEVERITY = {outcome: rank for rank, outcome in enumerate(Outcome)}
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=_SEVERITY.__getitem__, default=Outcome.OK)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tool:
+    """A function that the model may call; `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolCall:
+    """A call that the model made. `arguments` is its JSON text, which may be malformed."""
+
+    id: str
+    name: str
+    arguments: str
+    # Some providers want their signed reasoning back with the call.
+    signature: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    tool_calls: tuple[ToolCall, ...] = field(default=(), kw_only=True)
+    tool_call_id: str | None = field(default=None, kw_only=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.tool_calls:
+            stored["tool_calls"] = self.tool_calls
+        if self.tool_call_id is not None:
+            stored["tool_call_id"] = self.tool_call_id
+        return stored
+
+
+class Decoding(TypedDict, total=False):
+    """Decoding settings. One that is absent or None is left to the model."""
+
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    top_k: int | None
+    repetition_penalty: float | None
+    seed: int | None
+    stop: list[str] | None
+    enable_thinking: bool | None
+    reasoning_effort: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    messages: tuple[Message, ...]
+    decoding: Mapping[str, Any] = field(default_factory=dict)
+    choices: tuple[str, ...] = ()
+    schema: Mapping[str, Any] | None = None
+    tools: tuple[Tool, ...] = ()
+    prefill: str = ""
+    logprobs: bool = False
+
+    def extras(self) -> dict[str, Any]:
+        """What is set besides messages and decoding, so that a field added later changes no stored key."""
+        names = ("choices", "schema", "tools", "prefill", "logprobs")
+        return {name: value for name in names if (value := getattr(self, name))}
+
+
+class Slot(NamedTuple):
+    """Where in a run a call is made. `turn` counts a case's calls to one role, from 0."""
+
+    case: str
+    step: str
+    repeat: int
+    turn: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    estimated: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            estimated=self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TokenLogprob:
+    token: str
+    logprob: float
+    alternatives: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """A model's reply. `text` is its answer: no reasoning, no prefill, and never an error's text."""
+
+    text: str = ""
+    outcome: Outcome = Outcome.OK
+    raw: str = ""
+    reasoning: str = ""
+    # A ranked list that was given as such, by a baseline or a predictions file.
+    items: tuple[str, ...] | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    logprobs: tuple[TokenLogprob, ...] = ()
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    attempts: int = 1
+    detail: str = ""
+    deviations: tuple[str, ...] = ()
+    served_by: str = ""
+
+    @property
+    def answered(self) -> bool:
+        return self.outcome is Outcome.OK or bool(self.text)

@@ -1,0 +1,53 @@
+"""JSON as Bedside stores and hashes it."""
+
+import dataclasses
+import datetime
+import hashlib
+import json
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, PurePath | datetime.date | datetime.time):
+        return str(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a value of type {type(value).__name__} cannot be stored as JSON")
+
+
+_STORED = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
+_CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain, sort_keys=True)
+
+
+def to_json(value: Any) -> bytes:
+    # Half a surrogate pair has no UTF-8 form; "backslashreplace" writes it as the JSON escape.
+    return _STORED.encode(value).encode("utf-8", "backslashreplace")
+
+
+def as_stored(value: Any) -> Any:
+    """The value as it will be when it is read back."""
+    return json.loads(to_json(value))
+
+
+def text_digest(text: str, length: int = 16) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:length]
+
+
+def digest(value: Any, length: int = 16) -> str:
+    """A hash that stored runs rely on: changing it would orphan their replies."""
+    return text_digest(_CANONICAL.encode(value), length)
+
+
+def well_formed(text: str) -> str:
+    """The text with halves of surrogate pairs, which no file format takes, replaced."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

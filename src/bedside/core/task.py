@@ -1,0 +1,129 @@
+"""A task is cases, an async `solve`, an optional async `assess` and a pure `score`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+
+from bedside.core import options as _options
+from bedside.core.calls import Decoding
+from bedside.core.metrics import Metric, Tally
+from bedside.core.roles import Roles
+
+Access = Literal["open", "restricted"]
+Rules = Literal["corrected", "paper"]
+
+Input = TypeVar("Input")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case(Generic[Input]):
+    """One case. `solve` gets it with `id` and `input` alone. Without a reference it is run but not scored."""
+
+    id: str
+    input: Input
+    reference: Any = None
+    groups: Mapping[str, Any] = field(default_factory=dict)
+    patient: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Score:
+    """The answer as it was read (None if it was unreadable) and the case's named numbers."""
+
+    answer: Any
+    tally: Tally
+
+
+class Scorer(Protocol):
+    """The part of a task that a finished run still needs."""
+
+    @property
+    def metrics(self) -> Mapping[str, Metric]:
+        """The primary metric comes first."""
+
+    def score(self, result: Any, reference: Any, /) -> Score: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Majority:
+    """The answer that ignores the case. It is an oracle if it was read from the test labels."""
+
+    output: str | Sequence[str]
+    oracle: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionColumns:
+    """What a task's own result files call the id, the output and the reference."""
+
+    id: str = "id"
+    output: str = "output"
+    reference: str | None = None
+
+
+class Task:
+    """Subclass this, and give it a `name`, `cases`, `solve`, `score` and `metrics`.
+
+    Results and references are stored as JSON, and `score` gets them back in that form.
+    """
+
+    name: str
+    version: int = 1
+    description: str = ""
+    access: Access = "restricted"
+    credit: str = ""
+    # Roles besides the candidate; each becomes an option, ROLE=MODEL.
+    roles: Sequence[str] = ()
+    decoding: Decoding = {"temperature": 0.0, "max_tokens": 512}
+    # The primary metric comes first.
+    metrics: Mapping[str, Metric]
+    Options: ClassVar[type[_options.Options]] = _options.Options
+
+    # Set from the command before `prepare` is called.
+    options: Any
+    data: Path | None = None
+    rules: Rules = "corrected"
+    seed: int = 0
+
+    def prepare(self) -> None:
+        """Load and check whatever the other methods need."""
+
+    def cases(self) -> Iterable[Case[Any]]:
+        """Every case, in the same order each time. It is called more than once."""
+        raise NotImplementedError
+
+    async def solve(self, case: Case[Any], models: Roles) -> Any:
+        raise NotImplementedError
+
+    async def assess(self, case: Case[Any], result: Any, models: Roles) -> Any:
+        """Sees the reference too, and may call a judge. What it returns is the result that is scored."""
+        return result
+
+    def score(self, result: Any, reference: Any, /) -> Score:
+        raise NotImplementedError
+
+    # The hooks below serve the built-in benchmarks and are not public.
+
+    _scoring_options: ClassVar[frozenset[str]] = frozenset()
+    _prediction_columns = PredictionColumns()
+
+    def _definition(self) -> Mapping[str, Any]:
+        """What else decides the requests, such as the prompt's text. It identifies a run."""
+        return {}
+
+    def _scorer_spec(self) -> Mapping[str, Any] | None:
+        """What rebuilds the scorer from a run folder; None if that needs the user's code."""
+        return None
+
+    def _location(self) -> Path | None:
+        """Where the cases are. Other data gets another run folder; changed data is refused."""
+        return self.data
+
+    def _majority(self) -> Majority | None:
+        """None leaves it to the commonest test reference."""
+        return None
+
+    def _notes(self) -> Sequence[str]:
+        """What a reader of the scores should know."""
+        return ()

@@ -1,0 +1,1 @@
+"""Reading and writing files: tables as people save them, private output, downloads."""

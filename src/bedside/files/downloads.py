@@ -1,0 +1,80 @@
+"""Published files, fetched once and checked against their sha256."""
+
+import hashlib
+import logging
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from platformdirs import user_cache_path
+
+from bedside.core.errors import BedsideError
+from bedside.files.output import replacing
+
+_log = logging.getLogger("bedside")
+
+_TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A data set as published: `files` maps each path below `address` to its sha256."""
+
+    name: str
+    address: str
+    files: dict[str, str]
+
+    @property
+    def cache(self) -> Path:
+        return Path(os.environ.get("BEDSIDE_CACHE") or user_cache_path("bedside")) / self.name
+
+    def url(self, file: str) -> str:
+        mirror = os.environ.get("BEDSIDE_DATA_MIRROR")
+        return (f"{mirror.rstrip('/')}/{self.name}/" if mirror else self.address) + quote(file)
+
+    def is_published(self, file: str, path: Path) -> bool:
+        if not path.is_file():
+            return False
+        with path.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest() == self.files[file]
+
+    def missing(self, folder: Path) -> list[str]:
+        return [file for file in self.files if not self.is_published(file, folder / file)]
+
+    def fetch(self, folder: Path | None = None) -> Path:
+        """Download what the folder lacks, or holds in another form than the published one."""
+        from http.client import HTTPException
+
+        target = folder or self.cache
+        for file in self.missing(target):
+            if folder and (target / file).exists():
+                raise BedsideError(
+                    f"{target / file} is not the published file, and Bedside will not overwrite it.\n"
+                    "Move it away, or fetch into another folder."
+                )
+            try:
+                self._download(file, target / file)
+            except (OSError, HTTPException, ValueError) as error:
+                raise BedsideError(self._by_hand(target, getattr(error, "reason", error))) from None
+        return target
+
+    def _download(self, file: str, path: Path) -> None:
+        from urllib.request import urlopen
+
+        _log.info("Downloading %s/%s", self.name, file)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, private=False) as scratch:
+            with urlopen(self.url(file), timeout=_TIMEOUT_SECONDS) as response, scratch.open("wb") as out:
+                shutil.copyfileobj(response, out)
+            if not self.is_published(file, scratch):
+                raise ValueError(f"{file} arrived with another sha256 than the published one")
+
+    def _by_hand(self, folder: Path, reason: object) -> str:
+        wanted = "".join(f"  {self.address}{quote(file)}\n    as {folder / file}\n" for file in self.missing(folder))
+        return (
+            f"{self.name} could not be downloaded: {reason}.\n"
+            f"Get these files on a machine with internet access, and save them:\n{wanted}"
+            "Or keep them in a folder of your own, and pass it with --data."
+        )

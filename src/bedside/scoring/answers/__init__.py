@@ -1,0 +1,24 @@
+"""The six kinds of answer that a single-turn task can ask for."""
+
+from collections.abc import Iterable
+
+from bedside.scoring.answers.codes import Codes
+from bedside.scoring.answers.entities import Entities
+from bedside.scoring.answers.kind import AnswerKind, AnswerSpec
+from bedside.scoring.answers.labels import Label, Labels
+from bedside.scoring.answers.number import Number
+from bedside.scoring.answers.text import Text
+
+_KINDS: dict[str, type[AnswerKind]] = {
+    "label": Label,
+    "labels": Labels,
+    "codes": Codes,
+    "entities": Entities,
+    "number": Number,
+    "text": Text,
+}
+
+
+def answer_kind(spec: AnswerSpec, universe: Iterable[str] = ()) -> AnswerKind:
+    """`universe` holds the labels or codes that occur in the whole gold file."""
+    return _KINDS[spec.answer](spec, frozenset(universe))

@@ -1,0 +1,142 @@
+"""What every kind of answer provides, and the keys of a task file that describe it."""
+
+import json
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from bedside.core.errors import did_you_mean, some_of
+from bedside.core.metrics import Metric, Tally
+from bedside.core.options import Options
+from bedside.core.task import Score
+from bedside.files.tables import as_text
+from bedside.scoring.answers.prose import name_key
+from bedside.scoring.rouge import Tokens
+
+Output = str | Sequence[str]
+
+# A label may be written as a number or a boolean.
+_Name = Annotated[str, BeforeValidator(lambda value: as_text(value).strip()), Field(min_length=1)]
+
+_APPLIES_TO = {
+    "labels": ("label", "labels", "entities"),
+    "synonyms": ("label", "labels", "entities"),
+    "positive": ("label", "labels"),
+    "top_k": ("codes",),
+    "code_length": ("codes",),
+    "tolerance": ("number",),
+    "tokens": ("text",),
+}
+
+
+class AnswerSpec(Options):
+    answer: Literal["label", "labels", "codes", "entities", "number", "text"] = Field(
+        description="It is one of: label, labels, codes, entities, number, text."
+    )
+    labels: list[_Name] = []
+    synonyms: dict[str, list[_Name]] = {}
+    positive: _Name | None = None
+    top_k: int | None = Field(None, ge=1)
+    code_length: int | None = Field(None, ge=1)
+    tolerance: float = Field(0.0, ge=0)
+    tokens: Tokens = "unicode"
+    primary: str | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, kinds in _APPLIES_TO.items():
+            if self.answer not in kinds and getattr(self, key) != AnswerSpec.model_fields[key].default:
+                raise ValueError(f'"{key}" does not apply to answer = "{self.answer}". Remove it')
+        if self.answer in ("label", "labels") and not self.labels:
+            raise ValueError('"labels" is missing. List them, as in labels = ["urgent", "routine"]')
+        for label in [*self.synonyms, *([self.positive] if self.positive else [])]:
+            if label not in self.labels:
+                hint = did_you_mean(label, self.labels)
+                raise ValueError(f'"{label}" is not one of the labels: {some_of(self.labels, 20)}.{hint} Correct it')
+        self.names()
+        return self
+
+    def names(self) -> dict[str, str]:
+        """The label for each way of naming it."""
+        labels: dict[str, str] = {}
+        for label in self.labels:
+            for name in (label, *self.synonyms.get(label, ())):
+                if not name_key(name) or labels.setdefault(name_key(name), label) != label:
+                    raise ValueError(f'"{name}" cannot be told from the other labels. Rename it')
+        return labels
+
+    def shown(self, label: str) -> str:
+        """A label as a model is shown it: by its first synonym, if it has one."""
+        return next(iter(self.synonyms.get(label, ())), label)
+
+
+class BadReferenceError(ValueError):
+    """A reference cell that does not fit. In `problem`, `{value}` stands for the part at fault."""
+
+    def __init__(self, problem: str, value: str = "", *, remedy: str = "") -> None:
+        self.problem, self.value, self.remedy = problem, value, remedy
+
+
+class AnswerKind(ABC):
+    """Reads references and replies of one kind, and scores the one against the other."""
+
+    max_tokens: ClassVar[int] = 512
+    # How the last line of a reasoned reply should look.
+    layout: ClassVar[str]
+
+    def __init__(self, spec: AnswerSpec, universe: frozenset[str]) -> None:
+        self.spec = spec
+        self.universe = universe
+
+    @abstractmethod
+    def reference(self, cell: Any) -> Any:
+        """The reference in a data file's cell; raises BadReferenceError."""
+
+    @abstractmethod
+    def read(self, output: Output) -> Any:
+        """The answer in a reply or in a given list; None if it is unreadable."""
+
+    @abstractmethod
+    def tally(self, answer: Any, reference: Any) -> Tally: ...
+
+    @abstractmethod
+    def _metrics(self) -> dict[str, Metric]: ...
+
+    @abstractmethod
+    def write(self, reference: Any) -> str:
+        """The ideal reply, for an example."""
+
+    def labels_in(self, reference: Any) -> Iterable[str]:
+        return ()
+
+    def constraint(self) -> dict[str, Any] | None:
+        """Arguments for `Role.ask` that admit only readable replies."""
+        return None
+
+    def majority(self, references: Sequence[Any]) -> Output:
+        commonest = Counter(json.dumps(reference) for reference in references).most_common(1)[0][0]
+        return self.write(json.loads(commonest))
+
+    @cached_property
+    def metrics(self) -> Mapping[str, Metric]:
+        metrics = self._metrics()
+        primary = self.spec.primary
+        return {primary: metrics[primary], **metrics} if primary in metrics and primary else metrics
+
+    def score(self, result: Output, reference: Any, /) -> Score:
+        answer = self.read(result)
+        return Score(answer=answer, tally=self.tally(answer, reference))
+
+
+def list_schema(item: Mapping[str, Any], most: int | None = None) -> dict[str, Any]:
+    """Servers take only an object at the top of a schema."""
+    items = {"type": "array", "items": item} | ({"maxItems": most} if most else {})
+    return object_schema(answer=items)
+
+
+def object_schema(**fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

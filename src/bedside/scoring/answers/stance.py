@@ -1,0 +1,128 @@
+"""Whether a reply asserts what it names, or denies it, asks about it or only supposes it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import regex
+
+# Only this much text on either side is read, which keeps the work linear in the reply.
+_REACH = 160
+
+_SENTENCE_END = regex.compile(r"[!?\n]|\.(?!\d)")
+_CLAUSE_END = regex.compile(
+    r"[,;:()\[\]{}|=→—–]| - |\b(?:but|however|so|therefore|thus|hence|because|since|although|though|and|while"
+    r"|whereas|making|just|only(?<!not only)|rather(?! than)|instead(?! of)|но|а|поэтому|pero|sino|mais|aber|sondern|mas)\b"
+    r"|但|而是",
+    regex.I,
+)
+_DENIED_BEFORE = regex.compile(
+    r"\b(?:not(?! only)|no(?! doubt| question)|never|neither|nor|cannot|without(?! (?:a )?doubt)|nothing|none|hardly"
+    r"|unlikely|unable|unclear|unsure|uncertain|whether|than|instead of|opposed to|negative for|free of|absence of"
+    r"|den(?:y|ies|ied)|rul(?:es?|ed|ing) out|exclud(?:es?|ed|ing)|dont|doesnt|isnt"
+    r"|не|ни|нет|без|sin|não|sem|pas|sans|nicht|kein\w{0,2}|ohne|ikke)\b|n't\b|\bnon[ _-]?$"
+    r"|(?:不|非(?!常)|无|没有|未|否认|排除)\p{Han}{0,2}$",
+    regex.I,
+)
+_DENIED_AFTER = regex.compile(
+    r"(?: (?!it\b|this\b|that\b|there\b|as\b|with\b)\w+){0,2}"
+    r"(?: (?:is|are|was|were|seems|appears|would be|has been|can be))?"
+    r"(?: (?:(?:very |less )?unlikely|less likely|ruled out|excluded|absent|denied|unnecessary|incorrect|wrong"
+    r"|not (?:\w+ed|seen|present|necessary|appropriate|applicable|likely|correct))\b"
+    r"|(?<= is| are| was| were) not\b| (?:is|are|was|does|do)n't\b| does not apply\b| or not\b)"
+    r"|では(?:ない|ありません)|なし",
+    regex.I,
+)
+_MARKED_ABSENT = regex.compile(
+    r"[\"' ]{0,3}[:=|(–—-][\"' ]{0,3}(?:no|false|absent|none|not present|not mentioned|denied)[\"' ]{0,3}(?:$|[,;.)}|])",
+    regex.I,
+)
+_CONDITION = regex.compile(r"\b(?:if|unless)\b", regex.I)
+_POSSIBILITY = regex.compile(r"\b(?:could|might|may)\b", regex.I)
+_LIST_GLUE = regex.compile(
+    r"[\s,;\"'()]{0,8}(?P<word>(?:and/or|or|nor|vs\.?|versus|to|или|либо|o|ou|oder|或者?|还是|[/|])|and|и|y|&)?"
+    r"(?: (?:maybe|possibly|perhaps|an?))?[\s\"'(]{0,4}",
+    regex.I,
+)
+_CONJUNCTIONS = ("and", "и", "y", "&")
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Mention:
+    """A place where a reply names something, with the sentence and the clause on either side."""
+
+    name: str
+    start: int
+    end: int
+    sentence_before: str
+    sentence_after: str
+    before: str
+    after: str
+    asked: bool
+    denied: bool
+    # It stands in a list with others; `either` if they are offered as alternatives.
+    listed: bool = False
+    either: bool = False
+
+    @property
+    def supposed(self) -> bool:
+        return bool(
+            _CONDITION.search(f"{self.sentence_before} {self.after}")
+            or _POSSIBILITY.search(f"{self.before} {self.after}")
+        )
+
+    @property
+    def asserted(self) -> bool:
+        return not (self.denied or self.asked or self.either)
+
+
+def _mention(text: str, name: str, start: int, end: int) -> Mention:
+    sentence_before = _SENTENCE_END.split(text[max(start - _REACH, 0) : start].replace("_", " "))[-1]
+    following = text[end : end + _REACH]
+    stop = _SENTENCE_END.search(following)
+    sentence_after = following[: stop.start()] if stop else following
+    before, after = _CLAUSE_END.split(sentence_before)[-1], _CLAUSE_END.split(sentence_after, maxsplit=1)[0]
+    return Mention(
+        name=name,
+        start=start,
+        end=end,
+        sentence_before=sentence_before,
+        sentence_after=sentence_after,
+        before=before,
+        after=after,
+        asked=stop is not None and stop[0] == "?",
+        denied=bool(
+            _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after) or _MARKED_ABSENT.match(sentence_after)
+        ),
+    )
+
+
+def _lists(text: str, mentions: Sequence[Mention]) -> Iterator[tuple[list[Mention], set[str]]]:
+    """Runs of mentions on one line with only glue between them, and the words in that glue."""
+    run: list[Mention] = []
+    words: set[str] = set()
+    for mention in mentions:
+        gap = text[run[-1].end : mention.start] if run and mention.start - run[-1].end < 30 else "\n"
+        glue = None if "\n" in gap or gap.strip() == "(" else _LIST_GLUE.fullmatch(gap)
+        if glue is None:
+            yield run, words
+            run, words = [], set()
+        elif glue["word"]:
+            words.add(glue["word"].casefold())
+        run.append(mention)
+    yield run, words
+
+
+def read_stances(text: str, found: Sequence[tuple[str, int, int]]) -> list[Mention]:
+    """From each (name, start, end) in plain text, in order."""
+    mentions = [_mention(text, *place) for place in found]
+    for run, words in _lists(text, mentions):
+        if len({mention.name for mention in run}) < 2:
+            continue
+        # "No fever, cough or rash" denies all three; "not urgent, routine" only the first.
+        if run[0].denied and not words:
+            continue
+        for mention in run:
+            mention.denied |= run[0].denied
+            mention.listed = True
+            mention.either = bool(words.difference(_CONJUNCTIONS))
+    return mentions

@@ -1,0 +1,57 @@
+"""Finding a task's labels in a reply."""
+
+from collections.abc import Mapping
+
+import regex
+
+from bedside.scoring.answers.prose import name_key
+from bedside.scoring.answers.stance import Mention, read_stances
+from bedside.scoring.rouge import UNSPACED
+
+_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
+_IS_WORD = regex.compile(_WORD, regex.V1)
+# Labels that are also everyday words count only where no noun follows: "No." but not "no fever".
+_EVERYDAY = frozenset({"a", "i", "no", "none", "other", "нет", "non", "não"})
+_GOES_ON = regex.compile(
+    r"[ \t]{1,3}(?!(?:or|and|because|as|since|is|it|this|the|there|he|she|they|based|given|или|это|так)\b)[\p{L}\p{N}]"
+    r"|'\p{L}",
+    regex.I,
+)
+_WRAPPING = " \t\n\"'.,;:!()[]{}"
+
+
+def _pattern(key: str) -> str:
+    body = r"[\s_-]{1,3}".join(regex.escape(word).replace("/", " ?/ ?") for word in key.split(" "))
+    # Neither "semi-urgent" nor "3.5" names "urgent" or "3".
+    left = rf"(?<!{_WORD}|{_WORD}-|\d[.,](?=\d))" if _IS_WORD.match(key[0]) else ""
+    right = rf"(?!{_WORD}|-{_WORD}|(?<=\d)[.,]\d)" if _IS_WORD.match(key[-1]) else rf"(?!(?<=[+-]){_WORD})"
+    return left + body + right
+
+
+class Vocabulary:
+    def __init__(self, labels_by_name: Mapping[str, str]) -> None:
+        self._labels = labels_by_name
+        self._as_written = {label: label for label in labels_by_name.values()} | dict(labels_by_name)
+        self._names = sorted(labels_by_name, key=len, reverse=True)
+        self._finder = regex.compile("|".join(f"({_pattern(name)})" for name in self._names), regex.I | regex.V1)
+
+    def exactly(self, text: str) -> str | None:
+        """The label that the whole text is."""
+        if label := self._as_written.get(text):
+            return label
+        if len(text) > 500:
+            return None
+        key = name_key(text)
+        return self._labels.get(key) or self._labels.get(key.strip(_WRAPPING))
+
+    def mentions(self, text: str) -> list[Mention]:
+        found = []
+        for match in self._finder.finditer(text) if self._names else ():
+            name = self._names[(match.lastindex or 1) - 1]
+            if name in _EVERYDAY and _GOES_ON.match(text, match.end()):
+                continue
+            # A small letter is an option only as in "(b)" or "b)".
+            if len(name) == 1 and match[0].islower() and text[match.end() : match.end() + 1] != ")":
+                continue
+            found.append((self._labels[name], match.start(), match.end()))
+        return read_stances(text, found)

@@ -1,0 +1,79 @@
+"""95% intervals: Wilson's for a plain proportion, otherwise a percentile bootstrap over units."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from bedside.core.metrics import Estimate, Metric
+from bedside.stats.formulas import Formula
+from bedside.stats.table import Floats, Units
+
+DRAWS = 2000
+# Fixed, so that an interval depends on the tallies alone.
+SEED = 0
+_Z = 1.959963984540054
+
+UNDEFINED = Estimate(None, None, None)
+
+
+def wilson(successes: float, trials: float) -> tuple[float, float]:
+    share = successes / trials
+    centre = (share + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
+    half = _Z * math.sqrt(share * (1 - share) / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
+    return (0.0 if successes == 0 else centre - half), (1.0 if successes == trials else centre + half)
+
+
+def bootstrap(units: Units, statistics: Mapping[str, Callable[[Floats], Floats]]) -> dict[str, Floats]:
+    """Each statistic over the same draws of units with replacement."""
+    if not statistics:
+        return {}
+    random = np.random.default_rng(SEED)
+    values: dict[str, list[Floats]] = {name: [] for name in statistics}
+    for draws in units.chunks(DRAWS):
+        sums = units.sums(random.multinomial(units.size, units.counts / units.size, size=draws))
+        for name, statistic in statistics.items():
+            values[name].append(statistic(sums))
+    return {name: np.concatenate(chunks) for name, chunks in values.items()}
+
+
+def percentile_interval(value: float, draws: Floats) -> Estimate:
+    defined = draws[~np.isnan(draws)]
+    low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (value, value)
+    return Estimate(value, min(float(low), value), max(float(high), value))
+
+
+def _proportion(metric: Metric, units: Units) -> tuple[float, float] | None:
+    """Successes and trials, if each unit is at most one independent trial of a share."""
+    if metric.labels is not None or metric.scale != 100:
+        return None
+    top, bottom = units.per_unit(metric.top), units.per_unit(metric.bottom)
+    if not bottom.any():
+        return None
+    if np.isin(bottom, (0, 1)).all() and ((top == 0) | (top == bottom)).all():
+        return float(units.counts @ top), float(units.counts @ bottom)
+    # All right or all wrong: every draw would be the same, and claim a certainty that is not there.
+    if not top.any() or (top == bottom).all():
+        trials = float(units.counts @ (bottom > 0))
+        return (trials if top.any() else 0.0), trials
+    return None
+
+
+def estimate(metrics: Mapping[str, Metric], units: Units) -> dict[str, Estimate]:
+    estimates = dict.fromkeys(metrics, UNDEFINED)
+    if not units.size:
+        return estimates
+    totals = units.totals()
+    resampled: dict[str, Formula] = {}
+    for name, metric in metrics.items():
+        formula = Formula(metric, units.columns, totals)
+        if math.isnan(formula.value):
+            continue
+        if proportion := _proportion(metric, units):
+            low, high = wilson(*proportion)
+            estimates[name] = Estimate(100 * proportion[0] / proportion[1], 100 * low, 100 * high)
+        else:
+            resampled[name] = formula
+    for name, draws in bootstrap(units, resampled).items():
+        estimates[name] = percentile_interval(resampled[name].value, draws)
+    return estimates
