@@ -1,0 +1,144 @@
+"""From what a provider returned to the answer and its outcome. Every model's replies pass through here."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bedside.core.calls import Outcome, Reply, Request, TokenLogprob, ToolCall, Usage
+from bedside.core.encoding import well_formed
+from bedside.models.settings import ModelSettings
+
+Finish = Literal["stop", "length", "refused", "too_long"]
+Markers = Sequence[tuple[str, str]]
+
+THINKING_MARKERS: Markers = (
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("[THINK]", "[/THINK]"),
+    ("<unused94>", "<unused95>"),  # MedGemma
+    ("<|channel>thought", "<channel|>"),  # Gemma 4
+    ("<|channel|>analysis", "<|channel|>final<|message|>"),  # gpt-oss
+)
+
+CONSTRAINT_BROKEN = "the reply broke its constraint, which the server may have ignored"
+ONLY_REASONING = "the reply held reasoning and no answer; if most do, the server's reasoning parser is the likely cause"
+
+_CHOICE_KEY = "answer"
+
+
+@dataclass(kw_only=True)
+class Completion:
+    content: str = ""
+    finish: Finish = "stop"
+    # What the provider itself set apart from the content.
+    reasoning: str = ""
+    # The prompt ended inside a reasoning tag, or may have.
+    began_thinking: bool = False
+    # False where the content is known to be the continuation alone.
+    may_repeat_prefill: bool = True
+    tool_calls: tuple[ToolCall, ...] = ()
+    logprobs: tuple[TokenLogprob, ...] = ()
+    usage: Usage | None = None
+    detail: str = ""
+    served_by: str = ""
+    # Where the prompt's format ends a turn.
+    stops: Sequence[str] = ()
+    deviations: list[str] = field(default_factory=list)
+
+
+def markers_of(settings: ModelSettings) -> Markers:
+    return (*THINKING_MARKERS, *settings.thinking_markers)
+
+
+def split_reasoning(content: str, markers: Markers, *, inside: bool = False) -> tuple[str, str]:
+    """The reasoning and the answer. With no closing tag, content that began `inside` is all reasoning."""
+    closings = [content.rindex(closing) + len(closing) for _, closing in markers if closing in content]
+    if inside and not closings:
+        return content, ""
+    start = max(closings, default=0)
+    end = min(
+        (place for opening, _ in markers if (place := content.find(opening, start)) >= 0),
+        default=len(content),
+    )
+    return content[:start] + content[end:], content[start:end]
+
+
+def choice_schema(choices: Sequence[str]) -> dict[str, Any]:
+    """Choices as a JSON schema, the one kind of constraint that servers have in common."""
+    return {
+        "type": "object",
+        "properties": {_CHOICE_KEY: {"type": "string", "enum": list(choices)}},
+        "required": [_CHOICE_KEY],
+        "additionalProperties": False,
+    }
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return ...
+
+
+def _unwrapped_choice(text: str) -> str:
+    value = _json(text)
+    choice = value.get(_CHOICE_KEY) if isinstance(value, dict) else None
+    return well_formed(choice) if isinstance(choice, str) else text
+
+
+def _meets_constraint(text: str, request: Request) -> bool:
+    if request.choices:
+        return text in request.choices
+    if request.schema is None:
+        return True
+
+    from jsonschema import Draft202012Validator
+    from referencing import Registry
+
+    value = _json(text)
+    # An empty registry, since the default one would fetch a schema's references from the network.
+    return value is not ... and Draft202012Validator(request.schema, registry=Registry()).is_valid(value)
+
+
+def _answer_in(completion: Completion, request: Request, markers: Markers) -> tuple[str, str]:
+    inside = completion.began_thinking and completion.finish == "length" and not completion.reasoning
+    thoughts, text = split_reasoning(well_formed(completion.content), markers, inside=inside)
+    opening = request.prefill.strip()
+    if opening and completion.may_repeat_prefill and text.lstrip().startswith(opening):
+        text = text.lstrip().removeprefix(opening)
+    text = text if request.prefill else text.lstrip()
+    if stops := [*request.decoding.get("stop", ()), *completion.stops]:
+        text, *rest = re.split("|".join(map(re.escape, stops)), text, maxsplit=1)
+        if rest and completion.finish == "length":
+            completion.finish = "stop"
+    return thoughts, _unwrapped_choice(text.strip()) if request.choices else text.rstrip()
+
+
+def settle(completion: Completion, request: Request, markers: Markers) -> Reply:
+    thoughts, text = _answer_in(completion, request, markers)
+    reasoning = well_formed(completion.reasoning) + thoughts
+    if completion.finish in ("refused", "too_long"):
+        outcome, text = Outcome(completion.finish), ""
+    elif completion.finish == "length":
+        outcome = Outcome.CUT_OFF
+    else:
+        outcome = Outcome.OK if text or completion.tool_calls else Outcome.EMPTY
+    deviations = list(completion.deviations)
+    if outcome is Outcome.EMPTY and reasoning.strip():
+        deviations.append(ONLY_REASONING)
+    if outcome is Outcome.OK and text and not _meets_constraint(request.prefill + text, request):
+        deviations.append(CONSTRAINT_BROKEN)
+    return Reply(
+        text=text,
+        outcome=outcome,
+        raw=well_formed(completion.content),
+        reasoning=reasoning,
+        tool_calls=completion.tool_calls if outcome is Outcome.OK else (),
+        logprobs=completion.logprobs,
+        usage=completion.usage or Usage(),
+        detail=well_formed(completion.detail),
+        deviations=tuple(dict.fromkeys(deviations)),
+        served_by=well_formed(completion.served_by),
+    )

@@ -1,0 +1,79 @@
+"""Reshaping a conversation for a model that cannot take it as it is. Nothing is ever dropped."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from bedside.core.calls import Message, Tool, ToolCall
+
+SYSTEM_FOLDED = "the model takes no system role, so the system text was put at the head of the first user turn"
+PREFILL_ASKED = "the server takes no prefill, so the model was asked to begin with those words"
+
+
+def merged(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Neighbours of one role as one turn."""
+    turns: list[Message] = []
+    for message in messages:
+        if turns and turns[-1].role == message.role != "tool" and not turns[-1].tool_calls:
+            turns[-1] = replace(message, content=f"{turns[-1].content}\n\n{message.content}")
+        else:
+            turns.append(message)
+    return tuple(turns)
+
+
+def without_system_role(messages: Sequence[Message]) -> tuple[Message, ...]:
+    return merged([Message("user", m.content) if m.role == "system" else m for m in messages])
+
+
+def asking_for_opening(messages: Sequence[Message], prefill: str) -> tuple[Message, ...]:
+    return merged([*messages, Message("user", f"Begin your reply with exactly these words: {prefill.strip()}")])
+
+
+def system_apart(messages: Sequence[Message]) -> tuple[str, list[Message]]:
+    system = "\n\n".join(message.content for message in messages if message.role == "system")
+    return system, [message for message in messages if message.role != "system"]
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """For providers that want an object back, whatever the model wrote."""
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        arguments = None
+    return arguments if isinstance(arguments, dict) else {"unreadable_arguments": call.arguments}
+
+
+def tool_names(messages: Sequence[Message]) -> list[str]:
+    """For each message, the tool whose result it holds, or ""."""
+    latest: dict[str | None, str] = {}
+    names = []
+    for message in messages:
+        latest |= {call.id: call.name for call in message.tool_calls}
+        names.append(latest.get(message.tool_call_id, ""))
+    return names
+
+
+def as_function(tool: Tool) -> dict[str, Any]:
+    """The form that OpenAI, Ollama and chat templates share."""
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def as_chat_message(message: Message, *, parse_arguments: bool) -> dict[str, Any]:
+    written: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.tool_call_id is not None:
+        written["tool_call_id"] = message.tool_call_id
+    if message.tool_calls:
+        written["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {
+                    "name": call.name,
+                    "arguments": arguments_of(call) if parse_arguments else call.arguments,
+                },
+            }
+            for call in message.tool_calls
+        ]
+    return written

@@ -1,0 +1,79 @@
+"""The rule on where restricted text may go."""
+
+import datetime
+import ipaddress
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from bedside.core.errors import BedsideError
+from bedside.models.config import FILE_NAME, Trust
+from bedside.models.model import Destination, Model
+
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
+
+
+def _canonical(host: str) -> str:
+    """One spelling for a host, so that `localhost` cannot get around a declaration for 127.0.0.1."""
+    name = host.strip("[]").rstrip(".").casefold()
+    try:
+        address = ipaddress.ip_address(name)
+        name = str(getattr(address, "ipv4_mapped", None) or address)
+    except ValueError:
+        name = name if name.isascii() else name.encode("idna").decode()
+    return "127.0.0.1" if name in _THIS_MACHINE else name
+
+
+def is_loopback(host: str) -> bool:
+    """Judged by the name alone: what a name resolves to can change between the check and the call."""
+    try:
+        return ipaddress.ip_address(_canonical(host)).is_loopback
+    except ValueError:
+        return False
+
+
+def _host_and_port(key: str) -> tuple[str, int | None]:
+    try:
+        parts = urlsplit(f"//[{key}]" if key.count(":") > 1 and "[" not in key and "/" not in key else f"//{key}")
+        if parts.hostname and not parts.path and "*" not in key and "@" not in key:
+            return _canonical(parts.hostname), parts.port
+    except ValueError:
+        pass
+    raise BedsideError(
+        f"{FILE_NAME}: a key under [hosts] is not a host or host:port.\n"
+        'Write it with no scheme, path or wildcard, as in [hosts."gpu1.hospital.example:8000"].'
+    )
+
+
+def _trust_in(destination: Destination, hosts: Mapping[str, Trust]) -> str | None:
+    declared = [(_host_and_port(key), trust) for key, trust in hosts.items()]
+    for port in (destination.port, None):
+        if trusts := [trust for place, trust in declared if place == (_canonical(destination.host), port)]:
+            return "none" if "none" in trusts else trusts[0]
+    return "loopback" if is_loopback(destination.host) else None
+
+
+def clear(role: str, model: Model, hosts: Mapping[str, Trust], restricted_task: str | None) -> list[dict[str, Any]]:
+    """Refuse unless the model may see the cases. Returns the declarations, for the manifest."""
+    declarations = []
+    for destination in model.destinations():
+        trust = _trust_in(destination, hosts)
+        place = f"{f'[{destination.host}]' if ':' in destination.host else destination.host}:{destination.port}"
+        if restricted_task and trust in (None, "none"):
+            raise BedsideError(_refusal(restricted_task, f"the {role}'s {destination.kind}, {place},", place, trust))
+        today = datetime.datetime.now(datetime.UTC).date()
+        declarations.append({"host": place, "kind": destination.kind, "trust": trust, "checked": str(today)})
+    return declarations
+
+
+def _refusal(task: str, what: str, place: str, trust: str | None) -> str:
+    standing = f'is marked trust = "none" in {FILE_NAME}' if trust else f"is not declared in {FILE_NAME}"
+    return (
+        f"The cases of {task} are restricted, and {what} {standing}. No request was sent.\n"
+        "Restricted text goes only to a model in this process, to loopback, or to a host that you declare:\n\n"
+        f'    [hosts."{place}"]\n'
+        '    trust = "own"  # or "verified"\n\n'
+        '"own" is your institution\'s infrastructure. "verified" is a service for which you have confirmed zero data\n'
+        "retention, no training on the data and no human review.\n"
+        'If the cases are your own and hold no patient data, set access = "open" in the task instead.'
+    )

@@ -1,0 +1,149 @@
+"""hf/ models: from a request to tokens, and from tokens to a reply."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bedside.core.calls import Reply, Request, Slot, Usage
+from bedside.core.encoding import well_formed
+from bedside.core.errors import CallFailedError
+from bedside.models.chat_format import ChatFormat, Prompt, format_identity
+from bedside.models.completion import Completion, markers_of, settle, split_reasoning
+from bedside.models.model import Model
+from bedside.models.settings import ModelSettings
+from bedside.models.text_tools import CALL_TAGS, extract_tool_calls
+from bedside.models.tokens import missing_extra
+
+if TYPE_CHECKING:
+    from bedside.models.local.engine import Engine
+    from bedside.models.local.generation import Constraints, Generation
+
+_LONGEST_REPLY = 32_768
+_STOP_WINDOW = 48
+
+
+class LocalModel(Model):
+    def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
+        if not all(map(find_spec, ("torch", "transformers", "llguidance", "accelerate"))):
+            raise missing_extra(f"Running hf/{source} in this process", "local")
+        from bedside.models.local.checkpoint import Checkpoint
+
+        super().__init__(name, settings)
+        self._checkpoint = Checkpoint.find(source, folder, settings)
+        self._tokenizer = self._checkpoint.tokenizer
+        self._format = ChatFormat(settings, self._tokenizer, use_tokenizer_template=settings.api == "chat")
+        self._markers = markers_of(settings)
+        self._batch_size = settings.batch_size or (8 if self._checkpoint.device == "cpu" else 32)
+        self.default_concurrency = self._batch_size
+        self._engine: Engine | None = None
+        self._constraints: Constraints | None = None
+
+    def identity(self) -> dict[str, Any]:
+        checkpoint = self._checkpoint
+        return {
+            "provider": "hf",
+            # A folder may move; its fingerprint is the revision.
+            "name": checkpoint.source if checkpoint.on_hub else Path(checkpoint.source).resolve().name,
+            "revision": checkpoint.revision,
+            "dtype": checkpoint.dtype,
+            **self.settings.changed("tokenizer", "context_length"),
+            **format_identity(self.settings),
+        }
+
+    def whereabouts(self) -> dict[str, Any]:
+        return {"device": self.settings.device_map or self._checkpoint.device, "batch_size": self._batch_size}
+
+    def count_offline(self, text: str) -> int:
+        return len(self._tokenizer.encode(well_formed(text), add_special_tokens=False))
+
+    def encode(self, request: Request) -> tuple[Prompt, list[int]]:
+        prompt = self._format.render(request)
+        return prompt, self._tokenizer.encode(well_formed(prompt.text), add_special_tokens=prompt.add_special_tokens)
+
+    async def complete(self, request: Request, slot: Slot) -> Reply:
+        from bedside.models.local.engine import Engine
+
+        prompt, tokens = self.encode(request)
+        context = self._checkpoint.context_length
+        if not tokens:
+            raise CallFailedError("the prompt is empty")
+        if context and len(tokens) >= context:
+            detail = f"the prompt has {len(tokens):,} tokens, and the context holds {context:,}"
+            return settle(Completion(finish="too_long", detail=detail), request, self._markers)
+        room = context - len(tokens) if context else _LONGEST_REPLY
+        limit = min(request.decoding.get("max_tokens", room), room)
+        self._engine = self._engine or Engine(self._checkpoint.load, self._batch_size)
+        generation, shared = await asyncio.wrap_future(
+            self._engine.submit(partial(self._begin, request, prompt, tokens, limit))
+        )
+        completion = Completion(
+            content=self._text(generation.tokens, after=tokens),
+            finish=generation.finish or "stop",
+            began_thinking=prompt.began_thinking,
+            may_repeat_prefill=False,
+            logprobs=tuple(generation.logprobs),
+            usage=Usage(input_tokens=len(tokens), output_tokens=len(generation.tokens), cached_tokens=shared),
+            stops=prompt.stops,
+            deviations=prompt.deviations,
+        )
+        if request.tools:
+            extract_tool_calls(completion, self._markers, slot.turn)
+        return settle(completion, request, self._markers)
+
+    def _begin(self, request: Request, prompt: Prompt, tokens: list[int], limit: int, network: Any) -> "Generation":
+        from bedside.models.local.generation import Constraints, Generation
+
+        own = network.generation_config
+        ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
+        end_tokens = {token for token in (*ends, self._tokenizer.eos_token_id) if token is not None}
+        self._constraints = self._constraints or Constraints(self._tokenizer, end_tokens)
+        if "temperature" not in request.decoding:
+            sampling = {key: value for key in ("temperature", "top_p", "top_k") if (value := getattr(own, key))}
+            request = replace(
+                request, decoding={**(sampling if own.do_sample else {"temperature": 0}), **request.decoding}
+            )
+        return Generation(
+            tokens,
+            request,
+            limit=limit,
+            end_tokens=end_tokens,
+            matcher=self._constraints.matcher(request) if request.choices or request.schema else None,
+            has_stopped=partial(
+                self._has_stopped, [*request.decoding.get("stop", ()), *prompt.stops], prompt.began_thinking
+            ),
+            token_text=lambda token: self._tokenizer.decode([token]),
+        )
+
+    def _has_stopped(self, stops: Sequence[str], began_thinking: bool, tokens: list[int]) -> bool:
+        if not stops or not any(stop in self._text(tokens[-_STOP_WINDOW:]) for stop in stops):
+            return False
+        _, answer = split_reasoning(self._text(tokens), self._markers, inside=began_thinking)
+        return any(stop in answer.lstrip() for stop in stops)
+
+    @cached_property
+    def _unspoken(self) -> frozenset[int]:
+        """Special tokens, except those that mark reasoning, tool calls or the end of a turn."""
+        tags = [
+            *CALL_TAGS,
+            *(tag for pair in (*self._markers, *self.settings.role_tags.values()) for tag in pair),
+        ]
+        added = self._tokenizer.added_tokens_decoder.items()
+        return frozenset(i for i, token in added if token.special and not any(token.content in tag for tag in tags))
+
+    def _text(self, tokens: list[int], after: Sequence[int] = ()) -> str:
+        """Decoded `after` the prompt's end, since some tokenizers drop a leading space."""
+        spoken = [token for token in tokens if token not in self._unspoken]
+        head, whole, alone = (
+            str(self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+            for ids in ([*after[-1:]], [*after[-1:], *spoken], spoken)
+        )
+        return whole.removeprefix(head) if whole.startswith(head) else alone
+
+    async def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+            self._engine = None

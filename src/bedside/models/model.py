@@ -1,0 +1,59 @@
+"""What the runner needs from any model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bedside.core.calls import Reply, Request, Slot
+from bedside.models.settings import ModelSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    """A host that case text would pass through."""
+
+    host: str
+    port: int
+    kind: str = "server"
+
+
+class Model(ABC):
+    """Making one is cheap and sends no case text: weights and servers start with the first call."""
+
+    default_concurrency = 16
+    # False where replies are given and not generated, so that decoding settings mean nothing.
+    generates = True
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.name = name
+        self.settings = settings
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """All that decides the replies besides the request. Never an address, a key or a limit."""
+
+    @abstractmethod
+    async def complete(self, request: Request, slot: Slot) -> Reply:
+        """Raises CallFailedError for one call, and BedsideError or RunStoppedError for a fault that all would meet."""
+
+    def destinations(self) -> Sequence[Destination]:
+        return ()
+
+    def whereabouts(self) -> dict[str, Any]:
+        """Where it ran, for the manifest."""
+        return {}
+
+    def prepare(self, *, log: Path | None, restricted: bool) -> None:  # noqa: B027
+        """Called once the guard has agreed. Without a `log` file, nothing will be sent."""
+
+    def count_offline(self, text: str) -> int | None:
+        """Tokens by a tokenizer at hand."""
+        return None
+
+    async def count_tokens(self, text: str) -> int | None:
+        return self.count_offline(text)
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections, servers and weights."""

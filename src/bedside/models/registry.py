@@ -1,0 +1,52 @@
+"""From a model's name to the model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bedside.core.errors import BedsideError, did_you_mean
+from bedside.core.options import checked
+from bedside.models.config import FILE_NAME, Config
+from bedside.models.given import MAJORITY
+from bedside.models.model import Model
+from bedside.models.settings import ModelSettings
+
+_SERVED = ("openai", "azure", "anthropic", "gemini", "ollama")
+_ONLY_IN_PROCESS = frozenset({"dtype", "device", "device_map", "batch_size"})
+_ONLY_SERVED = frozenset(
+    {"base_url", "api_version", "extra_body", "proxy", "ca_bundle", "serve", "requests_per_minute"}
+)
+
+
+def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
+    """`typed` holds the settings of the command, which override those of a named model."""
+    named = config.models.get(name)
+    provider, _, rest = (named.model if named else name).partition("/")
+    if not rest or provider not in ("hf", *_SERVED):
+        raise _unknown(named.model if named else name, config)
+    settings = checked(ModelSettings, {**(named.values if named else {}), **typed}, "Model settings")
+    if misplaced := settings.model_fields_set & (_ONLY_SERVED if provider == "hf" else _ONLY_IN_PROCESS):
+        raise BedsideError(f"{', '.join(sorted(misplaced))} does not apply to {provider}/ models. Leave it out.")
+    folder = named.folder if named else Path()
+    if provider == "hf":
+        from bedside.models.local.model import LocalModel
+
+        return LocalModel(name, rest, settings, folder)
+
+    from bedside.models.remote.model import RemoteModel
+
+    return RemoteModel(name, provider, rest, settings, folder)
+
+
+def _unknown(name: str, config: Config) -> BedsideError:
+    rest = name.partition("/")[2]
+    prefixed = [f"{provider}/{rest}" for provider in ("hf", *_SERVED)]
+    hint = did_you_mean(name, [*config.models, MAJORITY])
+    if not hint and rest and not name.startswith("baseline/"):
+        slip = did_you_mean(name.partition("/")[0], ("hf", *_SERVED))
+        hint = did_you_mean(name, prefixed) if slip else f' Did you mean "hf/{name}"?'
+    return BedsideError(
+        f'There is no model "{name}".{hint}\n'
+        f"A model is hf/ORG/NAME, hf/FOLDER, {', '.join(f'{provider}/NAME' for provider in _SERVED)}, "
+        f"{MAJORITY}, or a name from {FILE_NAME}."
+    )

@@ -1,0 +1,1 @@
+"""Models behind a server: one retry loop, and a dialect for each API."""

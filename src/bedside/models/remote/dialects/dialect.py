@@ -1,0 +1,137 @@
+"""What differs between APIs: how a request is written and a reply is read."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from yarl import URL
+
+from bedside.core.calls import Request, TokenLogprob, ToolCall, Usage
+from bedside.core.encoding import well_formed
+from bedside.models.chat_format import Prompt
+from bedside.models.completion import Completion, choice_schema
+from bedside.models.model import Destination
+from bedside.models.settings import ModelSettings
+
+ALTERNATIVES = 5
+
+Body = dict[str, Any]
+
+
+class Dialect(ABC):
+    default_address: ClassVar[str] = ""
+    address_variable: ClassVar[str]
+    key_variables: ClassVar[Sequence[str]]
+    # Each decoding setting that the API has, with the names by which an error may call it.
+    wire_names: ClassVar[Mapping[str, Sequence[str]]]
+    feature_names: ClassVar[Mapping[str, Sequence[str]]]
+    # Settings with a second spelling to try when the first is rejected, and what to record then.
+    other_ways: ClassVar[Mapping[str, str]] = {}
+    # Model settings that change this API's replies, besides those that change any.
+    identifying: ClassVar[Sequence[str]] = ()
+    takes_prefill: ClassVar[bool] = True
+    thinks_in_content: ClassVar[bool] = False
+    counts_tokens: ClassVar[bool] = False
+
+    def __init__(self, model: str, settings: ModelSettings) -> None:
+        self.model = model
+        self.settings = settings
+
+    @abstractmethod
+    def route(self, base: URL) -> str: ...
+
+    @abstractmethod
+    def write(self, request: Request, other_ways: Collection[str]) -> tuple[Body, Prompt | None]:
+        """The body and, where the conversation was turned into text here, that prompt."""
+
+    @abstractmethod
+    def read(self, body: Any) -> Completion:
+        """May raise any of Python's errors for a wrong shape; the caller takes that as a passing fault."""
+
+    def address_from(self, variable: str) -> str:
+        return variable
+
+    def base(self, url: URL) -> URL:
+        """The address to add the route to, from whatever part of it the user gave."""
+        return url
+
+    def query(self) -> dict[str, str]:
+        return {}
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def relays(self) -> list[Destination]:
+        """Hosts to which the server is known to pass requests on."""
+        return []
+
+    def has_other_way(self, setting: str, message: str) -> bool:
+        return setting in self.other_ways
+
+    def sent_names(self, request: Request) -> dict[str, str]:
+        used = {"schema": schema_of(request), "tools": request.tools, "logprobs": request.logprobs}
+        sent = {feature: names for feature, names in self.feature_names.items() if used[feature]}
+        sent |= {setting: names for setting, names in self.wire_names.items() if setting in request.decoding}
+        return {name: setting for setting, names in sent.items() for name in names}
+
+    def plain_settings(self, request: Request, *special: str) -> Body:
+        """The decoding settings that need only their name on the wire."""
+        return {self.wire_names[key][0]: value for key, value in request.decoding.items() if key not in special}
+
+
+def with_path(url: URL, *, without: Sequence[str], default: str = "") -> URL:
+    path = url.path.rstrip("/")
+    for ending in without:
+        path = path.removesuffix(ending)
+    return url.with_path(path or default, keep_query=True)
+
+
+def schema_of(request: Request) -> Mapping[str, Any] | None:
+    return choice_schema(request.choices) if request.choices else request.schema
+
+
+def text_of(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError("not text")
+
+
+def count_of(table: Any, *keys: str) -> int:
+    """The sum of those counts. A count that is rubbish is not worth losing the answer for."""
+    values = [table.get(key) for key in keys] if isinstance(table, dict) else []
+    return sum(int(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e12)
+
+
+def usage_of(input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> Usage | None:
+    usage = Usage(
+        input_tokens=input_tokens, output_tokens=output_tokens, cached_tokens=min(cached_tokens, input_tokens)
+    )
+    return usage if input_tokens or output_tokens else None
+
+
+def tool_call(index: int, call_id: Any, name: Any, arguments: Any, signature: str | None = None) -> ToolCall:
+    written = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+    return ToolCall(
+        id=well_formed(str(call_id or f"call{index:05}")),
+        name=well_formed(text_of(name)),
+        arguments=well_formed(written),
+        signature=signature,
+    )
+
+
+def token_logprob(token: Any, logprob: Any, alternatives: Iterable[tuple[Any, Any]]) -> TokenLogprob:
+    def finite(value: Any) -> float:
+        return max(float(value), -9999.0) if not math.isnan(value) else -9999.0
+
+    others = {well_formed(str(other)): finite(value) for other, value in alternatives if value is not None}
+    return TokenLogprob(token=well_formed(str(token)), logprob=finite(logprob), alternatives=others)
+
+
+def listed_logprobs(entries: Any) -> tuple[TokenLogprob, ...]:
+    """The form with one object a token."""
+    return tuple(
+        token_logprob(e["token"], e["logprob"], ((o["token"], o["logprob"]) for o in e.get("top_logprobs") or ()))
+        for e in entries or ()
+    )

@@ -1,0 +1,166 @@
+"""Google's Gemini API, generateContent."""
+
+import re
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from yarl import URL
+
+from bedside.core.calls import Message, Request, TokenLogprob
+from bedside.models.chat_format import Prompt
+from bedside.models.completion import Completion
+from bedside.models.conversation import arguments_of, system_apart, tool_names
+from bedside.models.remote.dialects import dialect
+from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
+
+_REFUSALS = (
+    "SAFETY",
+    "RECITATION",
+    "LANGUAGE",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "MODEL_ARMOR",
+    "ESCALATION",
+)
+# The model's own slips, which leave a reply without content.
+_SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
+_BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576}
+_OUR_ID = re.compile(r"call\d{5}")
+
+
+def _its_id(call_id: str | None) -> Body:
+    """An id goes back only if the API gave it."""
+    return {"id": call_id} if call_id and not _OUR_ID.fullmatch(call_id) else {}
+
+
+def _parts(message: Message, tool_name: str) -> list[Body]:
+    if message.role == "tool":
+        result = {"name": tool_name, "response": {"output": message.content}, **_its_id(message.tool_call_id)}
+        return [{"functionResponse": result}]
+    calls: list[Body] = [
+        {"functionCall": {"name": call.name, "args": arguments_of(call), **_its_id(call.id)}}
+        | ({"thoughtSignature": call.signature} if call.signature else {})
+        for call in message.tool_calls
+    ]
+    return [{"text": message.content}, *calls] if message.content else calls
+
+
+def _contents(messages: list[Message]) -> list[Body]:
+    contents: list[Body] = []
+    for message, tool_name in zip(messages, tool_names(messages), strict=True):
+        role = "model" if message.role == "assistant" else "user"
+        if contents and contents[-1]["role"] == role:
+            contents[-1]["parts"] += _parts(message, tool_name)
+        elif parts := _parts(message, tool_name):
+            contents.append({"role": role, "parts": parts})
+    return contents
+
+
+def _thinking(request: Request, other_ways: Collection[str]) -> Body:
+    enabled, effort = request.decoding.get("enable_thinking"), request.decoding.get("reasoning_effort")
+    if enabled is False or effort == "none":
+        return {"thinkingBudget": 0}
+    if effort in _BUDGETS and "reasoning_effort" in other_ways:
+        return {"includeThoughts": True, "thinkingBudget": _BUDGETS[effort]}
+    if effort:
+        return {"includeThoughts": True, "thinkingLevel": effort.upper()}
+    return {"includeThoughts": True, "thinkingBudget": -1} if enabled else {}
+
+
+def _logprobs(result: Any) -> tuple[TokenLogprob, ...]:
+    chosen = result.get("chosenCandidates") or []
+    tops = result.get("topCandidates") or [{}] * len(chosen)
+
+    def pair(candidate: Any) -> tuple[str, float]:
+        return candidate.get("token", ""), candidate.get("logProbability", 0.0)  # The API leaves out zeros.
+
+    return tuple(
+        dialect.token_logprob(*pair(token), map(pair, top.get("candidates") or ()))
+        for token, top in zip(chosen, tops, strict=False)
+    )
+
+
+class Gemini(Dialect):
+    default_address = "https://generativelanguage.googleapis.com/v1beta"
+    address_variable = "GOOGLE_GEMINI_BASE_URL"
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    wire_names: ClassVar = {
+        "max_tokens": ("maxOutputTokens", "max_output_tokens"),
+        "enable_thinking": ("thinkingBudget", "thinking_budget", "Budget", "thinking"),
+        "reasoning_effort": ("thinkingLevel", "thinking_level", "Thinking level"),
+        "temperature": ("temperature",),
+        "top_p": ("topP", "top_p"),
+        "top_k": ("topK", "top_k"),
+        "seed": ("seed",),
+        "stop": ("stopSequences", "stop_sequences"),
+    }
+    feature_names: ClassVar = {
+        "schema": ("responseJsonSchema", "response_json_schema", "JSON mode"),
+        "tools": ("Function calling", "function_declarations"),
+        "logprobs": ("Logprobs", "logprobs"),
+    }
+    other_ways: ClassVar = {
+        "reasoning_effort": "the model has no thinking levels, so the effort was sent as a token budget"
+    }
+    takes_prefill = False
+
+    def base(self, url: URL) -> URL:
+        return dialect.with_path(url, without=("/models",), default="/v1beta")
+
+    def route(self, base: URL) -> str:
+        return f"/models/{self.model.removeprefix('models/')}:generateContent"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key} if key else {}
+
+    def write(self, request: Request, other_ways: Collection[str]) -> tuple[Body, Prompt | None]:
+        system, messages = system_apart(request.messages)
+        config = self.plain_settings(request, "enable_thinking", "reasoning_effort")
+        if thinking := _thinking(request, other_ways):
+            config["thinkingConfig"] = thinking
+        if schema := dialect.schema_of(request):
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
+        if request.logprobs:
+            config |= {"responseLogprobs": True, "logprobs": dialect.ALTERNATIVES}
+        body: Body = {"contents": _contents(messages), "generationConfig": config}
+        if system:
+            body["systemInstruction"] = {"parts": [{"text": system}]}
+        if request.tools:
+            declared = [
+                {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
+                for t in request.tools
+            ]
+            body["tools"] = [{"functionDeclarations": declared}]
+        return body, None
+
+    def read(self, body: Any) -> Completion:
+        counts = body.get("usageMetadata")
+        written = count_of(counts, "candidatesTokenCount", "thoughtsTokenCount")
+        usage = dialect.usage_of(
+            count_of(counts, "promptTokenCount"), written, count_of(counts, "cachedContentTokenCount")
+        )
+        if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
+            return Completion(finish="refused", detail=str(blocked), usage=usage)
+        candidate = body["candidates"][0]
+        reason = candidate.get("finishReason", "STOP")
+        if reason not in ("STOP", "MAX_TOKENS", *_REFUSALS, *_SLIPS):
+            raise ValueError("broken off")
+        parts = (candidate.get("content") or {}).get("parts") or []
+        calls = [(part["functionCall"], part.get("thoughtSignature")) for part in parts if "functionCall" in part]
+        harms = [
+            str(rating.get("category")) for rating in candidate.get("safetyRatings") or () if rating.get("blocked")
+        ]
+        return Completion(
+            content="".join(text_of(part.get("text")) for part in parts if not part.get("thought")),
+            finish="refused" if reason in _REFUSALS else "length" if reason == "MAX_TOKENS" else "stop",
+            reasoning="".join(text_of(part.get("text")) for part in parts if part.get("thought")),
+            tool_calls=tuple(
+                dialect.tool_call(index, call.get("id"), call["name"], call.get("args"), text_of(signature) or None)
+                for index, (call, signature) in enumerate(calls)
+            ),
+            logprobs=_logprobs(candidate.get("logprobsResult") or {}),
+            usage=usage,
+            detail=", ".join([reason, *harms]) if reason in (*_REFUSALS, *_SLIPS) else "",
+            served_by=str(body.get("modelVersion") or "")[:200],
+        )

@@ -1,0 +1,199 @@
+"""OpenAI's chat and plain completions, which vLLM, SGLang, llama-server and Azure speak too."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+from yarl import URL
+
+from bedside.core.calls import Request, TokenLogprob
+from bedside.models.chat_format import ChatFormat, Prompt
+from bedside.models.completion import Completion, Finish
+from bedside.models.conversation import as_chat_message, as_function
+from bedside.models.remote.dialects import dialect
+from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
+from bedside.models.remote.faults import filter_detail
+from bedside.models.settings import ModelSettings
+
+_FINISHES: dict[str, Finish] = {
+    "length": "length",
+    "model_length": "length",
+    "content_filter": "refused",
+    "refusal": "refused",
+}
+# The server broke the reply off, so its text is not the model's answer.
+_BROKEN_OFF = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
+
+
+def _is_closed(schema: Any) -> bool:
+    """OpenAI enforces a schema only if every object lists all its keys as required and admits no other."""
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    closed = schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(
+        schema.get("properties", ())
+    )
+    return (closed or schema.get("type") != "object") and all(map(_is_closed, schema.values()))
+
+
+def _logprobs(logprobs: Any) -> tuple[TokenLogprob, ...]:
+    try:
+        if "token_logprobs" not in logprobs:
+            return dialect.listed_logprobs(logprobs["content"])
+        alternatives = logprobs.get("top_logprobs") or [None] * len(logprobs["tokens"])
+        entries = zip(logprobs["tokens"], logprobs["token_logprobs"], alternatives, strict=True)
+        return tuple(dialect.token_logprob(token, value, (others or {}).items()) for token, value, others in entries)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return ()
+
+
+def _content(content: Any) -> tuple[str, str]:
+    """The answer and the reasoning, from text or from a list of parts."""
+    if not isinstance(content, list):
+        return text_of(content), ""
+    parts = [{"text": part} if isinstance(part, str) else part for part in content]
+    thoughts = [
+        part.get("thinking") or part.get("text") for part in parts if part.get("type") in ("thinking", "reasoning")
+    ]
+    answers = [part["text"] for part in parts if part.get("type", "text") in ("text", "output_text")]
+    return "".join(map(text_of, answers)), "".join(_content(thought)[0] for thought in thoughts)
+
+
+class OpenAI(Dialect):
+    default_address = "https://api.openai.com/v1"
+    address_variable = "OPENAI_BASE_URL"
+    key_variables = ("OPENAI_API_KEY",)
+    wire_names: ClassVar = {
+        "max_tokens": ("max_tokens", "max_completion_tokens"),
+        "reasoning_effort": ("reasoning_effort",),
+        "enable_thinking": ("chat_template_kwargs", "enable_thinking"),
+        "temperature": ("temperature",),
+        "top_p": ("top_p",),
+        "top_k": ("top_k",),
+        "repetition_penalty": ("repetition_penalty", "repeat_penalty"),
+        "seed": ("seed",),
+        "stop": ("stop",),
+    }
+    feature_names: ClassVar = {
+        "schema": ("response_format", "json_schema"),
+        "tools": ("tools", "tool choice"),
+        "logprobs": ("logprobs", "top_logprobs"),
+    }
+    other_ways: ClassVar = {"max_tokens": "the token limit was sent as max_completion_tokens"}
+    thinks_in_content = True
+    counts_tokens = True
+
+    def base(self, url: URL) -> URL:
+        return dialect.with_path(url, without=("/chat/completions", "/completions"), default="/v1")
+
+    def route(self, base: URL) -> str:
+        return "/chat/completions"
+
+    def has_other_way(self, setting: str, message: str) -> bool:
+        return setting == "max_tokens" and "too large" not in message
+
+    def _settings(self, request: Request, other_ways: Collection[str]) -> Body:
+        body = {"model": self.model, **self.plain_settings(request, "enable_thinking")}
+        if "max_tokens" in other_ways and "max_tokens" in body:
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        if "repetition_penalty" in body:
+            body["repeat_penalty"] = body["repetition_penalty"]  # llama-server's name; it ignores vLLM's.
+        if schema := dialect.schema_of(request):
+            described = {"name": "answer", "schema": schema, "strict": _is_closed(schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": described}
+        return body
+
+    def write(self, request: Request, other_ways: Collection[str]) -> tuple[Body, Prompt | None]:
+        body = self._settings(request, other_ways)
+        body["messages"] = [as_chat_message(message, parse_arguments=False) for message in request.messages]
+        if "enable_thinking" in request.decoding:
+            body["chat_template_kwargs"] = {"enable_thinking": request.decoding["enable_thinking"]}
+        if request.prefill:
+            body["messages"].append({"role": "assistant", "content": request.prefill})
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
+        if request.tools:
+            body["tools"] = [as_function(tool) for tool in request.tools]
+        if request.logprobs:
+            body |= {"logprobs": True, "top_logprobs": dialect.ALTERNATIVES}
+        return body, None
+
+    def _message(self, choice: Any) -> Any:
+        return choice.get("message") or {} if choice.get("finish_reason") in _FINISHES else choice["message"]
+
+    def read(self, body: Any) -> Completion:
+        choice = body["choices"][0]
+        reason = choice.get("finish_reason")
+        if reason in _BROKEN_OFF or choice.get("error"):
+            raise ValueError("broken off")
+        message, usage = self._message(choice), body.get("usage")
+        content, thoughts = _content(message.get("content"))
+        reasoning = message.get("reasoning") or message.get("reasoning_content")
+        refusal = message.get("refusal") if not content.strip() else None
+        cached = count_of(usage.get("prompt_tokens_details"), "cached_tokens") if isinstance(usage, dict) else 0
+        finish = "refused" if refusal else _FINISHES.get(reason, "stop")
+        return Completion(
+            content=content,
+            finish=finish,
+            reasoning=reasoning if isinstance(reasoning, str) else thoughts,
+            tool_calls=tuple(
+                dialect.tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
+                for index, call in enumerate(message.get("tool_calls") or ())
+            ),
+            logprobs=_logprobs(choice.get("logprobs")),
+            usage=dialect.usage_of(count_of(usage, "prompt_tokens"), count_of(usage, "completion_tokens"), cached),
+            detail=str(refusal or filter_detail(choice) or reason) if finish == "refused" else "",
+            served_by=str(body.get("model") or "")[:200],
+        )
+
+
+class Azure(OpenAI):
+    """The model's name is the deployment's. Without an api-version, the undated v1 API is used."""
+
+    default_address = ""
+    address_variable = "AZURE_OPENAI_ENDPOINT"
+    key_variables = ("AZURE_OPENAI_API_KEY",)
+    takes_prefill = False
+    thinks_in_content = False
+    counts_tokens = False
+
+    def base(self, url: URL) -> URL:
+        return url.with_path(url.path.partition("/openai")[0], keep_query=True)
+
+    def query(self) -> dict[str, str]:
+        return {"api-version": self.settings.api_version} if self.settings.api_version else {}
+
+    def route(self, base: URL) -> str:
+        dated = (self.settings.api_version or base.query.get("api-version", ""))[:4].isdigit()
+        return f"/openai/deployments/{self.model}/chat/completions" if dated else "/openai/v1/chat/completions"
+
+    def headers(self, key: str) -> dict[str, str]:
+        # A Microsoft Entra token, unlike a key, is a JWT.
+        return super().headers(key) if not key or key.startswith("eyJ") else {"api-key": key}
+
+
+class RawCompletions(OpenAI):
+    """For base models, and for a prompt format that the user gives."""
+
+    identifying = ("tokenizer",)
+
+    def __init__(self, model: str, settings: ModelSettings, tokenizer: Any) -> None:
+        super().__init__(model, settings)
+        self._format = ChatFormat(settings, tokenizer, use_tokenizer_template=False)
+
+    def route(self, base: URL) -> str:
+        return "/completions"
+
+    def write(self, request: Request, other_ways: Collection[str]) -> tuple[Body, Prompt | None]:
+        prompt = self._format.render(request)
+        body = self._settings(request, other_ways)
+        body.pop("reasoning_effort", None)
+        # The server adds the token that opens a sequence.
+        body["prompt"] = prompt.text.removeprefix(self._format.bos)
+        if prompt.stops and not (prompt.began_thinking or self.settings.thinking):
+            body["stop"] = [*body.get("stop", ()), *prompt.stops]
+        if request.logprobs:
+            body["logprobs"] = dialect.ALTERNATIVES
+        return body, prompt
+
+    def _message(self, choice: Any) -> Any:
+        return {"content": choice["text"]}

@@ -1,0 +1,118 @@
+"""Where a server is, how to reach it, and which parts of that are secret."""
+
+import os
+import ssl
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, quote_plus
+from urllib.request import getproxies, proxy_bypass
+
+from yarl import URL
+
+from bedside.core.errors import BedsideError
+from bedside.models.guard import is_loopback
+from bedside.models.model import Destination
+from bedside.models.settings import ModelSettings
+
+_HIDDEN = "[secret]"
+# A shorter "secret", such as the key "x" for a local server, may well be part of an answer.
+_SHORTEST_IN_ANSWERS = 12
+_SHORTEST_IN_ERRORS = 4
+
+
+def parse_address(address: str, what: str) -> URL:
+    try:
+        url = URL(address.strip())
+        if url.scheme in ("http", "https") and url.raw_host and url.port:
+            return url
+    except ValueError:
+        pass
+    raise BedsideError(f"{what} is not a web address. Write it like http://127.0.0.1:8000/v1.")
+
+
+def shown(url: URL) -> str:
+    """The address without its password and query."""
+    return str(url.with_user(None).with_query(None))
+
+
+def _proxy_for(url: URL, settings: ModelSettings) -> URL | None:
+    address = settings.proxy
+    if address is None and not is_loopback(url.raw_host or "") and not proxy_bypass(f"{url.raw_host}:{url.port}"):
+        proxies = getproxies()
+        address = proxies.get(url.scheme) or proxies.get("all")
+    if not address or address.casefold() == "none":
+        return None
+    return parse_address(address if "://" in address else f"http://{address}", "The proxy (proxy=, or HTTPS_PROXY)")
+
+
+def _secrets_in(url: URL | None) -> Iterable[str]:
+    if url is None:
+        return ()
+    credentials = b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
+    return [*url.query.values(), url.password or url.user or "", credentials]
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str]) -> None:
+        spellings = {form for value in values for form in (value, quote(value, safe=""), quote_plus(value))}
+        self._values = sorted(spellings, key=len, reverse=True)
+
+    def hide(self, text: str, shortest: int = _SHORTEST_IN_ERRORS) -> str:
+        for value in self._values:
+            if len(value) >= shortest:
+                text = text.replace(value, _HIDDEN)
+        return text
+
+    def hide_in_answer(self, text: str) -> str:
+        return self.hide(text, _SHORTEST_IN_ANSWERS)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Endpoint:
+    url: URL
+    proxy: URL | None
+    key: str
+    # The variable that the key is, or should be, in.
+    key_variable: str
+    secrets: Secrets
+    ca_bundle: Path | None
+
+    @classmethod
+    def of(cls, url: URL, settings: ModelSettings, key_variables: Sequence[str]) -> "Endpoint":
+        variables = [settings.api_key_env] if settings.api_key_env else list(key_variables)
+        variable = next((name for name in variables if os.environ.get(name, "").strip()), variables[0])
+        key = (settings.api_key.get_secret_value() if settings.api_key else os.environ.get(variable, "")).strip()
+        proxy = _proxy_for(url, settings)
+        return cls(
+            url=url,
+            proxy=proxy,
+            key=key,
+            key_variable=variable,
+            secrets=Secrets([key, *_secrets_in(url), *_secrets_in(proxy)]),
+            ca_bundle=settings.ca_bundle,
+        )
+
+    def destinations(self) -> list[Destination]:
+        hops = {"server": self.url, "proxy": self.proxy}
+        return [
+            Destination(host=url.raw_host or "", port=url.port or 0, kind=kind) for kind, url in hops.items() if url
+        ]
+
+    def at(self, path: str, **query: str) -> URL:
+        """A route below the address, whose own query is kept."""
+        return self.url.with_path(self.url.path.rstrip("/") + path).with_query({**query, **self.url.query})
+
+    def tls(self) -> ssl.SSLContext | bool:
+        """The system's certificates, and those of a bundle named here or in the usual variables."""
+        if "https" not in (self.url.scheme, self.proxy and self.proxy.scheme):
+            return True
+        context = ssl.create_default_context()
+        bundle = self.ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        if bundle:
+            try:
+                context.load_verify_locations(bundle)
+            except OSError:
+                raise BedsideError(f"{bundle} cannot be read as certificates. Give a PEM file as ca_bundle.") from None
+        return context

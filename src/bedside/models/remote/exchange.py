@@ -1,0 +1,136 @@
+"""One attempt at a call: written in the server's dialect, sent, and read back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from yarl import URL
+
+from bedside.core.calls import Reply, Request, Slot, Usage
+from bedside.core.encoding import to_json
+from bedside.models.completion import Completion, markers_of, settle
+from bedside.models.remote.adapting import THINKS, Adapter
+from bedside.models.remote.dialects.dialect import Dialect
+from bedside.models.remote.endpoint import Endpoint
+from bedside.models.remote.faults import FaultError, Kind, classify
+from bedside.models.remote.transport import Response, Transport
+from bedside.models.remote.truncation import MAYBE_CUT, TruncationWatch
+from bedside.models.text_tools import extract_tool_calls
+from bedside.models.tokens import estimate_tokens, prompt_tokens
+
+
+def _overlaid(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(body)
+    for key, value in extra.items():
+        both_tables = isinstance(value, dict) and isinstance(body.get(key), dict)
+        merged[key] = _overlaid(body[key], value) if both_tables else value
+    return merged
+
+
+class Exchange:
+    def __init__(
+        self,
+        name: str,
+        dialect: Dialect,
+        endpoint: Endpoint,
+        transport: Transport,
+        count: Callable[[str], int | None],
+    ) -> None:
+        self.adapter = Adapter(name, dialect)
+        self._dialect = dialect
+        self._secrets = endpoint.secrets
+        self._transport = transport
+        self._count = count
+        self._url = endpoint.at(dialect.route(endpoint.url), **dialect.query())
+        self._markers = markers_of(dialect.settings)
+        self._truncation = TruncationWatch()
+
+    async def attempt(self, request: Request, slot: Slot) -> Reply:
+        """Raises FaultError for anything but a completion, a refusal or an overflow."""
+        adapted, deviations = self.adapter.adapt(request)
+        body, note = self._dialect.write(adapted, self.adapter.other_ways())
+        response = await self._transport.send(self._url, to_json(_overlaid(body, self._dialect.settings.extra_body)))
+        try:
+            completion = self._read(response, adapted)
+        except FaultError as fault:
+            fault.summary, fault.message = (
+                self._secrets.hide(fault.summary),
+                self._secrets.hide(fault.message),
+            )
+            if fault.kind not in (Kind.REFUSED, Kind.TOO_LONG):
+                raise
+            finish = "refused" if fault.kind is Kind.REFUSED else "too_long"
+            completion = Completion(finish=finish, detail=f"{fault.summary}: {fault.message}", usage=Usage())  # type: ignore[arg-type]
+            deviations += _limit_advice(fault)
+        self._hide_secrets(completion)
+        completion.deviations = [*deviations, *(note.deviations if note else ())]
+        completion.began_thinking = bool(note and note.began_thinking) or (
+            self._dialect.thinks_in_content and self.adapter.thinks(request)
+        )
+        if note:
+            completion.stops, completion.may_repeat_prefill = note.stops, False
+            if request.tools:
+                extract_tool_calls(completion, self._markers, slot.turn)
+        if completion.usage and self._truncation.suspects(request, completion.usage.input_tokens):
+            completion.deviations.append(MAYBE_CUT)
+        completion.usage = completion.usage or self._own_count(adapted, completion)
+        reply = settle(completion, request, self._markers)
+        if reply.reasoning:
+            self.adapter.learn(THINKS)
+        return reply
+
+    def _read(self, response: Response, request: Request) -> Completion:
+        body = response.body
+        if response.status < 300 and not (
+            isinstance(body, dict) and (body.get("error") or body.get("object") == "error")
+        ):
+            try:
+                return self._dialect.read(body)
+            except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
+                # Not classified by its words: they may be half an answer.
+                if not isinstance(body, list):
+                    raise FaultError(
+                        kind=Kind.PASSING, summary=f"HTTP {response.status} that is not a completion"
+                    ) from None
+        prompts = [message.content for message in request.messages]
+        fault = classify(response.status, response.headers, body, self._dialect.sent_names(request), prompts)
+        if fault.kind is Kind.REDIRECT:
+            fault.message = _target(self._url, response.headers.get("location", ""))
+        raise fault
+
+    def _hide_secrets(self, completion: Completion) -> None:
+        hide = self._secrets.hide_in_answer
+        if hide(spoken := "".join(entry.token for entry in completion.logprobs)) != spoken:
+            completion.logprobs = tuple(replace(entry, token="", alternatives={}) for entry in completion.logprobs)
+        completion.content, completion.reasoning = hide(completion.content), hide(completion.reasoning)
+        completion.detail, completion.served_by = (
+            self._secrets.hide(completion.detail),
+            hide(completion.served_by),
+        )
+        completion.tool_calls = tuple(
+            replace(call, id=hide(call.id), name=hide(call.name), arguments=hide(call.arguments))
+            for call in completion.tool_calls
+        )
+
+    def _own_count(self, request: Request, completion: Completion) -> Usage:
+        def count(text: str) -> int:
+            return self._count(text) or estimate_tokens(text)
+
+        return Usage(
+            input_tokens=prompt_tokens(request, count),
+            output_tokens=count(completion.reasoning + completion.content),
+            estimated=self._count("") is None,
+        )
+
+
+def _limit_advice(fault: FaultError) -> list[str]:
+    limit_alone = fault.kind is Kind.TOO_LONG and "max_tokens" in fault.message
+    return ["the prompt may fit, but not with the reply's token limit; lower --max-tokens"] * limit_alone
+
+
+def _target(url: URL, location: str) -> str:
+    try:
+        target = url.join(URL(location))
+        return f"{target.scheme}://{target.host_port_subcomponent}"
+    except ValueError:
+        return "another address"

@@ -1,0 +1,257 @@
+"""What an error from a server means. Its body decides first, and its status second."""
+
+import datetime
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+
+class Kind(Enum):
+    # About one call.
+    PASSING = auto()
+    RATE_LIMIT = auto()
+    REFUSED = auto()
+    TOO_LONG = auto()
+    REJECTED = auto()
+    # Cured by asking in another way.
+    SETTING = auto()
+    NO_SYSTEM_ROLE = auto()
+    NO_PREFILL = auto()
+    # Every call would meet these.
+    UNREACHABLE = auto()
+    CERTIFICATE = auto()
+    BAD_KEY = auto()
+    PROXY_LOGIN = auto()
+    NOT_FOUND = auto()
+    NO_CREDIT = auto()
+    REDIRECT = auto()
+
+
+@dataclass(kw_only=True)
+class FaultError(Exception):
+    kind: Kind
+    # Safe to print: a status and codes, never the server's own words, which may quote the case.
+    summary: str
+    message: str = ""
+    retry_after: float | None = None
+    setting: str = ""
+
+
+def _phrases(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.I)
+
+
+_BY_BODY = (
+    (
+        Kind.REFUSED,
+        _phrases(
+            r"\bcontent_filter\b",
+            "ResponsibleAIPolicyViolation",
+            "content_policy_violation",
+            r"\binvalid_prompt\b",
+            "content filtering policy",
+        ),
+    ),
+    (
+        Kind.NO_CREDIT,
+        _phrases(
+            "insufficient_quota",
+            "billing_(?:error|hard_limit|not_active)",
+            "credit balance is too low",
+            "insufficient (?:balance|credits?)",
+            "PerDay",
+            r"\blimit: 0\b",
+        ),
+    ),
+    (
+        Kind.TOO_LONG,
+        _phrases(
+            "context_length_exceeded",
+            "exceed_context_size",
+            "request_too_large",
+            "maximum context length",
+            r"context (?:size|length|window) (?:has been |was |is )?exceeded",
+            r"exceeds? the (?:model's )?(?:available |maximum )?context",
+            r"(?:prompt|input) (?:is )?too long",
+            r"longer than the (?:model's )?(?:maximum model|context) length",
+            r"input token count .{0,30}exceeds",
+            r"max_(?:completion_)?tokens'? is too large: \d+\. This model's",
+            "exceed context limit",
+        ),
+    ),
+    (
+        Kind.BAD_KEY,
+        _phrases(
+            "invalid_api_key",
+            "API_KEY_INVALID",
+            "authentication_error",
+            "permission_error",
+            "(?:incorrect|invalid) (?:x-)?api[ -]key",
+            "API key not valid",
+        ),
+    ),
+    (
+        Kind.NOT_FOUND,
+        _phrases("model_not_found", "DeploymentNotFound", r"\bmodel\b.{0,120} (?:does not exist|not found)"),
+    ),
+    (
+        Kind.NO_SYSTEM_ROLE,
+        _phrases(
+            r"system (?:role|messages?) (?:is |are )?not (?:supported|allowed)",
+            "roles must alternate",
+            "does not support '?system",
+            "developer instruction is not enabled",
+        ),
+    ),
+    (
+        Kind.NO_PREFILL,
+        _phrases(
+            "prefill",
+            "continue_final_message",
+            "add_generation_prompt",
+            "must end with a user",
+            "expected last role",
+        ),
+    ),
+    (Kind.RATE_LIMIT, _phrases(r"rate[_ ]limit", "RESOURCE_EXHAUSTED")),
+)
+_QUOTA_USED_UP = _phrases("exceeded your current quota", r"quota (?:is |has been )?(?:used up|exhausted)")
+_REJECTING = _phrases(
+    "support",
+    "unknown",
+    "unrecogni[sz]ed",
+    "not (?:permitted|allowed|enabled)",
+    "extra",
+    "deprecated",
+    "cannot",
+    "invalid",
+    "must",
+    "only",
+    "too large",
+)
+_BY_STATUS = {
+    401: Kind.BAD_KEY,
+    402: Kind.NO_CREDIT,
+    403: Kind.BAD_KEY,
+    404: Kind.NOT_FOUND,
+    405: Kind.NOT_FOUND,
+    407: Kind.PROXY_LOGIN,
+    408: Kind.PASSING,
+    409: Kind.PASSING,
+    413: Kind.TOO_LONG,
+    425: Kind.PASSING,
+    429: Kind.RATE_LIMIT,
+    499: Kind.PASSING,
+}
+_CODE_KEYS = ("code", "type", "status", "reason", "quotaId")
+_MESSAGE_KEYS = ("message", "msg", "error", "detail")
+_LONGEST_MESSAGE = 2000
+
+
+def _fields(body: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Every named value, whatever the wrapping, except the parts that echo the request."""
+    if isinstance(body, list) and depth < 8:
+        for item in body[:20]:
+            yield from _fields(item, depth + 1)
+    elif isinstance(body, dict) and depth < 8:
+        for key, value in body.items():
+            if key not in ("input", "request", "messages"):
+                yield key, value
+                yield from _fields(value, depth + 1)
+
+
+def _seconds(value: str | None, unit: float = 1.0) -> float | None:
+    try:
+        seconds = float(value or "") * unit
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None
+
+
+def _date(value: str | None) -> datetime.datetime | None:
+    try:
+        date = parsedate_to_datetime(value or "")
+    except (ValueError, OverflowError):
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=datetime.UTC)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait that the headers ask for; None if they hold none, or rubbish."""
+    waits = [_seconds(headers.get("retry-after-ms"), 0.001), _seconds(headers.get("retry-after"))]
+    if until := _date(headers.get("retry-after")):
+        # By the server's clock too, so that a fast clock here never means an early return.
+        now = min(filter(None, [datetime.datetime.now(datetime.UTC), _date(headers.get("date"))]))
+        waits.append(max((until - now).total_seconds(), 0.0))
+    return max((wait for wait in waits if wait is not None), default=None)
+
+
+def _rejected_setting(fields: list[tuple[str, Any]], message: str, sent: Mapping[str, str]) -> str | None:
+    """`sent` maps the names on the wire to Bedside's."""
+    named = [value for key, value in fields if key == "param"]
+    named += [part for key, value in fields if key == "loc" and isinstance(value, list) for part in value]
+    if setting := next((sent[name] for name in named if isinstance(name, str) and name in sent), None):
+        return setting
+    if not _REJECTING.search(message):
+        return None
+    # Of two that may not be sent together, the later is given up: top_p before temperature.
+    return next((sent[name] for name in reversed(list(sent)) if re.search(rf"\b{name}\b", message)), None)
+
+
+def _filter_categories(fields: list[tuple[str, Any]]) -> list[str]:
+    return [
+        f"{key} ({value.get('severity', 'detected')})"
+        for key, value in fields
+        if isinstance(value, dict) and value.get("filtered")
+    ]
+
+
+def filter_detail(body: Any) -> str:
+    return ", ".join(_filter_categories(list(_fields(body))))
+
+
+def _without_echo(message: str, prompts: Collection[str]) -> str:
+    """A note may hold "temperature" or "prompt is too long", and an error may quote it."""
+    quoted = bytearray(len(message))
+    for start in range(0, len(message) - 39, 4):
+        if any(message[start : start + 40] in prompt for prompt in prompts):
+            quoted[start : start + 40] = b"\1" * 40
+    for prompt in prompts:
+        message = message.replace(prompt, " " * len(prompt)) if len(prompt) >= 20 else message
+    return "".join(" " if is_quoted else char for char, is_quoted in zip(message, quoted, strict=True))
+
+
+def classify(
+    status: int, headers: Mapping[str, str], body: Any, sent: Mapping[str, str], prompts: Collection[str]
+) -> FaultError:
+    """`body` is the parsed JSON, or else the text."""
+    fields = list(_fields(body))
+    codes = [
+        str(value) for key, value in fields if key in _CODE_KEYS and re.fullmatch(r"[\w.-]{1,80}", str(value or ""))
+    ]
+    texts = [value for key, value in fields if key in _MESSAGE_KEYS and isinstance(value, str)]
+    message = " ".join([body] if isinstance(body, str) else texts)[:_LONGEST_MESSAGE].strip()
+    own_words = _without_echo(message, prompts)
+    if status < 300:
+        status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), 502)
+    delays = [_seconds(str(value).removesuffix("s")) for key, value in fields if key == "retryDelay"]
+    wait = max((seconds for seconds in (retry_after(headers), *delays) if seconds is not None), default=None)
+    said = " ".join([*codes, own_words])
+    kind = next((kind for kind, phrases in _BY_BODY if phrases.search(said)), None)
+    # Gemini words a limit per minute just as OpenAI words an empty account, but gives a wait.
+    if status == 429 and wait is None and "RESOURCE_EXHAUSTED" not in said and _QUOTA_USED_UP.search(said):
+        kind = Kind.NO_CREDIT
+    setting = _rejected_setting(fields, own_words, sent) if kind is None and status in (400, 422) else None
+    by_status = Kind.REDIRECT if status < 400 else Kind.PASSING if status >= 500 else Kind.REJECTED
+    words = [code for code in dict.fromkeys(codes) if not code.isdigit() and not any(code in p for p in prompts)]
+    return FaultError(
+        kind=kind or (Kind.SETTING if setting else _BY_STATUS.get(status, by_status)),
+        summary=", ".join([f"HTTP {status}", *words[:3], *_filter_categories(fields)]),
+        message=message,
+        retry_after=wait,
+        setting=setting or "",
+    )

@@ -1,0 +1,138 @@
+"""A model behind a server: its address, its key, and the life of its connection."""
+
+import asyncio
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from yarl import URL
+
+from bedside.core.calls import Reply, Request, Slot
+from bedside.core.encoding import to_json, well_formed
+from bedside.core.errors import BedsideError, CallFailedError
+from bedside.models.chat_format import format_identity
+from bedside.models.model import Destination, Model
+from bedside.models.remote.dialects import dialect_for
+from bedside.models.remote.endpoint import Endpoint, parse_address, shown
+from bedside.models.remote.exchange import Exchange
+from bedside.models.remote.faults import FaultError
+from bedside.models.remote.retrying import Retrier
+from bedside.models.remote.server import ManagedServer, free_port
+from bedside.models.remote.transport import Transport
+from bedside.models.settings import ModelSettings
+from bedside.models.tokens import load_tokenizer
+
+_COUNT_ATTEMPTS = 3
+
+
+class RemoteModel(Model):
+    def __init__(self, name: str, provider: str, served_name: str, settings: ModelSettings, folder: Path) -> None:
+        super().__init__(name, settings)
+        self._provider = provider
+        self._tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None
+        self._dialect = dialect_for(provider, served_name, settings, self._tokenizer)
+        self._endpoint = Endpoint.of(self._address(), settings, self._dialect.key_variables)
+        self._server = ManagedServer(name, settings.serve, folder, self._endpoint) if settings.serve else None
+        self._server_counts = self._dialect.counts_tokens and not self._is_vendors
+        self._restricted = True
+        self._log: Path | None = None
+        self._transport: Transport | None = None
+        self._starting: asyncio.Task[Retrier] | None = None
+
+    def _address(self) -> URL:
+        dialect, settings = self._dialect, self.settings
+        if settings.base_url:
+            return dialect.base(parse_address(settings.base_url, "--base-url"))
+        if settings.serve:
+            if not any("{port}" in part for part in settings.serve):
+                raise BedsideError(f"{self.name}: write {{port}} in its `serve` command, or give its base_url.")
+            return dialect.base(URL(f"http://127.0.0.1:{free_port()}"))
+        if address := os.environ.get(dialect.address_variable):
+            return dialect.base(parse_address(dialect.address_from(address), dialect.address_variable))
+        if not dialect.default_address:
+            raise BedsideError(f"{self.name} needs an address. Give --base-url, or set {dialect.address_variable}.")
+        return URL(dialect.default_address)
+
+    @property
+    def _is_vendors(self) -> bool:
+        return (
+            self._endpoint.url.scheme == "https" and self._endpoint.url.host == URL(self._dialect.default_address).host
+        )
+
+    def identity(self) -> dict[str, Any]:
+        chosen = self.settings.changed("revision", "extra_body", "prefill", *self._dialect.identifying)
+        return {
+            "provider": self._provider,
+            "name": self._dialect.model,
+            **chosen,
+            **format_identity(self.settings),
+        }
+
+    def destinations(self) -> Sequence[Destination]:
+        return [*self._endpoint.destinations(), *self._dialect.relays()]
+
+    def whereabouts(self) -> dict[str, Any]:
+        return {"address": "started by Bedside" if self._server else shown(self._endpoint.url)}
+
+    def prepare(self, *, log: Path | None, restricted: bool) -> None:
+        self._log, self._restricted = log, restricted
+
+    def _check_key(self) -> None:
+        key, variable = self._endpoint.key, self._endpoint.key_variable
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):  # It may be the key, pasted in the wrong place.
+            variable = "the variable that api_key_env names"
+        if not key and (self._is_vendors or self.settings.api_key_env):
+            raise BedsideError(f"{self.name} needs a key, and {variable} is not set. Set it and run the command again.")
+        if not (key.isascii() and key.isprintable()):
+            raise BedsideError(f"The key in {variable} holds a character that no key has. Copy it again.")
+
+    async def _start(self) -> Retrier:
+        self._check_key()
+        headers = self._dialect.headers(self._endpoint.key)
+        self._transport = Transport(self._endpoint, headers, self.settings.timeout)
+        if self._server and self._log:
+            await self._server.start(self._transport, self._log, self.settings.serve_timeout)
+        exchange = Exchange(self.name, self._dialect, self._endpoint, self._transport, self.count_offline)
+        return Retrier(self.name, self.settings, exchange, self._endpoint, restricted=self._restricted)
+
+    async def _started(self) -> Retrier:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        return self._starting.result() if self._starting.done() else await asyncio.shield(self._starting)
+
+    async def complete(self, request: Request, slot: Slot) -> Reply:
+        return await (await self._started()).complete(request, slot)
+
+    def count_offline(self, text: str) -> int | None:
+        return len(self._tokenizer.encode(well_formed(text), add_special_tokens=False)) if self._tokenizer else None
+
+    async def count_tokens(self, text: str) -> int | None:
+        if self._tokenizer or not self._server_counts:
+            return self.count_offline(text)
+        await self._started()
+        assert self._transport
+        # llama-server reads "content", and vLLM "prompt".
+        body = to_json({"model": self._dialect.model, "content": text, "prompt": text, "add_special_tokens": False})
+        url = self._endpoint.url.with_path(self._endpoint.url.path.removesuffix("/v1") + "/tokenize", keep_query=True)
+        for attempt in range(_COUNT_ATTEMPTS):
+            await asyncio.sleep(attempt)
+            try:
+                response = await self._transport.send(url, body)
+            except FaultError:
+                continue
+            if isinstance(response.body, dict) and isinstance(tokens := response.body.get("tokens"), list):
+                return len(tokens)
+            if response.status < 500 and response.status != 429:
+                self._server_counts = False
+                return None
+        raise CallFailedError("the server did not count the tokens")
+
+    async def close(self) -> None:
+        if self._starting:
+            self._starting.cancel()
+            await asyncio.gather(self._starting, return_exceptions=True)
+        if self._transport:
+            await self._transport.close()
+        if self._server:
+            await self._server.stop()

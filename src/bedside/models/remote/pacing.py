@@ -1,0 +1,74 @@
+"""How fast requests go to one server: its stated rate, and backing off together when it pushes back."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections import deque
+
+_log = logging.getLogger("bedside")
+
+_FIRST_WAIT = 0.2
+_LONGEST_BACKOFF = 8.0
+_LONG_WAIT = 5.0
+# A stray 429 delays its own request. This many among the latest replies mean a real limit.
+_LIMITED, _OF_LATEST = 4, 8
+
+
+def backoff(faults: int) -> float:
+    return random.uniform(0.5, 1.0) * min(_FIRST_WAIT * 2.0 ** min(faults - 1, 20), _LONGEST_BACKOFF)
+
+
+async def wait_until(moment: float) -> None:
+    # An event loop may wake a hair early.
+    while (left := moment - time.monotonic()) > 0:  # noqa: ASYNC110
+        await asyncio.sleep(left)
+
+
+class Pacer:
+    """Under a rate limit everyone pauses and the window halves; each window of good replies widens it by one."""
+
+    def __init__(self, name: str, requests_per_minute: float | None) -> None:
+        self._name = name
+        self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
+        self._window = math.inf
+        self._in_flight = 0
+        self._freed = asyncio.Event()
+        self._not_before = 0.0
+        self._narrowed_at = self._announced_until = 0.0
+        self._latest: deque[bool] = deque(maxlen=_OF_LATEST)
+
+    async def __aenter__(self) -> None:
+        while self._in_flight >= self._window or time.monotonic() < self._not_before:
+            if self._in_flight >= self._window:
+                self._freed.clear()
+                await self._freed.wait()
+            await wait_until(self._not_before)
+        self._in_flight += 1
+        self._not_before = time.monotonic() + self._interval
+
+    async def __aexit__(self, *_: object) -> None:
+        self._in_flight -= 1
+        self._freed.set()
+
+    def answered(self) -> None:
+        self._latest.append(False)
+        self._window += 1 / self._window
+
+    def limited(self, sent_at: float, wait: float) -> None:
+        self._latest.append(True)
+        if sum(self._latest) < _LIMITED:
+            return
+        self._not_before = max(self._not_before, time.monotonic() + wait)
+        # Requests that were already under way say nothing about the narrower window.
+        if sent_at > self._narrowed_at:
+            self._window = max(1.0, min(self._window, self._in_flight + _LIMITED) / 2)
+            self._narrowed_at = time.monotonic()
+
+    async def wait(self, seconds: float, reason: str) -> None:
+        until = time.monotonic() + seconds
+        if seconds >= _LONG_WAIT and until > self._announced_until + _LONG_WAIT:
+            self._announced_until = until
+            _log.info("Waiting %.0f s before asking %s again (%s).", seconds, self._name, reason)
+        await wait_until(until)

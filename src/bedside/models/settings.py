@@ -1,0 +1,109 @@
+"""A model's settings: an entry of bedside.toml, KEY=VALUE on the command line, or both."""
+
+import datetime
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, SecretStr
+
+from bedside.core.calls import Decoding
+from bedside.core.options import Options
+
+
+def _unset(value: Any) -> Any:
+    return None if isinstance(value, str) and value.casefold() in ("none", "null", "unset") else value
+
+
+def _from_json(value: Any) -> Any:
+    """Lists and tables are typed as JSON on the command line."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value)
+    except ValueError:
+        raise ValueError("should be written as JSON") from None
+
+
+def _stops(value: Any) -> Any:
+    if isinstance(value, str) and _unset(value) is not None:
+        return _from_json(value) if value.startswith("[") else [value.replace("\\n", "\n")]
+    return _unset(value)
+
+
+_Unset = BeforeValidator(_unset)
+_Json = BeforeValidator(_from_json)
+_Text = Annotated[str, Field(min_length=1)]
+
+
+class ModelSettings(Options):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    max_tokens: Annotated[int | None, _Unset] = Field(None, ge=1, description="Longest reply, reasoning included.")
+    temperature: Annotated[float | None, _Unset] = Field(None, ge=0, description="0 is greedy.")
+    top_p: Annotated[float | None, _Unset] = Field(None, gt=0, le=1, description="Nucleus sampling.")
+    top_k: Annotated[int | None, _Unset] = Field(None, ge=1, description="Sample among this many tokens.")
+    repetition_penalty: Annotated[float | None, _Unset] = Field(None, gt=0, description="1 is no penalty.")
+    seed: Annotated[int | None, _Unset] = Field(None, ge=0, description="Seed for sampling; `none` sends no seed.")
+    stop: Annotated[list[_Text] | None, BeforeValidator(_stops)] = Field(None, description="Strings that end a reply.")
+    enable_thinking: Annotated[bool | None, _Unset] = Field(None, description="Switch reasoning on or off.")
+    reasoning_effort: str | None = Field(None, description="Such as low, medium or high.")
+
+    thinking: bool = Field(False, description="The model always reasons before it answers.")
+    thinking_markers: Annotated[list[tuple[_Text, _Text]], _Json] = Field(
+        [], description="More pairs of tags that enclose reasoning."
+    )
+    api: Literal["chat", "completions"] = Field("chat", description="`completions` sends plain text, for base models.")
+    chat_template: Path | None = Field(None, description="A Jinja file that turns messages into text.")
+    role_tags: Annotated[dict[Literal["system", "user", "assistant"], tuple[str, str]], _Json] = Field(
+        {}, description="The opening and closing tag of each role."
+    )
+    prefill: Literal["native", "instruct"] = Field(
+        "native", description="`instruct` asks for the opening words, for servers that ignore a prefill."
+    )
+    tokenizer: str | None = Field(None, description="A Hugging Face name or folder, for counting tokens.")
+    context_length: int | None = Field(None, ge=1, description="Tokens that prompt and reply may take together.")
+    revision: str | None = Field(None, description="A branch or commit for hf/; for a server, a tag of your own.")
+
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = Field(
+        "auto", description="hf/: `auto` is float32 on a CPU and the checkpoint's type elsewhere."
+    )
+    device: str = Field("auto", description="hf/: cpu, cuda, cuda:1 or mps.")
+    device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | None = Field(
+        None, description="hf/: spread the layers over all GPUs."
+    )
+    batch_size: int | None = Field(None, ge=1, description="hf/: replies generated at once; 8 on a CPU, else 32.")
+    trust_remote_code: bool = Field(False, description="hf/: run the Python code that comes with the model.")
+
+    base_url: str | None = Field(None, description="The server's address.")
+    api_key_env: str | None = Field(None, description="The environment variable that holds the key.")
+    api_key: SecretStr | None = Field(None, description="The key itself; a variable is safer.")
+    api_version: str | None = Field(None, description="azure/ and anthropic/: the version of the API.")
+    extra_body: Annotated[dict[str, Any], _Json] = Field({}, description="Fields added to every request.")
+    proxy: str | None = Field(None, description="A proxy's address, or `none` to ignore HTTPS_PROXY.")
+    ca_bundle: Path | None = Field(None, description="More certificates to trust, as a PEM file.")
+    concurrency: int | None = Field(None, ge=1, description="Most requests in flight to this model.")
+    requests_per_minute: float | None = Field(None, gt=0, description="Most requests begun in a minute.")
+    timeout: float = Field(600, gt=0, description="Seconds that one request may take.")
+    attempts: int = Field(10, ge=1, description="Attempts at a call that meets transport or server faults.")
+    serve: Annotated[list[str] | None, BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)] = Field(
+        None, min_length=1, description="A command that starts the server; `{port}` becomes a free port."
+    )
+    serve_timeout: float = Field(1800, gt=0, description="Seconds to wait for that server.")
+
+    input_price: float | None = Field(None, ge=0, description="Price of a million prompt tokens.")
+    cached_input_price: float | None = Field(None, ge=0, description="The same, for tokens served from a cache.")
+    output_price: float | None = Field(None, ge=0, description="Price of a million generated tokens.")
+    size: float | None = Field(None, gt=0, description="Parameters, in billions.")
+    domain: str | None = Field(None, description="Such as general or medical.")
+    licence: str | None = Field(None, description="The model's licence.")
+    release_date: datetime.date | None = Field(None, description="When the model was released.")
+
+    def decoding(self) -> dict[str, Any]:
+        """The decoding settings that the user chose; None unsets a task's default."""
+        return {key: getattr(self, key) for key in sorted(self.model_fields_set & Decoding.__optional_keys__)}
+
+    def changed(self, *keys: str) -> dict[str, Any]:
+        """Only what differs from the default, so that a setting added later changes no stored identity."""
+        return self.model_dump(mode="json", include=set(keys), exclude_defaults=True)

@@ -1,0 +1,55 @@
+"""Counting tokens with a tokenizer, or estimating them without one."""
+
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+from bedside.core.calls import Request
+from bedside.core.errors import BedsideError
+
+ESTIMATED_COUNT = "token counts were estimated, since the model has no tokenizer here; name one with tokenizer="
+
+_TOKENS_PER_MESSAGE = 4
+
+
+def estimate_tokens(text: str) -> int:
+    """About four bytes make a token in English, and other scripts take more of both."""
+    return -(-len(text.encode("utf-8", "replace")) // 4)
+
+
+def prompt_tokens(request: Request, count: Callable[[str], int]) -> int:
+    texts = [request.prefill, *(message.content for message in request.messages)]
+    texts += [call.arguments for message in request.messages for call in message.tool_calls]
+    texts += [f"{tool.name} {tool.description} {json.dumps(tool.parameters)}" for tool in request.tools]
+    return sum(count(text) for text in texts if text) + _TOKENS_PER_MESSAGE * len(request.messages)
+
+
+def missing_extra(what: str, extra: str) -> BedsideError:
+    return BedsideError(
+        f'{what} needs the "{extra}" extra, which is not installed.\n'
+        f"In the same environment, run: pip install 'bedside[{extra}]' (or, in a checkout, pip install '.[{extra}]')."
+    )
+
+
+def import_transformers() -> Any:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # Else loading may ask the hub to convert.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    import transformers
+
+    return transformers
+
+
+def load_tokenizer(name: str, *, revision: str | None = None, trust_remote_code: bool = False) -> Any:
+    try:
+        transformers = import_transformers()
+    except ImportError:
+        raise missing_extra("tokenizer=", "tokenizer") from None
+    try:
+        return transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+    except Exception as error:  # The hub and the many tokenizer classes share no base error.
+        raise BedsideError(
+            f"The tokenizer {name} cannot be loaded: {str(error).strip().partition(chr(10))[0]}\n"
+            "Give a Hugging Face name, or a folder that holds tokenizer.json."
+        ) from None
