@@ -1,0 +1,63 @@
+"""Bedside measures how well a language model or agent does clinical work.
+
+The names in `__all__`, and those of `bedside.data`, are public and stay working. Every other module is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bedside.core.version import __version__
+
+if TYPE_CHECKING:
+    from bedside import data
+    from bedside.api.demonstrating import Demo, demo
+    from bedside.api.describing import TaskInfo, tasks
+    from bedside.api.reading import compare, export, show
+    from bedside.api.running import run, score
+    from bedside.core.calls import Message, Outcome, Reply, Tool, ToolCall
+    from bedside.core.errors import BedsideError
+    from bedside.core.metrics import Estimate, Metric
+    from bedside.core.options import Options
+    from bedside.core.roles import Roles
+    from bedside.core.task import Case, Score, Task
+    from bedside.publish.comparison import Comparison
+    from bedside.runs.rehearsal import Forecast
+    from bedside.runs.results import Result, Run
+
+__all__ = [
+    "BedsideError", "Case", "Comparison", "Demo", "Estimate", "Forecast", "Message", "Metric", "Options", "Outcome",
+    "Reply", "Result", "Roles", "Run", "Score", "Task", "TaskInfo", "Tool", "ToolCall", "__version__", "compare",
+    "data", "demo", "export", "run", "score", "show", "tasks",
+]  # fmt: skip
+
+# Each name is imported on first use, so that `bedside --help` stays quick.
+_HOMES = {
+    "api.demonstrating": ("Demo", "demo"),
+    "api.describing": ("TaskInfo", "tasks"),
+    "api.reading": ("compare", "export", "show"),
+    "api.running": ("run", "score"),
+    "core.calls": ("Message", "Outcome", "Reply", "Tool", "ToolCall"),
+    "core.errors": ("BedsideError",),
+    "core.metrics": ("Estimate", "Metric"),
+    "core.options": ("Options",),
+    "core.roles": ("Roles",),
+    "core.task": ("Case", "Score", "Task"),
+    "publish.comparison": ("Comparison",),
+    "runs.rehearsal": ("Forecast",),
+    "runs.results": ("Result", "Run"),
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "data":
+            return import_module("bedside.data")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"bedside.{module}"), name)
+        raise AttributeError(f"module 'bedside' has no attribute {name!r}")

@@ -1,0 +1,57 @@
+"""What tasks there are, and what they take."""
+
+import typing
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from bedside.benchmarks.catalog import TaskSpec, built_in_tasks, find_tasks
+from bedside.core.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptionInfo:
+    default: Any
+    choices: list[Any]
+    description: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskInfo:
+    name: str
+    version: int
+    description: str
+    access: str
+    credit: str
+    options: dict[str, OptionInfo]
+
+
+def describe_options(kind: type[BaseModel]) -> dict[str, OptionInfo]:
+    return {
+        name: OptionInfo(
+            default=None if field.is_required() else field.get_default(call_default_factory=True),
+            choices=list(typing.get_args(field.annotation))
+            if typing.get_origin(field.annotation) is typing.Literal
+            else [],
+            description=field.description or "",
+        )
+        for name, field in kind.model_fields.items()
+    }
+
+
+def _describe(task: Task) -> TaskInfo:
+    roles = {role: OptionInfo(default=None, choices=[], description="The model for this role.") for role in task.roles}
+    return TaskInfo(
+        name=getattr(task, "name", type(task).__name__),
+        version=task.version,
+        description=task.description,
+        access=task.access,
+        credit=task.credit,
+        options=describe_options(task.Options) | roles,
+    )
+
+
+def tasks(name: TaskSpec | None = None) -> list[TaskInfo]:
+    """The built-in tasks, or those that a name or a file stands for. Nothing is downloaded."""
+    return [_describe(task) for task in (built_in_tasks().values() if name is None else find_tasks(name))]

@@ -1,0 +1,42 @@
+"""Reading runs. None of this needs a model or a data set, or changes the run."""
+
+from pathlib import Path
+
+from bedside.api.running import PathLike, as_path
+from bedside.core.options import checked
+from bedside.core.task import Rules
+from bedside.publish.comparison import Comparison, compare_runs
+from bedside.publish.exports import export_run
+from bedside.runs.manifest import read_manifest
+from bedside.runs.planning import RunSettings
+from bedside.runs.progress import show_messages
+from bedside.runs.results import Run, read_run
+from bedside.runs.scorings import load_scoring
+
+
+def _known(rules: Rules | None) -> Rules | None:
+    return rules and checked(RunSettings, {"rules": rules}, "The command").rules
+
+
+def show(run: PathLike, *, rules: Rules | None = None, by: str | None = None) -> Run:
+    """A run's scores, under its own rules or the others, and for each value of the field `by`."""
+    folder = as_path(run)
+    parts = read_manifest(folder)["parts"]
+    return read_run(
+        folder,
+        [(entry, load_scoring(folder, entry, _known(rules) or entry["rules"])) for entry in parts],
+        by=by,
+    )
+
+
+def compare(*runs: PathLike, rules: Rules | None = None) -> list[Comparison]:
+    """Each later run against the first, on their common cases."""
+    return compare_runs([as_path(run) for run in runs], _known(rules))
+
+
+def export(run: PathLike, *, out: PathLike, format: str | None = None, rules: Rules | None = None) -> Path:
+    """Write one row a case, as jsonl, csv or parquet. Without `format`, the ending of `out` decides."""
+    show_messages()
+    path = as_path(out)
+    export_run(as_path(run), format or path.suffix.lower().removeprefix(".") or "jsonl", path, _known(rules))
+    return path

@@ -1,0 +1,119 @@
+"""Making runs: with a model, or from outputs made elsewhere."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from bedside.benchmarks.catalog import TaskSpec
+from bedside.core.options import checked
+from bedside.core.task import Rules
+from bedside.models.given import Replay
+from bedside.models.settings import ModelSettings
+from bedside.runs.execution import execute
+from bedside.runs.folder import default_folder
+from bedside.runs.loop import run_to_end
+from bedside.runs.planning import ModelSpec, Plan, prepared
+from bedside.runs.predictions import read_predictions
+from bedside.runs.progress import show_messages
+from bedside.runs.rehearsal import Forecast, forecast
+from bedside.runs.results import Run
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+@overload
+def run(
+    tasks: TaskSpec | Sequence[TaskSpec], model: ModelSpec, *, dry_run: Literal[True], **arguments: Any
+) -> Forecast: ...
+@overload
+def run(
+    tasks: TaskSpec | Sequence[TaskSpec],
+    model: ModelSpec,
+    *,
+    dry_run: Literal[False] = False,
+    **arguments: Any,
+) -> Run: ...
+def run(
+    tasks: TaskSpec | Sequence[TaskSpec],
+    model: ModelSpec,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    rules: Rules = "corrected",
+    base_url: str | None = None,
+    concurrency: int | None = None,
+    max_tokens: int | None = None,
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    max_cost: float | None = None,
+    dry_run: bool = False,
+    model_name: str | None = None,
+    progress: bool = True,
+    options: Mapping[str, Any] | None = None,
+    **more_options: Any,
+) -> Run | Forecast:
+    """Run a model on tasks, or resume that run, and return its scores.
+
+    `model` is a name, or a function from a list of messages to the reply. Bedside cannot see all that a function
+    depends on, so without `out` or a `model_name` each call begins a new run. Options are keywords or in `options`.
+    Raises BedsideError for bad input or a refusal; a run that merely did not finish comes back with `complete` false.
+    """
+    show_messages()
+    flags = {key: value for key, value in (("base_url", base_url), ("max_tokens", max_tokens)) if value is not None}
+    plan = Plan.of(
+        tasks,
+        {**(options or {}), **more_options, **flags},
+        data=data and as_path(data),
+        rules=rules,
+        concurrency=concurrency,
+        limit=limit,
+        sample=sample,
+        seed=seed,
+        max_cost=max_cost,
+    )
+    parts = plan.parts(model, model_name)
+    folder = as_path(out) if out else default_folder(parts, fresh=callable(model) and not model_name)
+    return run_to_end(forecast(folder, parts)) if dry_run else execute(folder, parts, plan.settings, progress=progress)
+
+
+def score(
+    task: TaskSpec,
+    predictions: PathLike,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    rules: Rules = "corrected",
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    by_position: bool = False,
+    model_name: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    **more_options: Any,
+) -> Run:
+    """Score outputs made elsewhere, and write them as a run. Only the cases that they name are scored."""
+    show_messages()
+    path = as_path(predictions)
+    plan = Plan.of(
+        task,
+        {**(options or {}), **more_options},
+        data=data and as_path(data),
+        rules=rules,
+        limit=limit,
+        sample=sample,
+        seed=seed,
+    )
+    settings = checked(ModelSettings, plan.model_options, "Model settings")
+    parts = []
+    for each in plan.tasks:
+        survey = prepared(each)
+        given = read_predictions(each, survey, path, by_position=by_position)
+        replay = Replay(model_name or f"predictions/{path.stem}", settings, given.by_attempt)
+        parts.append(plan.part(each, survey, replay, given.ids, given.repeats))
+    return execute(as_path(out) if out else default_folder(parts), parts, plan.settings, progress=False)

@@ -1,0 +1,50 @@
+"""From a task's name or file to the task."""
+
+import copy
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks import demo, open_sets
+from bedside.benchmarks.custom.python_file import tasks_in_python_file
+from bedside.benchmarks.custom.task_file import task_in_file
+from bedside.benchmarks.single_turn.task import SCORER_KIND, restore_answer_kind
+from bedside.core.errors import BedsideError, did_you_mean
+from bedside.core.task import Scorer, Task
+
+TaskSpec = str | os.PathLike[str] | Task | type[Task]
+
+
+def built_in_tasks() -> dict[str, Task]:
+    return {task.name: task for task in (*open_sets.tasks(), *demo.tasks())}
+
+
+def find_tasks(spec: TaskSpec) -> list[Task]:
+    """Fresh objects, which a run may configure. A name such as `rumedbench` stands for all tasks below it."""
+    if isinstance(spec, Task):
+        return [copy.copy(spec)]
+    if isinstance(spec, type) and issubclass(spec, Task):
+        return [spec()]
+    if not isinstance(spec, str | os.PathLike):
+        raise BedsideError(f"A task is a name, a file or a Task, and not a {type(spec).__name__}.")
+    name = os.fspath(spec)
+    if name.casefold().endswith(".toml"):
+        return [task_in_file(Path(name))]
+    file, colon, wanted = name.rpartition(".py:")
+    if colon or name.endswith(".py"):
+        return tasks_in_python_file(Path(f"{file}.py"), wanted) if colon else tasks_in_python_file(Path(name), None)
+    known = built_in_tasks()
+    if found := [task for key, task in known.items() if f"{key}/".startswith(f"{name.rstrip('/')}/")]:
+        return found
+    files = [path.name for path in Path().glob("*.toml")]
+    hint = did_you_mean(name, [*known, *(key.partition("/")[0] for key in known), *files])
+    raise BedsideError(
+        f'There is no task "{name}".{hint}\n'
+        "`bedside tasks` lists the built-in ones. A task of your own is a .toml or .py file."
+    )
+
+
+def restore_scorer(spec: Mapping[str, Any] | None) -> Scorer | None:
+    """None for a Python task: opening a run folder never runs a user's code."""
+    return restore_answer_kind(spec) if spec and spec["kind"] == SCORER_KIND else None

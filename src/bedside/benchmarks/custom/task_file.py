@@ -1,0 +1,12 @@
+"""A task described in TOML."""
+
+from pathlib import Path
+
+from bedside.benchmarks.single_turn.definition import TaskDefinition
+from bedside.benchmarks.single_turn.task import SingleTurnTask
+from bedside.core.options import checked
+from bedside.files.text import read_toml
+
+
+def task_in_file(path: Path) -> SingleTurnTask:
+    return SingleTurnTask(checked(TaskDefinition, read_toml(path), str(path)), path)

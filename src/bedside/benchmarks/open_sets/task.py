@@ -1,0 +1,102 @@
+"""A single-turn task on a published data set: its splits, its checksums and its credit."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from bedside.benchmarks.single_turn.definition import SingleTurnOptions, TaskDefinition
+from bedside.benchmarks.single_turn.task import Example, SingleTurnTask
+from bedside.core.errors import BedsideError
+from bedside.core.task import PredictionColumns
+from bedside.files.downloads import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenSet:
+    name: str
+    file: Path
+    description: str
+    licence: str
+    credit: str
+    address: str
+    files: dict[str, str]
+    tasks: list[dict[str, Any]]
+
+    @property
+    def source(self) -> Source:
+        return Source(name=self.name, address=self.address, files=self.files)
+
+    def locate(self, folder: Path, file: str) -> Path:
+        """In the published layout, in a folder of several sets, or loose in the folder."""
+        places = (
+            folder / file,
+            folder / self.name / file,
+            folder.joinpath(*Path(file).parts[-2:]),
+            folder / Path(file).name,
+        )
+        if found := next((place for place in places if place.is_file()), None):
+            return found
+        raise BedsideError(
+            f"{folder} does not hold {file}, which {self.name} needs.\n"
+            f"Get it from {self.address}{file}, or leave out --data to have the set downloaded."
+        )
+
+
+class OpenSetOptions(SingleTurnOptions):
+    split: str = Field("test", description="The part of the data set to score.")
+
+
+class OpenSetTask(SingleTurnTask):
+    Options = OpenSetOptions
+    options: OpenSetOptions
+
+    def __init__(self, open_set: OpenSet, entry: Mapping[str, Any]) -> None:
+        keys = dict(entry)
+        self.open_set = open_set
+        self.splits: dict[str, str] = keys.pop("splits")
+        self._training: str = keys.pop("training")
+        output_column = keys.pop("output_column", "output")
+        credit = f"{open_set.credit} Licence: {open_set.licence}."
+        super().__init__(TaskDefinition(access="open", credit=credit, **keys), open_set.file)
+        self.description += f" Splits: {', '.join(self.splits)}."
+        reference = None if output_column == keys["reference"] else keys["reference"]
+        self._prediction_columns = PredictionColumns(id=keys["id"], output=output_column, reference=reference)
+
+    def _published(self, file: str) -> Path:
+        if self.data is None:
+            return self.open_set.source.fetch() / file
+        if not self.data.exists():
+            raise BedsideError(
+                f"{self.data}: there is no such folder. Check --data, or leave it out to download the set."
+            )
+        if self.data.is_file() and file == self.splits[self.options.split]:
+            path = self.data
+        else:
+            path = self.open_set.locate(self.data if self.data.is_dir() else self.data.parent, file)
+        if not self.open_set.source.is_published(file, path):
+            # It may be a hospital's own cases in the same layout.
+            self.access = "restricted"
+            remark = f"{path.name} is not the published file: it counts as restricted, and scores may not compare."
+            self._remarks += [remark] * (remark not in self._remarks)
+        return path
+
+    def _cases_file(self) -> Path:
+        if self.options.split not in self.splits:
+            raise BedsideError(
+                f'{self.name} has no split "{self.options.split}". Use one of: {", ".join(self.splits)}.'
+            )
+        return self._published(self.splits[self.options.split])
+
+    def _examples_file(self) -> Path | None:
+        return None if self.options.split == self._training else self._published(self.splits[self._training])
+
+    def _ordered(self, examples: list[Example]) -> list[Example]:
+        """A seeded draw that takes the shorter half first, since every prompt carries the examples."""
+        by_length = sorted(examples, key=lambda example: len(example[1]))
+        halves = by_length[: len(by_length) // 2], by_length[len(by_length) // 2 :]
+        draw = random.Random(self.seed)
+        return [example for half in halves for example in sorted(half, key=lambda _: draw.random())]

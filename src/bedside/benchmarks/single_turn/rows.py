@@ -1,0 +1,112 @@
+"""From a table's rows to cases, with an error that names the row for each one that does not fit."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks.single_turn.definition import TaskDefinition
+from bedside.benchmarks.single_turn.template import Template, TemplateFailedError
+from bedside.core.errors import BedsideError
+from bedside.core.task import Case
+from bedside.files.tables import Row, as_id, as_text, column_key, read_rows
+from bedside.scoring.answers.kind import AnswerKind, BadReferenceError
+
+Cells = dict[str, Any]
+
+_NOTHING_SENT = "No request was sent."
+
+
+def _shown_to_template(cell: Any) -> Any:
+    """Text wherever a CSV file would have text, so that the file's format does not change a prompt."""
+    return cell if isinstance(cell, list | dict | bool) else as_text(cell).strip()
+
+
+class CaseReader:
+    def __init__(
+        self, definition: TaskDefinition, origin: str, kind: AnswerKind, templates: Sequence[Template]
+    ) -> None:
+        self._definition = definition
+        self._origin = origin
+        self._kind = kind
+        self._templates = templates
+        self._prompt_columns = [column for template in templates for column in template.columns]
+        self._reference_key = column_key(definition.reference)
+
+    def _rows(self, path: Path) -> Iterator[Row]:
+        d = self._definition
+        return read_rows(path, [*filter(None, (d.id, d.patient, d.reference)), *d.group_by, *self._prompt_columns])
+
+    def _cell(self, row: Row, column: str, key: str) -> Any:
+        if not row.has(column):
+            raise row.lacks(column, f"Add the column, or correct `{key}` in {self._origin}. {_NOTHING_SENT}")
+        return row.get(column)
+
+    def _reference(self, row: Row) -> Any:
+        try:
+            return self._kind.reference(self._cell(row, self._definition.reference, "reference"))
+        except BadReferenceError as error:
+            # A long value is more likely a note in the wrong column than a label.
+            quotable = len(error.value) <= 24 and len(error.value.split()) <= 2
+            value = f'"{error.value}"' if quotable else f'in the column "{self._definition.reference}"'
+            problem = error.problem.replace("{value}", value, 1)
+            problem = f"the value {problem}" if problem.startswith("in the column") else problem
+            remedy = f", or {error.remedy} in {self._origin}" if error.remedy else ""
+            raise BedsideError(f"{row.place}: {problem}.\nCorrect the row{remedy}. {_NOTHING_SENT}") from None
+
+    def _case(self, row: Row, case_id: str, groups: Cells, patient: Any) -> Case[Cells]:
+        return Case(
+            id=case_id,
+            input={key: _shown_to_template(cell) for key, cell in row.cells.items() if key != self._reference_key},
+            reference=self._reference(row),
+            groups=groups,
+            patient=as_id(patient) or None,
+        )
+
+    def _placed_cases(self, path: Path) -> Iterator[tuple[Row, Case[Cells]]]:
+        d = self._definition
+        for ordinal, row in enumerate(self._rows(path), 1):
+            case_id = as_id(self._cell(row, d.id, "id")) if d.id else str(ordinal)
+            groups = {column: as_id(self._cell(row, column, "group_by")) for column in d.group_by}
+            yield (
+                row,
+                self._case(row, case_id, groups, self._cell(row, d.patient, "patient") if d.patient else None),
+            )
+
+    def cases(self, path: Path) -> Iterator[Case[Cells]]:
+        return (case for _, case in self._placed_cases(path))
+
+    def checked_cases(self, path: Path) -> Iterator[tuple[Case[Cells], str]]:
+        """Each case with its prompt, after the checks that need not be made twice."""
+        rows_by_id: dict[str, int] = {}
+        for row, case in self._placed_cases(path):
+            if not case.id:
+                raise BedsideError(f"{row.place}: the id is blank.\nFill it in, or remove `id` from {self._origin}.")
+            if rows_by_id.setdefault(case.id, row.number) != row.number:
+                named = f'the id "{case.id}"' if len(case.id) <= 40 else "the id"
+                raise BedsideError(
+                    f"{row.place}: {named} is a duplicate of the one in row {rows_by_id[case.id]}.\n"
+                    f"Give each case its own id, or remove `id` from {self._origin} to number the rows. {_NOTHING_SENT}"
+                )
+            yield case, self._prompt(row, case)
+        if not rows_by_id:
+            raise BedsideError(f"{path} holds no cases. Add a header and one row for each case.")
+
+    def examples(self, path: Path) -> Iterator[tuple[Case[Cells], str]]:
+        """Examples need neither ids nor groups."""
+        for row in self._rows(path):
+            case = self._case(row, str(row.number), {}, row.get(self._definition.patient or ""))
+            yield case, self._prompt(row, case)
+
+    def _prompt(self, row: Row, case: Case[Cells]) -> str:
+        for column in self._prompt_columns:
+            self._cell(row, column, "prompt")
+        try:
+            return "\n".join(template.render(case.input) for template in self._templates)
+        except TemplateFailedError as error:
+            raise BedsideError(
+                f"{row.place}: the prompt cannot be filled in ({error}).\n"
+                f"Correct the row, or the template in {self._origin}. {_NOTHING_SENT}"
+            ) from None
+
+    def is_blank(self, case: Case[Cells]) -> bool:
+        return bool(self._prompt_columns) and all(case.input[column_key(c)] == "" for c in self._prompt_columns)

@@ -1,0 +1,215 @@
+"""A task with one prompt a case: direct, reasoned, or after examples."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks.single_turn.definition import SingleTurnOptions, TaskDefinition
+from bedside.benchmarks.single_turn.rows import CaseReader, Cells
+from bedside.benchmarks.single_turn.template import LABELS, Template
+from bedside.core.calls import Message, Outcome, Reply
+from bedside.core.encoding import digest
+from bedside.core.errors import BedsideError, counted, did_you_mean, some_of
+from bedside.core.roles import Roles
+from bedside.core.task import Case, Majority, PredictionColumns, Score, Task
+from bedside.files.tables import column_key
+from bedside.files.text import read_text
+from bedside.scoring.answers import answer_kind
+from bedside.scoring.answers.kind import AnswerKind, AnswerSpec, Output
+
+SCORER_KIND = "answers"
+
+_DEFAULT_SHOTS = 5
+_REASONING_TOKENS = 1024
+_REASON_FIRST = 'Work through this step by step. Then finish with "Answer:" on a new line, followed by {layout}.'
+_NOW_ANSWER = "Now give your final answer and nothing else."
+_ANSWER_LINE = re.compile(
+    r"(?:^[ \t#*]{0,8}(?:final )?answer|(?<=[.!] )\*{0,2}(?:final )?answer)\*{0,2}:\*{0,2}", re.I | re.M
+)
+
+Example = tuple[Case[Cells], str]
+
+
+def restore_answer_kind(stored: Mapping[str, Any]) -> AnswerKind:
+    return answer_kind(AnswerSpec.model_validate(stored["spec"]), stored["universe"])
+
+
+class SingleTurnTask(Task):
+    Options = SingleTurnOptions
+    options: SingleTurnOptions
+
+    def __init__(self, definition: TaskDefinition, file: Path) -> None:
+        self.definition = definition
+        self.name = definition.name or file.stem
+        self.version = definition.version
+        self.description = definition.description
+        self.access = definition.access
+        self.credit = definition.credit
+        self._file = file
+        self._prediction_columns = PredictionColumns(id=definition.id or "id", reference=definition.reference)
+        self._remarks: list[str] = []
+
+    def _cases_file(self) -> Path:
+        named = self.definition.data
+        if self.data and self.data.is_dir() and named:
+            return self.data / named if (self.data / named).is_file() else self.data / Path(named).name
+        if not (self.data or named):
+            raise BedsideError(f'{self._file} names no data. Add data = "cases.csv" to it, or give --data FILE.')
+        return self.data or self._file.parent / Path(named or "").expanduser()
+
+    def _examples_file(self) -> Path | None:
+        return self._file.parent / Path(self.definition.examples).expanduser() if self.definition.examples else None
+
+    def _ordered(self, examples: list[Example]) -> list[Example]:
+        """The first ones are shown."""
+        return examples
+
+    def prepare(self) -> None:
+        self._compile()
+        self._path = self._cases_file()
+        few_shot = self.options.mode == "few-shot"
+        pool = self._ordered(self._read_examples()) if few_shot else []
+        pool = self._check_cases(pool)
+        self._examples = self._choose_examples(pool) if few_shot else []
+        self.metrics = self._kind.metrics
+        if self.definition.primary not in (None, *self.metrics):
+            hint = did_you_mean(self.definition.primary or "", self.metrics)
+            raise BedsideError(f"{self._file}: `primary` is not one of: {', '.join(self.metrics)}.{hint}")
+        self._constraint = self._kind.constraint() if self.options.constrain else {}
+        if self._constraint is None:
+            raise BedsideError(
+                f"{self.name} asks for free text, which has no form to enforce. Leave out constrain=true."
+            )
+        room = _REASONING_TOKENS if self.options.mode == "cot" else 0
+        self.decoding = {
+            "temperature": 0.0,
+            "max_tokens": (self.definition.max_tokens or self._kind.max_tokens) + room,
+        }
+
+    def _compile(self) -> None:
+        definition, own = self.definition, self.options.prompt
+        origin = str(own or self._file)
+        labels = [definition.shown(label) for label in definition.labels]
+        self._prompt = Template(read_text(own) if own else definition.prompt, origin, labels)
+        self._system = Template(definition.system, str(self._file), labels) if definition.system else None
+        self._templates = [template for template in (self._system, self._prompt) if template]
+        if not any(template.reads_the_case for template in self._templates):
+            raise BedsideError(
+                f"{origin}: the prompt uses no column, so every case would be the same.\n"
+                f"Write a column in double braces, as in {{{{ note }}}}."
+            )
+        if any(column_key(c) == column_key(definition.reference) for t in self._templates for c in t.columns):
+            raise BedsideError(
+                f'{origin}: the prompt uses "{definition.reference}", the column with the right answer.\n'
+                "Take it out of the prompt."
+            )
+        self._reader = CaseReader(definition, str(self._file), answer_kind(definition), self._templates)
+
+    def _read_examples(self) -> list[Example]:
+        if (path := self._examples_file()) is None:
+            raise BedsideError(
+                f"{self.name} has no examples apart from these cases, and mode=few-shot needs some.\n"
+                'In a task file, add examples = "train.csv": other cases, with the same columns.'
+            )
+        return list(self._reader.examples(path))
+
+    def _check_cases(self, pool: list[Example]) -> list[Example]:
+        """Read every case once. Returns the examples that give none of them away."""
+        giveaways = {prompt for _, prompt in pool} | {(case.patient,) for case, _ in pool if case.patient}
+        tested: set[str | tuple[str | None]] = set()
+        blank: list[str] = []
+        universe: set[str] = set()
+        labels_in = answer_kind(self.definition).labels_in
+        for case, prompt in self._reader.checked_cases(self._path):
+            universe.update(labels_in(case.reference))
+            tested.update(mark for mark in (prompt, (case.patient,)) if mark in giveaways)
+            blank += [case.id] * self._reader.is_blank(case)
+        self._kind = answer_kind(self.definition, universe)
+        if blank:
+            self._remarks.append(
+                f"The prompt's columns are blank in {counted(len(blank), 'case')} (id {some_of(blank)})."
+            )
+        return [(case, prompt) for case, prompt in pool if tested.isdisjoint((prompt, (case.patient,)))]
+
+    def _choose_examples(self, pool: list[Example]) -> list[Message]:
+        shots = self.options.shots or min(_DEFAULT_SHOTS, len(pool)) or _DEFAULT_SHOTS
+        if shots > len(pool):
+            raise BedsideError(
+                f"{self._examples_file()} has {counted(len(pool), 'usable example')}, and shots={shots} needs more.\n"
+                "Lower shots=, or add examples. One with the text or the patient of a test case is never shown."
+            )
+        self.options = self.options.model_copy(update={"shots": shots})
+        return [
+            message
+            for case, _ in pool[:shots]
+            for message in (
+                Message("user", self._prompt.render(case.input)),
+                Message("assistant", self._kind.write(case.reference)),
+            )
+        ]
+
+    def cases(self) -> Iterable[Case[Cells]]:
+        return self._reader.cases(self._path)
+
+    async def solve(self, case: Case[Cells], models: Roles) -> Output:
+        system = self._system.render(case.input) if self._system else None
+        prompt = self._prompt.render(case.input)
+        constraint = self._constraint or {}
+        if self.options.mode != "cot":
+            reply = await models.candidate.ask([*self._examples, Message("user", prompt)], system=system, **constraint)
+            return _output(reply)
+        chat = models.candidate.chat(system=system, user=f"{prompt}\n\n{self._reason_first}")
+        reply = await chat.reply(step="reasoning" if constraint else "answer")
+        if not (constraint and reply.text):
+            return self._after_reasoning(reply)
+        chat.say(_NOW_ANSWER)
+        return _output(await chat.reply(step="answer", **constraint))
+
+    @property
+    def _reason_first(self) -> str:
+        return _REASON_FIRST.format(layout=self._kind.layout)
+
+    def _after_reasoning(self, reply: Reply) -> Output:
+        *reasoning, answer = _ANSWER_LINE.split(reply.text)
+        if not reasoning:
+            # A label that unfinished reasoning happens to name is not an answer.
+            return "" if reply.outcome is Outcome.CUT_OFF else _output(reply)
+        return answer.strip()
+
+    def score(self, result: Output, reference: Any, /) -> Score:
+        return self._kind.score(result, reference)
+
+    def _definition(self) -> Mapping[str, Any]:
+        shows_labels = any(LABELS in template.variables for template in self._templates)
+        parts = {
+            "system": self._system and self._system.text,
+            "prompt": self._prompt.text,
+            "labels": shows_labels and [self.definition.shown(label) for label in self.definition.labels],
+            "reasoning": self.options.mode == "cot" and [self._reason_first, _NOW_ANSWER],
+            "examples": self._examples and digest([message.content for message in self._examples]),
+            "constraint": self._constraint,
+        }
+        return {name: part for name, part in parts.items() if part}
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        spec = self.definition.model_dump(mode="json", include=set(AnswerSpec.model_fields))
+        return {"kind": SCORER_KIND, "spec": spec, "universe": sorted(self._kind.universe)}
+
+    def _location(self) -> Path:
+        return self._path
+
+    def _majority(self) -> Majority:
+        path = self._examples_file()
+        has_training = path is not None and path.resolve() != self._path.resolve()
+        training: Sequence[Any] = [case.reference for case, _ in self._read_examples()] if has_training else []
+        return Majority(
+            output=self._kind.majority(training or [c.reference for c in self.cases()]), oracle=not training
+        )
+
+    def _notes(self) -> Sequence[str]:
+        return self._remarks
+
+
+def _output(reply: Reply) -> Output:
+    return reply.text if reply.items is None else list(reply.items)

@@ -1,0 +1,65 @@
+"""The `bedside` command: parse, call the library, print. Each command imports what it needs when it runs."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from bedside.cli import data, learning, reading, running
+from bedside.cli.shared import BAD_INPUT, INTERRUPTED
+from bedside.core.errors import BedsideError
+from bedside.core.version import __version__
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BedsideError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The replies so far are kept, and the same command resumes.", err=True)
+            _exit_now(INTERRUPTED)
+
+
+def _exit_now(status: int) -> NoReturn:
+    """Without waiting for a thread that is downloading or loading weights. The journal is already closed."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="bedside")
+def commands() -> None:
+    """Measure how well a language model or agent does clinical work.
+
+    Exit status: 0 complete; 1 incomplete, and the same command resumes; 2 bad input or a refusal; 130 interrupted.
+    """
+
+
+for command in (
+    learning.demo,
+    learning.tasks,
+    running.run,
+    running.score,
+    reading.show,
+    reading.compare,
+    reading.export,
+    data.data,
+):
+    commands.add_command(command)
+
+
+def main() -> None:
+    # A scheduler's SIGTERM ends a run as Ctrl-C does. A shell starts background jobs with SIGINT ignored.
+    for interruption in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interruption, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    commands(prog_name="bedside")

@@ -1,0 +1,65 @@
+"""`demo` and `tasks`."""
+
+import click
+
+from bedside.cli.shared import INCOMPLETE, json_flag, print_json
+
+_DEMO_CAVEAT = (
+    "So small a model only shows that the pipeline works: these scores say nothing about clinical skill.\n"
+    "The cases are model-written and model-labelled, and describe no real patient."
+)
+
+
+@click.command()
+@click.option("--out", metavar="FOLDER", help="Where its runs go; by default, under runs/.")
+def demo(out: str | None) -> None:
+    """Run bundled cases through a small real model, in this process."""
+    from bedside.api import demonstrating
+    from bedside.publish.terminal import print_run, print_table, say, with_interval
+
+    shown = demonstrating.demo(out=out)
+    if not shown.model.complete:
+        print_run(shown.model)
+        click.echo(f"The demo is incomplete. {shown.model.stopped or ''} The same command resumes it.", err=True)
+        raise click.exceptions.Exit(INCOMPLETE)
+    pairs = list(zip(shown.model.results, shown.baseline.results, strict=True))
+    rows = [
+        (ours.task, ours.n, ours.primary, *(with_interval(r.metrics[r.primary]) for r in (ours, base)))
+        for ours, base in pairs
+    ]
+    say("Scores from 0 to 100 with 95% intervals; five examples, constrained replies.", "bold")
+    print_table(["Task", "n", "Metric", pairs[0][0].model.rpartition("/")[2], "Majority baseline"], rows, right=[1])
+    say(_DEMO_CAVEAT, "yellow")
+    say(
+        f"\nNext:\n  bedside show {shown.model.path}\n  bedside compare {shown.baseline.path} {shown.model.path}\n"
+        "  bedside tasks"
+    )
+
+
+@click.command()
+@click.argument("name", required=False)
+@json_flag
+def tasks(name: str | None, as_json: bool) -> None:
+    """List the tasks, or describe one and its options."""
+    from bedside.api import describing
+    from bedside.publish.terminal import option_text, print_table, say
+
+    found = describing.tasks(name)
+    if as_json:
+        print_json({"tasks": found})
+    elif name is None:
+        print_table(["Task", "What it asks"], [(task.name, task.description) for task in found])
+        say("`bedside tasks NAME` describes one. A task of your own is a .toml or .py file.")
+    for task in found if name and not as_json else ():
+        say(f"{task.name} (version {task.version}, {task.access} data)", "bold")
+        say("\n".join(filter(None, [task.description, task.credit])))
+        rows = [
+            (
+                key,
+                option_text(option.default),
+                option.description + f" One of: {', '.join(map(str, option.choices))}." * bool(option.choices),
+            )
+            for key, option in task.options.items()
+        ]
+        print_table(["Option", "Default", "Meaning"], rows)
+        say("Settings of the model, such as temperature= and repeats=, are written the same way.\n")

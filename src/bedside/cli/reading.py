@@ -1,0 +1,47 @@
+"""`show`, `compare` and `export`."""
+
+from typing import Any
+
+import click
+
+from bedside.cli.shared import finish, json_flag, print_json, rules_flag
+
+
+@click.command()
+@click.argument("run")
+@rules_flag
+@click.option("--by", metavar="FIELD", help="Also score each group of this field.")
+@json_flag
+def show(run: str, as_json: bool, **flags: Any) -> None:
+    """Show a run's scores."""
+    from bedside.api import reading
+
+    finish(reading.show(run, **flags), as_json)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, metavar="RUN RUN...")
+@rules_flag
+@json_flag
+def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Compare each later run with the first, on their common cases."""
+    from bedside.api import reading
+    from bedside.publish.terminal import print_comparison
+
+    comparisons = reading.compare(*runs, **flags)
+    if as_json:
+        print_json({"comparisons": [comparison.to_dict() for comparison in comparisons]})
+    for comparison in () if as_json else comparisons:
+        print_comparison(comparison)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--format", metavar="jsonl|csv|parquet", help="By default, the ending of --out.")
+@click.option("--out", required=True, metavar="PATH", help="The file to write.")
+@rules_flag
+def export(run: str, **flags: Any) -> None:
+    """Write a run with one row a case."""
+    from bedside.api import reading
+
+    click.echo(f"Wrote {reading.export(run, **flags)}", err=True)

@@ -1,0 +1,55 @@
+"""`run` and `score`."""
+
+from typing import Any
+
+import click
+
+from bedside.cli.shared import finish, print_json, run_flags, split_arguments
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, metavar="TASK... [KEY=VALUE]...")
+@click.option(
+    "--model",
+    required=True,
+    metavar="MODEL",
+    help="hf/ORG/NAME, openai/NAME, baseline/majority, a name from bedside.toml, ...",
+)
+@click.option("--base-url", metavar="URL", help="The model server's address.")
+@click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Most calls in flight; 16 for a server.")
+@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included.")
+@click.option("--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop before the whole run costs more.")
+@click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
+@run_flags
+def run(arguments: tuple[str, ...], model: str, as_json: bool, dry_run: bool, **flags: Any) -> None:
+    """Run a model on tasks. The same command resumes."""
+    from bedside.api import running
+
+    tasks, options = split_arguments(arguments)
+    if not dry_run:
+        finish(running.run(tasks, model, options=options, **flags), as_json)
+    elif as_json:
+        print_json(running.run(tasks, model, dry_run=True, options=options, **flags).to_dict())
+    else:
+        from bedside.publish.terminal import print_forecast
+
+        print_forecast(running.run(tasks, model, dry_run=True, options=options, **flags))
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, metavar="TASK [KEY=VALUE]...")
+@click.option(
+    "--predictions",
+    required=True,
+    metavar="PATH",
+    help="Rows with `id` and `output`, or the benchmark's own result file.",
+)
+@click.option("--by-position", is_flag=True, help="Match rows to cases by their order instead of their ids.")
+@click.option("--model", "model_name", metavar="NAME", help="What to call the system that made them.")
+@run_flags
+def score(arguments: tuple[str, ...], predictions: str, as_json: bool, **flags: Any) -> None:
+    """Score outputs made elsewhere, and write them as a run."""
+    from bedside.api import running
+
+    (task,), options = split_arguments(arguments, one_task=True)
+    finish(running.score(task, predictions, options=options, **flags), as_json)

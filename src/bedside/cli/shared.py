@@ -1,0 +1,94 @@
+"""Flags and output that several commands have in common."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from bedside.core.errors import BedsideError
+
+if TYPE_CHECKING:
+    from bedside.runs.results import Run
+
+INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_OPTION = re.compile(r"([A-Za-z_][\w-]*)=(.*)", re.S)
+_RULES = click.Choice(["corrected", "paper"])
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")
+data_flag = click.option("--data", metavar="PATH", help="The data set's folder or file.")
+rules_flag = click.option("--rules", type=_RULES, help="Score under these rules instead of the run's own.")
+
+
+def run_flags(command: _Command) -> _Command:
+    """The flags of both `run` and `score`."""
+    flags = (
+        data_flag,
+        click.option(
+            "--out",
+            metavar="RUN",
+            help="The run folder. Without it, one under runs/ follows from the settings.",
+        ),
+        click.option(
+            "--rules",
+            type=_RULES,
+            default="corrected",
+            help="Repair the original code's defects (the default), or keep them.",
+        ),
+        click.option("--limit", type=click.IntRange(1), metavar="N", help="Take the first N cases."),
+        click.option("--sample", type=click.IntRange(1), metavar="N", help="Take N cases at random."),
+        click.option(
+            "--seed",
+            type=click.IntRange(0),
+            default=0,
+            metavar="N",
+            help="Seed for samples, examples and sampling.",
+        ),
+        json_flag,
+    )
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+def split_arguments(arguments: Sequence[str], *, one_task: bool = False) -> tuple[list[str], dict[str, str]]:
+    """The tasks, and the KEY=VALUE options."""
+    tasks, options = [], {}
+    for argument in arguments:
+        if (option := _OPTION.fullmatch(argument)) and not os.path.isfile(argument):  # noqa: PTH113
+            key = option[1].replace("-", "_")
+            if key in options:
+                raise BedsideError(f"The option {key} is given twice. Keep one.")
+            options[key] = option[2]
+        else:
+            tasks.append(argument)
+    if not tasks or (one_task and len(tasks) > 1):
+        raise BedsideError(
+            f"Name {'one' if one_task else 'a'} task, and write options as KEY=VALUE. "
+            "`bedside tasks` lists the built-in ones."
+        )
+    return tasks, options
+
+
+def print_json(value: Any) -> None:
+    from bedside.core.encoding import as_stored
+
+    click.echo(json.dumps(as_stored(value), indent=1))
+
+
+def finish(run: "Run", as_json: bool) -> None:
+    """Print a run, and exit with the status that it calls for."""
+    if as_json:
+        print_json(run.to_dict())
+    elif any(result.outcomes for result in run.results) or not run.stopped:
+        from bedside.publish.terminal import print_run
+
+        print_run(run)
+    if not run.complete:
+        reason = f"Stopped: {run.stopped}" if run.stopped else "The run is incomplete."
+        click.echo(f"{reason} Repeating the run's command resumes it.", err=True)
+        raise click.exceptions.Exit(INCOMPLETE)

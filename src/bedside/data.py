@@ -1,0 +1,113 @@
+"""Data sets: `bedside.data.list`, `bedside.data.fetch` and `bedside.data.check`."""
+
+import builtins
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bedside.api.running import PathLike, as_path
+from bedside.benchmarks.catalog import TaskSpec
+from bedside.benchmarks.open_sets import open_sets
+from bedside.core.errors import BedsideError, did_you_mean
+from bedside.models.function import FunctionModel
+from bedside.models.settings import ModelSettings
+from bedside.runs.loop import run_to_end
+from bedside.runs.planning import Plan, prepared
+from bedside.runs.progress import show_messages
+from bedside.runs.rehearsal import first_request
+from bedside.runs.selection import cases_of
+
+__all__ = ["DataCheck", "DataSet", "check", "fetch", "list"]
+
+_MOST_LABELS_COUNTED = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSet:
+    name: str
+    description: str
+    licence: str
+    credit: str
+    tasks: builtins.list[str]
+    folder: Path
+    downloaded: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataCheck:
+    """`labels` counts the references where there are few distinct short ones; `messages` is the first prompt."""
+
+    task: str
+    access: str
+    cases: int
+    patients: int | None
+    labels: dict[str, int]
+    metrics: builtins.list[str]
+    first_id: str
+    messages: builtins.list[dict[str, Any]]
+    notes: builtins.list[str]
+
+
+def list() -> builtins.list[DataSet]:
+    """The open data sets that Bedside can download."""
+    return [
+        DataSet(
+            name=name,
+            description=each.description,
+            licence=each.licence,
+            credit=each.credit,
+            tasks=[task["name"] for task in each.tasks],
+            folder=each.source.cache,
+            downloaded=not each.source.missing(each.source.cache),
+        )
+        for name, each in open_sets().items()
+    ]
+
+
+def fetch(name: str, *, out: PathLike | None = None) -> Path:
+    """Download a data set, named by itself or by one of its tasks, and return its folder."""
+    show_messages()
+    sets = open_sets()
+    for each in sets.values():
+        if name in (each.name, *(task["name"] for task in each.tasks)):
+            return each.source.fetch(as_path(out) if out else None)
+    raise BedsideError(f'There is no data set "{name}".{did_you_mean(name, sets)} The sets are: {", ".join(sets)}.')
+
+
+def check(
+    task: TaskSpec,
+    *,
+    data: PathLike | None = None,
+    options: Mapping[str, Any] | None = None,
+    **more_options: Any,
+) -> builtins.list[DataCheck]:
+    """Read every case as a run would, without a model. Raises BedsideError for the first that does not fit."""
+    show_messages()
+    plan = Plan.of(task, {**(options or {}), **more_options}, data=data and as_path(data))
+    checks = []
+    for each in plan.tasks:
+        survey = prepared(each)
+        request, error = run_to_end(first_request(plan.part(each, survey, FunctionModel(str, "none", ModelSettings()))))
+        if error:
+            raise BedsideError(f"{each.name}, case {survey.ids[0]}: {error}.\nCorrect the task.")
+        labels, patients = Counter[str](), set()
+        for case in cases_of(each):
+            patients.add(case.patient)
+            if len(labels) <= _MOST_LABELS_COUNTED:
+                labels[case.reference if isinstance(case.reference, str) and len(case.reference) <= 40 else ""] += 1
+        checks.append(
+            DataCheck(
+                task=each.name,
+                access=each.access,
+                cases=len(survey.ids),
+                patients=len(patients - {None}) or None,
+                labels={} if "" in labels or len(labels) > _MOST_LABELS_COUNTED else dict(labels.most_common()),
+                metrics=[*each.metrics],
+                first_id=survey.ids[0],
+                messages=[message.to_dict() for message in request.messages] if request else [],
+                notes=[*each._notes()],
+            )
+        )
+    return checks

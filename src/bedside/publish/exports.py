@@ -1,0 +1,166 @@
+"""A run with one row a case, as JSON Lines, CSV or Parquet."""
+
+import csv
+import json
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bedside.core.calls import Outcome
+from bedside.core.encoding import to_json, well_formed
+from bedside.core.errors import BedsideError, did_you_mean
+from bedside.core.metrics import LABEL_MARK
+from bedside.core.roles import CANDIDATE
+from bedside.files.formulas import guarded
+from bedside.files.output import replacing, scratch_beside
+from bedside.files.records import connect_duckdb, literal_path
+from bedside.runs.folder import records_of
+from bedside.runs.manifest import read_manifest
+from bedside.runs.records import Record, Records
+from bedside.runs.scorings import Entry, load_scoring
+
+_log = logging.getLogger("bedside")
+
+_Rows = Callable[[], Iterator[Record]]
+_NESTED = ("scores", "groups")
+
+
+def _transcript(records: Records, keys: list[str]) -> Record:
+    """The candidate's last conversation and its reply; with more than one call, every call too."""
+    calls = [call for key in keys if (call := records.call(key))]
+    listed = [
+        {
+            "step": call["step"],
+            "role": call["role"],
+            "messages": records.messages(call),
+            "reply": call["reply"],
+        }
+        for call in calls
+    ]
+    own = [call for call in listed if call["role"] == CANDIDATE]
+    if not own:
+        return {"output": None, "reasoning": None, "messages": [], "calls": listed or None}
+    reply = own[-1]["reply"]
+    said = {"role": "assistant", "content": reply.get("text", "")} | {
+        key: reply[key] for key in ("tool_calls",) if key in reply
+    }
+    failed = reply["outcome"] == Outcome.FAILED
+    return {
+        "output": None if failed else reply.get("items", reply.get("text", "")),
+        "reasoning": reply.get("reasoning"),
+        "messages": [*own[-1]["messages"], *([] if failed else [said])],
+        "calls": listed if len(listed) > 1 or "logprobs" in reply else None,
+    }
+
+
+def _part_rows(folder: Path, entry: Entry, rules: str | None) -> Iterator[Record]:
+    scoring = load_scoring(folder, entry, rules or entry["rules"])
+    with records_of(folder, entry, texts=True) as records:
+        for row in scoring.rows:
+            case = records.case(row["index"], row["repeat"])
+            transcript = _transcript(records, case["calls"])
+            yield {
+                "task": entry["settings"]["task"],
+                "model": entry["models"][CANDIDATE]["name"],
+                "access": entry["access"],
+                "id": row["case"],
+                "repeat": row["repeat"],
+                "patient": row.get("patient"),
+                "groups": row.get("groups", {}),
+                "outcome": row["outcome"],
+                "error": row.get("error"),
+                "output": transcript.pop("output"),
+                "answer": row.get("answer"),
+                "reference": case["reference"],
+                "scores": {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name},
+                **transcript,
+            }
+
+
+def _flat(row: Record) -> Record:
+    """`scores` and `groups` become a column each, such as `scores.accuracy`; other structures become JSON."""
+    flat: Record = {}
+    for key, value in row.items():
+        inner = {f"{key}.{name}": item for name, item in value.items()} if key in _NESTED else {key: value}
+        flat |= {
+            name: json.dumps(v, ensure_ascii=False) if isinstance(v, list | dict) else v for name, v in inner.items()
+        }
+    return {name: well_formed(value) if isinstance(value, str) else value for name, value in flat.items()}
+
+
+def _columns(rows: _Rows) -> list[str]:
+    names = dict.fromkeys(name for row in rows() for name in _flat(row))
+    long_ones = ("reasoning", "messages", "calls")
+    return sorted(names, key=lambda name: name in long_ones) or ["task", "id"]
+
+
+def _write_jsonl(rows: _Rows, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(to_json(row) + b"\n" for row in rows())
+
+
+def _write_csv(rows: _Rows, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, _columns(rows))
+        writer.writeheader()
+        for row in rows():
+            writer.writerow({name: guarded(v) if isinstance(v, str) else v for name, v in _flat(row).items()})
+
+
+def _write_parquet(rows: _Rows, path: Path) -> None:
+    import duckdb
+
+    types = {
+        name: "DOUBLE" if name.startswith("scores.") else "BIGINT" if name == "repeat" else "VARCHAR"
+        for name in _columns(rows)
+    }
+    with scratch_beside(path, private=True) as lines, connect_duckdb() as connection:
+        _write_jsonl(lambda: map(_flat, rows()), lines)
+        with lines.open("rb") as file:
+            longest = max(map(len, file), default=0)
+        try:
+            table = connection.read_json(
+                literal_path(lines),
+                columns=types,
+                format="newline_delimited",
+                maximum_object_size=max(2 * longest, 2**24),
+                hive_partitioning=False,
+            )
+            # Straight into the file that was made for it, which has the right permissions.
+            table.write_parquet(str(path.resolve()), use_tmp_file=False)
+        except duckdb.IOException as error:
+            raise OSError(0, str(error).rpartition(": ")[2]) from None
+
+
+WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet}
+
+
+def export_run(folder: Path, format: str, out: Path, rules: str | None) -> None:
+    if format not in WRITERS:
+        raise BedsideError(
+            f'There is no format "{format}".{did_you_mean(format, WRITERS)} Use one of: {", ".join(WRITERS)}.'
+        )
+    manifest = read_manifest(folder)
+    if out.is_dir():
+        raise BedsideError(f"{out} is a folder. Give --out a file, such as {out / f'cases.{format}'}.")
+    own = [folder / "manifest.json", *folder.glob("*/journal-*.jsonl"), *folder.glob("*/tallies-*.jsonl")]
+    if out.resolve() in [path.resolve() for path in own]:
+        raise BedsideError(f"{out} is part of the run itself. Give another --out.")
+    private = manifest["access"] != "open"
+
+    def rows() -> Iterator[Record]:
+        return (row for entry in manifest["parts"] for row in _part_rows(folder, entry, rules))
+
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if out.exists() and not out.is_file():  # A pipe or a device is written to, never replaced.
+            WRITERS[format](rows, out)
+        else:
+            with replacing(out, private=private) as scratch:
+                WRITERS[format](rows, scratch)
+    except OSError as error:
+        raise BedsideError(
+            f"{out} cannot be written: {error.strerror}. Free some space, or give another --out."
+        ) from None
+    if private:
+        _log.warning("%s holds restricted case text. Only you can read it; do not share it.", out)

@@ -1,0 +1,175 @@
+"""Results as tables for a terminal. Nothing from a run is read as markup or as an escape sequence."""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bedside.core.errors import counted
+from bedside.core.metrics import Estimate
+from bedside.publish.comparison import Comparison, Side
+from bedside.runs.rehearsal import Forecast
+from bedside.runs.results import Result, Run
+from bedside.runs.spending import Spending
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_WIDTH_IN_LOGS = 120
+
+
+def _text(text: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub("\ufffd", str(text)), style=style)
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else _WIDTH_IN_LOGS, force_jupyter=False)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(_text(text, style), soft_wrap=True)
+
+
+def print_table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Sequence[int] = (),
+    bold_first: bool = False,
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(_text(heading), justify="right" if index in right else "left", overflow="fold")
+    for number, row in enumerate(rows):
+        table.add_row(*map(_text, row), style="bold" if bold_first and not number else "")
+    say()
+    _console().print(table)
+    say()
+
+
+def number(value: float | None, sign: str = "") -> str:
+    return "n/a" if value is None else f"{value:{sign}.2f}"
+
+
+def interval(low: float | None, high: float | None, sign: str = "") -> str:
+    return "" if low is None else f"{number(low, sign)} to {number(high, sign)}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    return f"{number(estimate.value)} ({interval(estimate.low, estimate.high)})".removesuffix(" ()")
+
+
+def option_text(value: Any) -> str:
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _options(options: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={option_text(value)}" for key, value in options.items() if value is not None)
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 1 else f"{amount:.4f}"
+
+
+def _spending(role: str, used: Spending) -> str:
+    parts = [counted(used.calls, "call") + (f" ({used.retries:,} retries)" if used.retries else "")]
+    if used.input_tokens or used.output_tokens:
+        parts.append(f"{'about ' * used.estimated}{used.input_tokens:,} tokens in, {used.output_tokens:,} out")
+    if used.cost is not None:
+        parts.append(f"cost {_money(used.cost)}")
+    if used.median_latency is not None and used.p95_latency is not None:
+        parts.append(f"latency {used.median_latency:.2f} s median, {used.p95_latency:.2f} s p95")
+    return f"{role.capitalize()}: {'; '.join(parts)}."
+
+
+def _coverage(result: Result) -> str:
+    counts = [f"{count:,} {outcome}" for outcome, count in result.outcomes.items()]
+    return (
+        f"Scored {result.n:,} of the data set's {counted(result.cases, 'case')}"
+        f"{'' if result.selected in (result.n, result.cases) else f' ({result.selected:,} selected)'}. "
+        f"Outcomes: {', '.join(counts) or 'none'}. Unreadable, and counted as wrong: {result.unreadable:,}."
+    )
+
+
+def print_result(result: Result) -> None:
+    say(
+        f"{result.task}, {result.model}{' (oracle)' * result.oracle}{'' if result.complete else ': INCOMPLETE'}",
+        "bold",
+    )
+    say(f"rules={result.rules} {_options(result.options)}".strip(), "dim")
+    rows = [(name, number(e.value), interval(e.low, e.high)) for name, e in result.metrics.items()]
+    print_table(["Metric", "Score", "95% interval"], rows, right=[1], bold_first=True)
+    if result.groups:
+        scores = [(group.value or "(blank)", f"{group.n:,}", group.metrics[result.primary]) for group in result.groups]
+        rows_by_group = [(value, n, number(e.value), interval(e.low, e.high)) for value, n, e in scores]
+        print_table([result.groups[0].field, "n", result.primary, "95% interval"], rows_by_group, right=[1, 2])
+    say(_coverage(result))
+    for role, used in result.usage.items():
+        if used.input_tokens or used.p95_latency:
+            say(_spending(role, used))
+    for note in result.notes:
+        say(f"Note: {note}", "yellow")
+    if result.credit:
+        say(f"Data: {result.credit}", "dim")
+
+
+def print_run(run: Run) -> None:
+    for result in run.results:
+        print_result(result)
+        say()
+    restricted = any(result.access != "open" for result in run.results)
+    say(f"Run: {run.path}{' (restricted: it holds case text)' * restricted}")
+
+
+def _p(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}" if value >= 0.0001 else f"{value:.1e}"
+
+
+def print_comparison(comparison: Comparison) -> None:
+    def differing(side: Side, other: Side) -> str:
+        return _options({key: value for key, value in side.options.items() if other.options.get(key, value) != value})
+
+    first, second = comparison.first, comparison.second
+    say(f"{comparison.task}, {counted(comparison.n, 'common case')}, rules={comparison.rules}", "bold")
+    for letter, side, other in (("A", first, second), ("B", second, first)):
+        say(f"{letter}: {' '.join(filter(None, [side.model, differing(side, other)]))} ({side.run})")
+    rows = [
+        (
+            name,
+            number(d.first),
+            number(d.second),
+            number(d.difference, "+"),
+            interval(d.low, d.high, "+"),
+            _p(d.p_value),
+            d.test or "",
+        )
+        for name, d in comparison.metrics.items()
+    ]
+    print_table(["Metric", "A", "B", "B - A", "95% interval", "p", "Test"], rows, right=[1, 2, 3, 5], bold_first=True)
+    for note in comparison.notes:
+        say(f"Note: {note}", "yellow")
+
+
+def print_forecast(forecast: Forecast) -> None:
+    done = f"; {forecast.finished:,} more are already in the journal" * bool(forecast.finished)
+    say(f"Dry run: {counted(forecast.cases, 'case')} to run{done}. Nothing was sent or written.", "bold")
+    rows = [
+        (
+            role,
+            plan.model,
+            f"{plan.calls:,}",
+            f"{'about ' * plan.estimated}{plan.input_tokens:,}",
+            "no limit" if plan.max_output_tokens is None else f"up to {plan.max_output_tokens:,}",
+            "no prices"
+            if plan.input_cost is None
+            else f"{_money(plan.input_cost)} to {'?' if plan.cost is None else _money(plan.cost)}",
+        )
+        for role, plan in forecast.roles.items()
+    ]
+    print_table(["Role", "Model", "Calls", "Tokens in", "Tokens out", "Cost"], rows, right=[2, 3, 4, 5])
+    for note in forecast.notes:
+        say(f"Note: {note}", "yellow")
+    say(f"Run: {forecast.path}")

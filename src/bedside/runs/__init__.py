@@ -1,0 +1,1 @@
+"""Runs: planning one, carrying it out against its journal, and reading it back."""

@@ -1,0 +1,77 @@
+"""Why a command may not resume the run that is in its folder."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bedside.core.errors import BedsideError, counted, some_of
+from bedside.runs.part import Part
+from bedside.runs.records import Records
+
+_CONTEXT = 60
+
+
+def _excerpts(old: Any, new: Any) -> tuple[str, str]:
+    """Both values, cut to where they part."""
+    one, other = ("unset" if value is None else json.dumps(value, ensure_ascii=False) for value in (old, new))
+    same = next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+    start = max(same - _CONTEXT // 2, 0) if max(len(one), len(other)) > _CONTEXT else 0
+    first, second = (
+        "…" * (start > 0) + text[start : start + _CONTEXT] + "…" * (len(text) > start + _CONTEXT)
+        for text in (one, other)
+    )
+    return first, second
+
+
+def changed_values(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in {**old, **new}:
+            yield from changed_values(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    elif old != new:
+        yield "{}: was {}, now {}".format(path.replace("models.candidate", "model"), *_excerpts(old, new))
+
+
+def _changed_data(folder: Path, entry: Mapping[str, Any], part: Part) -> Iterator[str]:
+    old, new = entry["data"], part.selection
+    if old["sha256"] == new.sha256:
+        return
+    yield f"data: was {counted(old['cases'], 'case')} with hash {old['sha256'][:12]}, now {new.total:,} with {new.sha256[:12]}"
+    with Records(folder, old["selected"], entry["settings"]["repeats"]) as records:
+        answered = {record["case"]: record["digest"] for record in records.cases()}
+    current = {case.id: fingerprint for _, case, fingerprint in new.cases(part.task)}
+    if edited := [case for case, fingerprint in answered.items() if current.get(case, fingerprint) != fingerprint]:
+        yield f"changed cases: {some_of(edited)}"
+    if gone := [case for case in answered if case not in current]:
+        yield f"cases that are gone: {some_of(gone)}"
+    if answered and answered == current:
+        yield "the cases that were run are the same: their order changed, or another case did"
+
+
+def refuse_if_different(folder: Path, entries: Sequence[Mapping[str, Any]], parts: Sequence[Part]) -> None:
+    old_tasks, new_tasks = (
+        [entry["settings"]["task"] for entry in entries],
+        [part.task.name for part in parts],
+    )
+    lines = list(changed_values(old_tasks, new_tasks, "tasks"))
+    for entry, part in zip(entries, parts, strict=True) if not lines else ():
+        old, new = entry["settings"], part.settings
+        # With the defaults filled in, which read better than "unset".
+        shown = [
+            {key: side[key] for key in {**old["options"], **new["options"]} if key in side}
+            for side in (entry["options"], part.options())
+        ]
+        options = (
+            []
+            if old["options"] == new["options"]
+            else list(changed_values(shown[0], shown[1])) or changed_values(old["options"], new["options"])
+        )
+        rest = changed_values({**old, "options": None}, {**new, "options": None})
+        changes = [*options, *rest, *_changed_data(folder / entry["folder"], entry, part)]
+        lines += [f"{part.task.name}: {change}" if len(parts) > 1 else change for change in changes]
+    if lines:
+        listing = "".join(f"  {line}\n" for line in lines[:20])
+        raise BedsideError(
+            f"{folder} holds a run with other settings or other data:\n{listing}"
+            "To resume it, restore them. To start a new run, give another --out. Nothing was changed or sent."
+        )

@@ -1,0 +1,72 @@
+"""One invocation from end to end: take the folder, run the cases, score them."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bedside.core.errors import BedsideError, RunStoppedError
+from bedside.core.roles import CANDIDATE
+from bedside.runs import folder as folders
+from bedside.runs.budget import require_prices
+from bedside.runs.loop import run_to_end
+from bedside.runs.manifest import Manifest
+from bedside.runs.part import Part
+from bedside.runs.planning import RunSettings
+from bedside.runs.progress import Progress
+from bedside.runs.results import Run, read_run
+from bedside.runs.runner import Runner, default_concurrency, models_of
+from bedside.runs.scorings import Entry, Scoring, load_scoring, score_part, store_scoring
+
+_log = logging.getLogger("bedside")
+
+
+def execute(folder: Path, parts: Sequence[Part], settings: RunSettings, *, progress: bool) -> Run:
+    if settings.max_cost is not None:
+        require_prices(models_of(parts))
+    concurrency = settings.concurrency or default_concurrency(parts)
+    title = parts[0].task.name if len(parts) == 1 else f"{len(parts)} tasks"
+    try:
+        with folders.writing(folder, parts, concurrency) as manifest:
+            _mention_new_address(manifest)
+            runner = Runner(folder, manifest, parts, concurrency, settings.max_cost, Progress(title, visible=progress))
+            stopped = None
+            try:
+                run_to_end(runner.run())
+            except RunStoppedError as error:
+                stopped = str(error)
+            except KeyboardInterrupt:
+                # A Python task's scores cannot be worked out later without its code.
+                for part, entry in zip(parts, manifest["parts"], strict=True):
+                    with suppress(BedsideError, OSError):
+                        if entry["scorer"] is None:
+                            store_scoring(folder, entry, part.task)
+                raise
+            scored = [
+                (entry, _scored(folder, entry, part)) for part, entry in zip(parts, manifest["parts"], strict=True)
+            ]
+            return read_run(folder, scored, stopped=stopped)
+    except OSError as error:
+        raise BedsideError(
+            f"{error.filename or folder} cannot be written: {error.strerror}.\n"
+            "Free some space, or give --out a folder that you can write to."
+        ) from None
+
+
+def _scored(folder: Path, entry: Entry, part: Part) -> Scoring:
+    try:
+        store_scoring(folder, entry, part.task)
+    except OSError:  # On a full disk the scores can still be shown.
+        return score_part(folder, entry, part.task, entry["rules"])
+    return load_scoring(folder, entry, entry["rules"])
+
+
+def _mention_new_address(manifest: Manifest) -> None:
+    """The address is no part of a run's identity, since it changes on a cluster. But another server may hold another model."""
+    *earlier, current = (invocation["models"][CANDIDATE].get("address") for invocation in manifest["invocations"])
+    if earlier and earlier[-1] != current:
+        _log.warning(
+            "This run began at %s. If %s serves another model, give another --out or a revision= tag.",
+            earlier[-1],
+            current,
+        )

@@ -1,0 +1,149 @@
+"""The run folder: its name, its lock, and whether a command begins or resumes it."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from bedside.core.encoding import digest
+from bedside.core.errors import BedsideError
+from bedside.core.roles import CANDIDATE
+from bedside.files.output import make_folder
+from bedside.runs import manifest as manifests
+from bedside.runs.differences import refuse_if_different
+from bedside.runs.manifest import Manifest
+from bedside.runs.part import Part
+from bedside.runs.records import Records
+
+_LOCK = ".lock"
+_IGNORE = ".gitignore"
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name.casefold()).strip("-.").encode()[:48].decode(errors="ignore") or "run"
+
+
+def default_folder(parts: Sequence[Part], *, fresh: bool = False) -> Path:
+    """From the settings as typed. What changes behind them, data or weights, is then refused and not paid for again."""
+
+    def as_typed(part: Part) -> Any:
+        models = {
+            role: {
+                **identity,
+                "name": part.models[role].name,
+                "revision": part.models[role].settings.revision,
+            }
+            for role, identity in part.settings["models"].items()
+        }
+        location = part.task._location()
+        with suppress(ValueError):  # On Windows there is no relative path to another drive.
+            location = location and Path(os.path.relpath(location))
+        return [{**part.settings, "models": models}, location]
+
+    families = dict.fromkeys(part.task.name.partition("/")[0] for part in parts)
+    tasks = parts[0].task.name if len(parts) == 1 else "-".join(families)
+    model = parts[0].models[CANDIDATE].name.rpartition("/")[2]
+    mark = secrets.token_hex(4) if fresh else digest([as_typed(part) for part in parts], 8)
+    return Path("runs") / f"{_slug(tasks)}-{_slug(model)}-{mark}"
+
+
+def records_of(folder: Path, entry: dict[str, Any], **depth: bool) -> Records:
+    return Records(folder / entry["folder"], entry["data"]["selected"], entry["settings"]["repeats"], **depth)
+
+
+def _holds_replies(folder: Path, manifest: Manifest) -> bool:
+    return any(records_of(folder, entry).holds_replies for entry in manifest["parts"])
+
+
+def resumable_manifest(folder: Path, parts: Sequence[Part]) -> Manifest | None:
+    """The manifest to go on with. A run with nothing to lose, such as one with a mistyped model, gives way."""
+    if not (folder / manifests.FILE_NAME).exists():
+        return None
+    manifest = manifests.read_manifest(folder)
+    try:
+        refuse_if_different(folder, manifest["parts"], parts)
+    except BedsideError:
+        if _holds_replies(folder, manifest):
+            raise
+        return None
+    return manifest
+
+
+def _require_own_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise BedsideError(f"{folder} is a file, and --out names a folder. Give another --out.")
+    if folder.is_dir() and not (folder / manifests.FILE_NAME).exists():
+        names = [entry.name for entry in folder.iterdir()]
+        if _LOCK not in names and any(not name.startswith(".") for name in names):
+            raise BedsideError(f"{folder} holds other files, and is not a run. Give --out a new or empty folder.")
+
+
+@contextmanager
+def _locked(folder: Path, private: bool) -> Iterator[None]:
+    """The system drops the lock when its process ends, however that happens."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / _LOCK, blocking=False, mode=0o600 if private else 0o644)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BedsideError(f"Another process is writing {folder}. Wait for it to end, or give another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _begin(folder: Path, parts: Sequence[Part], concurrency: int) -> Manifest:
+    old = resumable_manifest(folder, parts)
+    if old is None and (folder / manifests.FILE_NAME).exists():
+        for entry in manifests.read_manifest(folder)["parts"]:
+            shutil.rmtree(folder / entry["folder"], ignore_errors=True)
+    elif old is None and any(folder.glob("*/journal-*.jsonl")):
+        raise BedsideError(
+            f"{folder} holds journals but no {manifests.FILE_NAME}. Restore that file, or give another --out."
+        )
+    entries = [
+        {"folder": f"{number}-{_slug(part.task.name)}", "stamp": part.stamp, **part.entry()}
+        for number, part in enumerate(parts, 1)
+    ]
+    for entry, earlier in zip(entries, old["parts"] if old else (), strict=False):
+        entry["folder"] = earlier["folder"]
+        # Until the finished cases have been brought up to date.
+        entry["stamp"] = earlier["stamp"] if earlier["stamp"] == entry["stamp"] else None
+        entry["access"] = "open" if entry["access"] == earlier["access"] == "open" else "restricted"
+    private = any(entry["access"] != "open" for entry in entries)
+    manifest = {
+        "format": manifests.FORMAT,
+        "created": old["created"] if old else manifests.now(),
+        "access": "restricted" if private else "open",
+        "parts": entries,
+        "invocations": [*(old["invocations"] if old else ()), manifests.invocation(parts, concurrency)],
+    }
+    for path in (folder, *(folder / entry["folder"] for entry in entries)):
+        make_folder(path, private=private)
+    if private and not (folder / _IGNORE).exists():
+        (folder / _IGNORE).touch(0o600)
+        (folder / _IGNORE).write_text("# Restricted case text: never commit this folder.\n*\n")
+    manifests.write_manifest(folder, manifest)
+    return manifest
+
+
+@contextmanager
+def writing(folder: Path, parts: Sequence[Part], concurrency: int) -> Iterator[Manifest]:
+    """Hold the folder for one invocation. The manifest is written again at the end."""
+    private = any(part.task.access != "open" for part in parts)
+    _require_own_folder(folder)
+    folder.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+    with _locked(folder, private):
+        manifest = _begin(folder, parts, concurrency)
+        try:
+            yield manifest
+        finally:
+            manifest["invocations"][-1]["ended"] = manifests.now()
+            with suppress(OSError):  # On a full disk the earlier manifest stands, and is enough.
+                manifests.write_manifest(folder, manifest)

@@ -1,0 +1,89 @@
+"""manifest.json: what a run is, and each time that it was worked on."""
+
+import datetime
+import json
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from bedside.core.errors import BedsideError
+from bedside.core.version import __version__
+from bedside.files.output import replacing
+from bedside.runs.part import Part
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+
+Manifest = dict[str, Any]
+
+_PACKAGES = ("numpy", "jinja2", "regex", "aiohttp", "torch", "transformers", "tokenizers", "llguidance")
+_ENTRY_KEYS = {"folder", "settings", "data", "options", "models", "access", "rules", "scorer", "notes"}
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    try:
+        manifest = json.loads(path.read_bytes())
+        if manifest["format"] > FORMAT:
+            raise BedsideError(
+                f"{folder} has run format {manifest['format']}, and Bedside {__version__} reads up to {FORMAT}.\n"
+                "Upgrade Bedside to open it."
+            )
+        if not all(entry.keys() >= _ENTRY_KEYS for entry in manifest["parts"]) or "invocations" not in manifest:
+            raise KeyError
+        if any(Path(entry["folder"]).name != entry["folder"] or entry["folder"] == ".." for entry in manifest["parts"]):
+            raise KeyError
+    except (FileNotFoundError, NotADirectoryError):
+        inside = sorted(found.parent for found in folder.glob(f"*/{FILE_NAME}"))
+        remedy = f"Name one run, such as {inside[-1]}." if inside else "Give the folder that `bedside run` printed."
+        raise BedsideError(f"{folder} is not a run folder: there is no {path}.\n{remedy}") from None
+    except OSError as error:
+        raise BedsideError(
+            f"{path} cannot be read: {error.strerror}. A restricted run opens for its owner alone."
+        ) from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise BedsideError(
+            f"{path} is damaged, or is not Bedside's. Restore it from a copy, or use another folder."
+        ) from None
+    return dict(manifest)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    with replacing(folder / FILE_NAME, private=manifest["access"] != "open") as scratch:
+        scratch.write_bytes(
+            json.dumps(manifest, ensure_ascii=False, indent=1).encode("utf-8", "backslashreplace") + b"\n"
+        )
+
+
+def _versions() -> dict[str, str]:
+    versions = {"bedside": __version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        if package in sys.modules or (package == "llguidance" and "torch" in sys.modules):
+            try:
+                versions[package] = metadata.version(package)
+            except metadata.PackageNotFoundError:
+                continue
+    return versions
+
+
+def invocation(parts: Sequence[Part], concurrency: int) -> dict[str, Any]:
+    """The command line is not kept, since it can hold a key."""
+    models = {
+        role: {**model.whereabouts(), "hosts": part.declarations[role]}
+        for part in parts
+        for role, model in part.models.items()
+    }
+    return {
+        "started": now(),
+        "ended": None,
+        "concurrency": concurrency,
+        "models": models,
+        "versions": _versions(),
+    }

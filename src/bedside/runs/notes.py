@@ -1,0 +1,54 @@
+"""What a reader must know before trusting a score."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from bedside.core.calls import Outcome
+from bedside.core.errors import counted, some_of
+from bedside.runs.scorings import Entry, Scoring
+
+_WORRYING_SHARE = 0.01
+_MOST_FAILURES_SHOWN = 3
+
+
+def notes_on(
+    entry: Entry,
+    scoring: Scoring,
+    *,
+    outcomes: Counter[str],
+    failures: Mapping[str, Sequence[str]],
+    remarks: Counter[str],
+    unscored: int,
+    unknown: Sequence[str],
+) -> Iterator[str]:
+    yield from entry["notes"]
+    if entry["oracle"]:
+        yield "Oracle: there are no training labels, so the majority was taken from the test labels."
+    if scoring.stale:
+        yield "The journal holds newer replies than these scores. Repeat the run's command to score them."
+    if damaged := scoring.header["damaged_lines"]:
+        yield f"{counted(damaged, 'line')} of the journal could not be read. A case that lost its record is run again."
+    if unscored:
+        yield f"Not scored for lack of a reference: {counted(unscored, 'case')}."
+    for name in unknown:
+        yield f'No tally holds the column that the metric "{name}" reads. Check its spelling in the task.'
+    for error, cases in sorted(failures.items(), key=lambda item: -len(item[1]))[:_MOST_FAILURES_SHOWN]:
+        yield f"Failed and not scored: {counted(len(cases), 'case')} ({some_of(dict.fromkeys(cases), 3)}): {error}."
+    yield from _on_outcomes(outcomes)
+    for role, totals in scoring.header["roles"].items():
+        for deviation, calls in totals["deviations"].items():
+            yield f"In {counted(calls, 'call')} to the {role}, {deviation}."
+        if len(totals["served_by"]) > 1:
+            yield f"The {role}'s server named more than one model: {', '.join(totals['served_by'])}."
+    for remark, cases_affected in remarks.items():
+        yield f"In {counted(cases_affected, 'case')}, {remark}."
+    if entry["settings"]["repeats"] > 1 and entry["options"].get("temperature") == 0:
+        yield "The repeats were decoded greedily, so they should agree. Give temperature= to sample."
+
+
+def _on_outcomes(outcomes: Counter[str]) -> Iterator[str]:
+    share = outcomes[Outcome.CUT_OFF] / max(outcomes.total(), 1)
+    if share > _WORRYING_SHARE:
+        yield f"{share:.1%} of the cases were cut off at the token limit. Raise --max-tokens."
+    if too_long := outcomes[Outcome.TOO_LONG]:
+        yield f"Too long for the model's context, and counted as unanswered: {counted(too_long, 'case')}."

@@ -1,0 +1,127 @@
+"""One task with its models, options and cases. A run is a list of these, and each gives one result."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bedside.core.calls import Slot
+from bedside.core.encoding import as_stored, digest, text_digest
+from bedside.core.roles import CANDIDATE
+from bedside.core.task import Task
+from bedside.files.text import read_text
+from bedside.models.model import Model
+from bedside.runs.selection import Selection
+
+_DESCRIPTIVE = (
+    "input_price",
+    "cached_input_price",
+    "output_price",
+    "size",
+    "domain",
+    "licence",
+    "release_date",
+    "context_length",
+)
+
+
+@dataclass(kw_only=True)
+class Part:
+    task: Task
+    models: Mapping[str, Model]
+    selection: Selection
+    limit: int | None
+    sample: int | None
+    repeats: int
+    oracle: bool = False
+    declarations: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.selection) * self.repeats
+
+    @cached_property
+    def _chosen(self) -> dict[str, dict[str, Any]]:
+        return {role: model.settings.decoding() for role, model in self.models.items()}
+
+    @cached_property
+    def identities(self) -> dict[str, dict[str, Any]]:
+        return {role: model.identity() for role, model in self.models.items()}
+
+    @cached_property
+    def model_digests(self) -> dict[str, str]:
+        return {role: digest(identity) for role, identity in self.identities.items()}
+
+    def decoding(self, role: str, asked: Mapping[str, Any] | None = None, slot: Slot | None = None) -> dict[str, Any]:
+        """The task's defaults, then what one call asks for, then what the user chose."""
+        if not self.models[role].generates:
+            return {}
+        merged = {**self.task.decoding, **(asked or {}), **self._chosen[role]}
+        if slot and merged.get("temperature") != 0 and (seed := merged.get("seed", self.task.seed)) is not None:
+            # Each call draws anew, yet the same again in another run.
+            merged["seed"] = zlib.crc32(f"{seed} {slot.case} {slot.step} {slot.repeat}".encode("utf-8", "replace")) >> 1
+        return {key: value for key, value in merged.items() if value is not None}
+
+    def options(self) -> dict[str, Any]:
+        """What a result shows: all of the task's options, and the decoding."""
+        others = {role: model.name for role, model in self.models.items() if role != CANDIDATE}
+        repeats = {"repeats": self.repeats} if self.repeats > 1 else {}
+        return {**self.decoding(CANDIDATE), **self.task.options.model_dump(mode="json"), **others, **repeats}
+
+    def scoring_options(self) -> dict[str, Any]:
+        return dict(
+            self.task.options.model_dump(mode="json", include=self.task._scoring_options, exclude_defaults=True)
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """What identifies the run. Defaults are left out, so that an option added later changes nothing."""
+        task = self.task
+        options = task.options.model_dump(exclude=task._scoring_options, exclude_defaults=True)
+        settings = {
+            "task": task.name,
+            "version": task.version,
+            "options": {key: _by_content(value) for key, value in options.items()},
+            "definition": task._definition(),
+            "models": {role: {**self.identities[role], "decoding": self.decoding(role)} for role in self.models},
+            "limit": self.limit,
+            "sample": self.sample,
+            "seed": task.seed,
+            "repeats": self.repeats,
+        }
+        return dict(as_stored(settings))
+
+    def entry(self) -> dict[str, Any]:
+        """This part in the manifest."""
+        task, selection = self.task, self.selection
+        models = {role: {"name": m.name, **m.settings.changed(*_DESCRIPTIVE)} for role, m in self.models.items()}
+        entry = {
+            "settings": self.settings,
+            "data": {"cases": selection.total, "selected": len(selection), "sha256": selection.sha256},
+            "options": self.options(),
+            "models": models,
+            "access": task.access,
+            "credit": task.credit,
+            "oracle": self.oracle,
+            "notes": task._notes(),
+            "rules": task.rules,
+            "scoring_options": self.scoring_options(),
+            "scorer": task._scorer_spec(),
+        }
+        return dict(as_stored(entry))
+
+    @property
+    def stamp(self) -> str | None:
+        """While this stands, finished cases need no second look. A Python task's code could say anything."""
+        return self.selection.grouping if self.task._definition() else None
+
+
+def _by_content(value: Any) -> Any:
+    """A file counts by what it holds, wherever it lies."""
+    if not (isinstance(value, Path) and value.is_file()):
+        return value
+    if value.suffix.lower() in (".txt", ".md", ".j2", ".jinja"):
+        return f"text {text_digest(read_text(value))}"
+    return f"file {text_digest(value.read_bytes().hex())}"

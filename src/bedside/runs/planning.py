@@ -1,0 +1,186 @@
+"""From what the user asked for to the parts of a run. Everything that can be refused is refused here."""
+
+import inspect
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from bedside.benchmarks.catalog import TaskSpec, find_tasks
+from bedside.core.encoding import to_json
+from bedside.core.errors import BedsideError, describe_bug, did_you_mean
+from bedside.core.metrics import Metric
+from bedside.core.options import Options, checked
+from bedside.core.roles import CANDIDATE
+from bedside.core.task import Majority, Task
+from bedside.models import guard
+from bedside.models.config import load_config
+from bedside.models.function import FunctionModel
+from bedside.models.given import MAJORITY, MajorityBaseline
+from bedside.models.model import Model
+from bedside.models.registry import find_model
+from bedside.models.settings import ModelSettings
+from bedside.runs.part import Part
+from bedside.runs.selection import Survey, cases_of
+
+ModelSpec = str | Callable[..., Any]
+
+REPEATS = "repeats"
+
+
+class RunSettings(Options):
+    data: Path | None = None
+    rules: Literal["corrected", "paper"] = "corrected"
+    concurrency: int | None = Field(None, ge=1, le=10_000)
+    limit: int | None = Field(None, ge=1)
+    sample: int | None = Field(None, ge=1)
+    seed: int = Field(0, ge=0)
+    max_cost: float | None = Field(None, ge=0, allow_inf_nan=False)
+    repeats: int = Field(1, ge=1, le=1000)
+
+
+@dataclass(kw_only=True)
+class Plan:
+    """The tasks, configured but not yet read, and the options that are not theirs."""
+
+    settings: RunSettings
+    tasks: list[Task]
+    model_options: dict[str, Any]
+    role_models: dict[str, ModelSpec]
+    _models: dict[tuple[object, bool], Model] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, specs: TaskSpec | Sequence[TaskSpec], options: Mapping[str, Any], **flags: Any) -> "Plan":
+        listed = specs if isinstance(specs, list | tuple) else [specs]
+        tasks = [task for spec in listed for task in find_tasks(spec)]  # type: ignore[arg-type]
+        _check_tasks(tasks)
+        task_keys = {key for task in tasks for key in task.Options.model_fields}
+        roles = {role for task in tasks for role in task.roles}
+        _refuse_unknown(options, {*task_keys, *roles, REPEATS, *ModelSettings.model_fields}, tasks)
+        rest = {key: value for key, value in options.items() if key not in task_keys}
+        settings = checked(RunSettings, {**flags, REPEATS: rest.pop(REPEATS, 1)}, "The command")
+        if settings.limit and settings.sample:
+            raise BedsideError("--limit takes the first cases and --sample a random draw. Give one of them.")
+        for task in tasks:
+            own = {key: value for key, value in options.items() if key in task.Options.model_fields}
+            task.options = checked(task.Options, own, f"Options of {task.name}")
+            task.data, task.rules, task.seed = settings.data or task.data, settings.rules, settings.seed
+        role_models = {role: rest.pop(role) for role in roles & rest.keys()}
+        return cls(settings=settings, tasks=tasks, model_options=rest, role_models=role_models)
+
+    def model(self, spec: ModelSpec, task: Task, *, candidate: bool, name: str | None = None) -> Model:
+        """Typed settings are the candidate's; other roles take theirs from bedside.toml. A model is made once."""
+        typed = self.model_options if candidate else {}
+        if spec == MAJORITY:
+            return MajorityBaseline(task._majority() or _commonest_reference(task))
+        key = (spec if isinstance(spec, str) else id(spec), bool(typed))
+        if key not in self._models:
+            if callable(spec):
+                self._models[key] = FunctionModel(spec, name, checked(ModelSettings, typed, "Model settings"))
+            elif isinstance(spec, str):
+                self._models[key] = find_model(spec, typed, load_config())
+            else:
+                raise BedsideError(f"A model is a name or a function, and not a {type(spec).__name__}.")
+        return self._models[key]
+
+    def part(
+        self,
+        task: Task,
+        survey: Survey,
+        candidate: Model,
+        only: Collection[str] | None = None,
+        repeats: int = 0,
+    ) -> Part:
+        settings = self.settings
+        others = {
+            role: self.model(spec, task, candidate=False)
+            for role, spec in self.role_models.items()
+            if role in task.roles
+        }
+        part = Part(
+            task=task,
+            models={CANDIDATE: candidate, **dict(sorted(others.items()))},
+            selection=survey.select(limit=settings.limit, sample=settings.sample, seed=settings.seed, only=only),
+            limit=settings.limit,
+            sample=settings.sample,
+            repeats=repeats or settings.repeats,
+            oracle=isinstance(candidate, MajorityBaseline) and candidate.oracle,
+        )
+        hosts = load_config().hosts if any(model.destinations() for model in part.models.values()) else {}
+        restricted = task.name if task.access != "open" else None
+        part.declarations = {role: guard.clear(role, model, hosts, restricted) for role, model in part.models.items()}
+        return part
+
+    def parts(self, model: ModelSpec, name: str | None) -> list[Part]:
+        if model != MAJORITY:
+            self.model(model, self.tasks[0], candidate=True, name=name)  # A slip in its name shows before any download.
+        surveys = [prepared(task) for task in self.tasks]
+        return [
+            self.part(task, survey, self.model(model, task, candidate=True, name=name))
+            for task, survey in zip(self.tasks, surveys, strict=True)
+        ]
+
+
+def prepared(task: Task) -> Survey:
+    try:
+        task.prepare()
+    except BedsideError:
+        raise
+    except Exception as error:
+        bug = describe_bug(error, quote=task.access == "open" or isinstance(error, OSError))
+        raise BedsideError(f"{task.name}: prepare() raised {bug}.\nCorrect the task.") from error
+    metrics = getattr(task, "metrics", None)
+    if not (isinstance(metrics, Mapping) and metrics and all(isinstance(m, Metric) for m in metrics.values())):
+        raise BedsideError(
+            f'{task.name} has no metrics. Give it some, as in metrics = {{"accuracy": Metric.mean("correct")}}.'
+        )
+    return Survey.of(task)
+
+
+def _check_tasks(tasks: Sequence[Task]) -> None:
+    if not tasks:
+        raise BedsideError("No task was named. `bedside tasks` lists the built-in ones.")
+    for task in tasks:
+        kind = type(task)
+        if not isinstance(getattr(task, "name", None), str):
+            raise BedsideError(f'The task {kind.__name__} has no name. Give it one, as in name = "triage".')
+        if missing := [name for name in ("cases", "solve", "score") if getattr(kind, name) is getattr(Task, name)]:
+            raise BedsideError(f"The task {task.name} lacks {' and '.join(missing)}. Add each as a method.")
+        if not all(map(inspect.iscoroutinefunction, (task.solve, task.assess))):
+            raise BedsideError(f"In the task {task.name}, solve and assess must be `async def`.")
+        if task.access not in ("open", "restricted") or not issubclass(kind.Options, Options):
+            raise BedsideError(
+                f'In the task {task.name}, access is "open" or "restricted", and Options a bedside.Options.'
+            )
+    name, count = Counter(task.name for task in tasks).most_common(1)[0]
+    if count > 1:
+        raise BedsideError(f'{count} of the tasks are called "{name}". Give each once, under its own name.')
+
+
+def _refuse_unknown(options: Mapping[str, Any], known: Collection[str], tasks: Sequence[Task]) -> None:
+    for key in options:
+        if key not in known:
+            flag = key in RunSettings.model_fields or key in (
+                "model",
+                "predictions",
+                "out",
+                "dry_run",
+                "by_position",
+            )
+            hint = f" It is a flag: --{key.replace('_', '-')}." if flag else did_you_mean(key, known)
+            raise BedsideError(
+                f'There is no option "{key}".{hint}\n`bedside tasks TASK` lists the options of {tasks[0].name}.'
+            )
+
+
+def _commonest_reference(task: Task) -> Majority:
+    counts = Counter(to_json(case.reference) for case in cases_of(task) if case.reference is not None)
+    reference = json.loads(counts.most_common(1)[0][0]) if counts else ""
+    return Majority(
+        output=reference if isinstance(reference, str) else json.dumps(reference, ensure_ascii=False),
+        oracle=True,
+    )

@@ -1,0 +1,88 @@
+"""Progress on standard error: a bar on a terminal, plain lines in a log or a notebook."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from typing import Any
+
+_LINE_SECONDS = 15.0
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # An application that has set up logging gets the messages its own way.
+        if not logging.getLogger().handlers:
+            print(
+                "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(),
+                file=sys.stderr,
+                flush=True,
+            )
+
+
+def show_messages() -> None:
+    logger = logging.getLogger("bedside")
+    if not logger.handlers:
+        logger.addHandler(_MessageHandler())
+        logger.setLevel(logger.level or logging.INFO)
+
+
+class Progress:
+    def __init__(self, title: str, *, visible: bool) -> None:
+        self._title = title
+        self._visible = visible
+        self._total = self._done = self._resumed = self._failed = 0
+        self._started = self._printed = time.monotonic()
+        self._lines = False
+
+    @contextmanager
+    def showing(self, total: int, done: int) -> Iterator[None]:
+        self._total, self._done, self._resumed = total, done, done
+        self._started = self._printed = time.monotonic()
+        if self._visible and done:
+            print(
+                f"{self._title}: {done:,} of {total:,} cases are already in the journal.",
+                file=sys.stderr,
+                flush=True,
+            )
+        active = self._visible and done < total
+        self._lines = active and not sys.stderr.isatty()
+        self._print_line()
+        with self._bar() if active and not self._lines else nullcontext():
+            yield
+        self._print_line()
+
+    def advance(self, *, failed: bool) -> None:
+        self._done += 1
+        self._failed += failed
+        if self._lines and time.monotonic() - self._printed > _LINE_SECONDS:
+            self._print_line()
+
+    def _status(self) -> str:
+        status = [f"{self._done:,}/{self._total:,} cases"]
+        if rate := (self._done - self._resumed) / max(time.monotonic() - self._started, 1e-9):
+            status.append(f"{rate:,.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min")
+            if self._done < self._total:
+                status.append(f"{timedelta(seconds=round((self._total - self._done) / rate))} left")
+        return ", ".join(status + [f"{self._failed:,} failed"] * bool(self._failed))
+
+    def _print_line(self) -> None:
+        if self._lines:
+            self._printed = time.monotonic()
+            print(f"{self._title}: {self._status()}", file=sys.stderr, flush=True)
+
+    def _bar(self) -> Any:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        def draw() -> Table:
+            row = Table.grid(padding=(0, 1))
+            row.add_row(Text(self._title), ProgressBar(self._total, self._done, width=24), Text(self._status()))
+            return row
+
+        return Live(get_renderable=draw, console=Console(stderr=True), redirect_stdout=False)

@@ -1,0 +1,149 @@
+"""Reading a part's journals: an index of places in them, from which single records are fetched."""
+
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any, Self
+
+from bedside.core.calls import Outcome, Reply, TokenLogprob, ToolCall, Usage
+from bedside.core.encoding import text_digest
+from bedside.runs.journal import JOURNALS, SHORTEST_SHARED
+from bedside.runs.spending import Meter
+
+Record = dict[str, Any]
+
+_TEXT_LINE = b'{"type":"text"'
+_OFFSET_BITS = 44  # A place is a journal's number above an offset into it.
+_LOST_TEXT = "[this text is missing from the journal]"
+_ABSENT = -1
+
+
+def journal_sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in sorted(folder.glob(JOURNALS))}
+
+
+def reply_from(stored: Mapping[str, Any]) -> Reply:
+    values = {"raw": stored.get("text", ""), **stored}
+    values["outcome"], values["usage"] = Outcome(stored["outcome"]), Usage(**stored["usage"])
+    values["tool_calls"] = tuple(ToolCall(**call) for call in stored.get("tool_calls", ()))
+    values["logprobs"] = tuple(TokenLogprob(**entry) for entry in stored.get("logprobs", ()))
+    values["deviations"] = tuple(stored.get("deviations", ()))
+    values["items"] = tuple(stored["items"]) if "items" in stored else None
+    return Reply(**values)
+
+
+class Records:
+    """The last record of a case counts, except that a failure never replaces an answer.
+
+    Calls of finished cases, and texts, are indexed only on request: a resume needs neither.
+    """
+
+    def __init__(self, folder: Path, cases: int, repeats: int, *, all_calls: bool = False, texts: bool = False) -> None:
+        self.sizes = journal_sizes(folder)
+        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        self.damaged_lines = 0
+        self._paths = [folder / name for name in self.sizes]
+        self._repeats = repeats
+        self._all_calls, self._with_texts = all_calls or texts, texts
+        self._cases = array("q", [_ABSENT]) * (cases * repeats)
+        self._finished = bytearray(cases * repeats)
+        self._calls: dict[str, int] = {}
+        self._texts: dict[str, int] = {}
+        self._files: dict[int, IO[bytes]] = {}
+        self._closing = ExitStack()
+        for number, path in enumerate(self._paths):
+            self._scan(path, number << _OFFSET_BITS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._files.clear()
+        self._closing.close()
+
+    def _scan(self, path: Path, place: int) -> None:
+        with path.open("rb") as file:
+            for line in file:
+                # A last line without its end is still being written, or was cut short by a crash.
+                if line.endswith(b"\n") and (self._with_texts or not line.startswith(_TEXT_LINE)):
+                    try:
+                        self._index(json.loads(line), place)
+                    except (ValueError, LookupError, TypeError):
+                        self.damaged_lines += bool(line.strip())
+                place += len(line)
+
+    def _index(self, record: Record, place: int) -> None:
+        if record["type"] == "call":
+            reply = record["reply"]
+            self.meters[record["role"]].add(reply)
+            if reply["outcome"] != Outcome.FAILED or (self._with_texts and record["key"] not in self._calls):
+                self._calls[record["key"]] = place
+            if self._with_texts and len(reply.get("text", "")) >= SHORTEST_SHARED:
+                self._texts.setdefault(text_digest(reply["text"]), place)
+        elif record["type"] == "case":
+            unit, finished = (
+                record["index"] * self._repeats + record["repeat"],
+                record["outcome"] != Outcome.FAILED,
+            )
+            if finished or not self._finished[unit]:
+                self._cases[unit], self._finished[unit] = place, finished
+            for key in record["calls"] if finished and not self._all_calls else ():
+                self._calls.pop(key, None)
+        elif record["type"] == "text":
+            self._texts.setdefault(record["id"], place)
+
+    def _at(self, place: int) -> Record:
+        number, offset = divmod(place, 1 << _OFFSET_BITS)
+        if number not in self._files:
+            self._files[number] = self._closing.enter_context(self._paths[number].open("rb"))
+        self._files[number].seek(offset)
+        return dict(json.loads(self._files[number].readline()))
+
+    @property
+    def finished(self) -> int:
+        return self._finished.count(1)
+
+    @property
+    def holds_replies(self) -> bool:
+        return bool(self.finished or self._calls or self.damaged_lines)
+
+    def is_finished(self, index: int, repeat: int) -> bool:
+        return bool(self._finished[index * self._repeats + repeat])
+
+    def has_failed(self, index: int, repeat: int) -> bool:
+        return self._cases[index * self._repeats + repeat] != _ABSENT and not self.is_finished(index, repeat)
+
+    def case(self, index: int, repeat: int) -> Record:
+        return self._at(self._cases[index * self._repeats + repeat])
+
+    def cases(self) -> Iterator[Record]:
+        """In the data's order."""
+        return (self._at(place) for place in self._cases if place != _ABSENT)
+
+    def call(self, key: str) -> Record | None:
+        return self._at(self._calls[key]) if key in self._calls else None
+
+    def reply(self, key: str) -> Reply | None:
+        return reply_from(call["reply"]) if (call := self.call(key)) else None
+
+    def text(self, text_id: str) -> str:
+        if text_id not in self._texts:
+            return _LOST_TEXT
+        record = self._at(self._texts[text_id])
+        text = str(record["reply"]["text"] if record["type"] == "call" else record["text"])
+        if "base" not in record:
+            return text
+        base = self.text(record["base"])
+        return base[: record["head"]] + text + base[len(base) - record["tail"] :]
+
+    def messages(self, call: Record) -> list[Record]:
+        return [
+            {
+                "content" if key == "text" else key: self.text(value) if key == "text" else value
+                for key, value in m.items()
+            }
+            for m in call["messages"]
+        ]

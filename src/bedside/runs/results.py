@@ -1,0 +1,179 @@
+"""A run as its reader sees it: scores with intervals, and all that qualifies them."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bedside.core.calls import Outcome
+from bedside.core.errors import BedsideError, did_you_mean
+from bedside.core.metrics import CASES, Estimate, Metric
+from bedside.core.roles import CANDIDATE
+from bedside.runs.notes import notes_on
+from bedside.runs.records import Record
+from bedside.runs.scorings import Entry, Scoring
+from bedside.runs.spending import Spending
+from bedside.stats.intervals import estimate
+from bedside.stats.table import Frozen, Units, with_case_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """The scores of the cases that share one value of a grouping field."""
+
+    field: str
+    value: str
+    n: int
+    metrics: dict[str, Estimate]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One task, model and set of options. `n` cases were scored, of `selected`, of the data set's `cases`."""
+
+    task: str
+    model: str
+    rules: str
+    options: dict[str, Any]
+    n: int
+    outcomes: dict[str, int]
+    unreadable: int
+    primary: str
+    metrics: dict[str, Estimate]
+    complete: bool
+    selected: int
+    cases: int
+    oracle: bool
+    access: str
+    credit: str
+    usage: dict[str, Spending]
+    notes: list[str]
+    groups: list[Group] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """`stopped` says why the invocation that returned this ended early, if it did."""
+
+    path: Path
+    results: list[Result]
+    stopped: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return all(result.complete for result in self.results)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        results = [dataclasses.asdict(result) for result in self.results]
+        return {"run": str(self.path), "complete": self.complete, "stopped": self.stopped, "results": results}
+
+
+def cluster_of(row: Record, repeats: int) -> Hashable | None:
+    """Cases of one patient, and repeats of one case, are not independent."""
+    return row.get("patient") or (row["index"] if repeats > 1 else None)
+
+
+class _Sample:
+    def __init__(self, repeats: int) -> None:
+        self._repeats = repeats
+        self._alone: Counter[Frozen] = Counter()
+        self._clustered: list[tuple[Hashable, Frozen]] = []
+        self._last_index = -1
+        self.n = 0
+
+    def add(self, row: Record, tally: Frozen) -> None:
+        self.n += row["index"] != self._last_index  # A case's repeats are neighbours.
+        self._last_index = row["index"]
+        if (cluster := cluster_of(row, self._repeats)) is None:
+            self._alone[tally] += 1
+        else:
+            self._clustered.append((cluster, tally))
+
+    def estimates(self, metrics: Mapping[str, Metric]) -> dict[str, Estimate]:
+        return estimate(metrics, Units.of([*((None, tally) for tally in self._alone.elements()), *self._clustered]))
+
+
+def _group_value(row: Record, by: str) -> str | None:
+    value = next((value for name, value in row.get("groups", {}).items() if name.casefold() == by.casefold()), None)
+    return None if value is None else str(value)
+
+
+def summarise(entry: Entry, scoring: Scoring, by: str | None) -> tuple[Result, set[str]]:
+    """The result, and the fields that its cases can be grouped by."""
+    repeats, metrics = entry["settings"]["repeats"], scoring.metrics
+    whole, groups = _Sample(repeats), defaultdict[str, _Sample](lambda: _Sample(repeats))
+    outcomes, remarks, failures = Counter[str](), Counter[str](), defaultdict[str, list[str]](list)
+    columns, fields, unreadable, unscored = {CASES}, set[str](), 0, 0
+    for row in scoring.rows:
+        outcomes[row["outcome"]] += 1
+        fields.update(row.get("groups", ()))
+        if "deviations" in row:
+            remarks.update(row["deviations"])
+        if row["outcome"] == Outcome.FAILED:
+            failures[row["error"]].append(row["case"])
+        elif "tally" not in row:
+            unscored += 1
+        else:
+            unreadable += "unreadable" in row
+            columns.update(row["tally"])
+            whole.add(row, tally := with_case_count(row["tally"]))
+            if by:
+                groups[_group_value(row, by) or ""].add(row, tally)
+    has_field = by is not None and by.casefold() in {name.casefold() for name in fields}
+    finished = outcomes.total() - outcomes[Outcome.FAILED]
+    unknown = [name for name, m in metrics.items() if whole.n and CASES in m.bottom and not columns >= m.top.keys()]
+    result = Result(
+        task=entry["settings"]["task"],
+        model=entry["models"][CANDIDATE]["name"],
+        rules=scoring.header["rules"],
+        options=entry["options"],
+        n=whole.n,
+        outcomes={outcome.value: outcomes[outcome] for outcome in Outcome if outcomes[outcome]},
+        unreadable=unreadable,
+        primary=next(iter(metrics)),
+        metrics=whole.estimates(metrics),
+        complete=finished == entry["data"]["selected"] * repeats,
+        selected=entry["data"]["selected"],
+        cases=entry["data"]["cases"],
+        oracle=entry["oracle"],
+        access=entry["access"],
+        credit=entry["credit"],
+        usage={role: Spending._of(totals, entry["models"][role]) for role, totals in scoring.header["roles"].items()},
+        notes=list(
+            notes_on(
+                entry,
+                scoring,
+                outcomes=outcomes,
+                failures=failures,
+                remarks=remarks,
+                unscored=unscored,
+                unknown=unknown,
+            )
+        ),
+        groups=[
+            Group(field=by or "", value=value, n=sample.n, metrics=sample.estimates(metrics))
+            for value, sample in sorted(groups.items())
+            if has_field
+        ],
+    )
+    return result, fields
+
+
+def read_run(
+    folder: Path, scored: list[tuple[Entry, Scoring]], *, by: str | None = None, stopped: str | None = None
+) -> Run:
+    summaries = [summarise(entry, scoring, by) for entry, scoring in scored]
+    fields = sorted({name for _, names in summaries for name in names})
+    if by and by.casefold() not in map(str.casefold, fields):
+        raise BedsideError(
+            f'The cases of {folder} have no field "{by}".{did_you_mean(by, fields)} They have: '
+            f"{', '.join(fields) or 'none'}.\n"
+            "Add it to `group_by` in the task and repeat the run's command; no reply is asked for again."
+        )
+    return Run(path=folder, results=[result for result, _ in summaries], stopped=stopped)

@@ -1,0 +1,159 @@
+"""Working through a run's cases. To resume is to solve again, with stored replies served from the journal."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bedside.core.calls import Outcome, Reply
+from bedside.core.encoding import as_stored
+from bedside.core.errors import BedsideError, RunStoppedError
+from bedside.core.roles import CANDIDATE
+from bedside.models.model import Model
+from bedside.runs.budget import Budget, price
+from bedside.runs.dispatch import Dispatcher
+from bedside.runs.folder import records_of
+from bedside.runs.journal import Call, Journal
+from bedside.runs.manifest import Manifest
+from bedside.runs.part import Part
+from bedside.runs.progress import Progress
+from bedside.runs.records import Records
+from bedside.runs.solving import Attempt, solve_case
+
+
+@dataclass(kw_only=True)
+class _Work:
+    part: Part
+    entry: dict[str, Any]
+    records: Records
+    journal: Journal
+    left: int
+
+
+def models_of(parts: Sequence[Part]) -> list[Model]:
+    return list(dict.fromkeys(model for part in parts for model in part.models.values()))
+
+
+def default_concurrency(parts: Sequence[Part]) -> int:
+    candidates = [part.models[CANDIDATE] for part in parts]
+    return max(model.settings.concurrency or model.default_concurrency for model in candidates)
+
+
+def attempts_of(part: Part) -> Iterator[Attempt]:
+    for index, case, fingerprint in part.selection.cases(part.task):
+        yield from (Attempt(index, case, fingerprint, repeat) for repeat in range(part.repeats))
+
+
+async def _count_tokens(model: Model, text: str) -> int | None:
+    return await model.count_tokens(text)
+
+
+class Runner:
+    def __init__(
+        self,
+        folder: Path,
+        manifest: Manifest,
+        parts: Sequence[Part],
+        concurrency: int,
+        max_cost: float | None,
+        progress: Progress,
+    ) -> None:
+        self._folder, self._manifest, self._parts = folder, manifest, parts
+        self._concurrency, self._max_cost, self._progress = concurrency, max_cost, progress
+
+    async def run(self) -> None:
+        """Raises BedsideError or RunStoppedError once the calls in flight have been saved."""
+        private = self._manifest["access"] != "open"
+        models = models_of(self._parts)
+        for number, model in enumerate(models, 1):
+            model.prepare(log=self._folder / f"server-{number}.log", restricted=private)
+        try:
+            with ExitStack() as stack:
+                works = [
+                    self._open(part, entry, private, stack)
+                    for part, entry in zip(self._parts, self._manifest["parts"], strict=True)
+                ]
+                self._dispatcher = Dispatcher(models, self._concurrency, self._budget(works))
+                for work in works:
+                    await self._recheck(work)
+                total, left = sum(work.part.size for work in works), sum(work.left for work in works)
+                with self._progress.showing(total, total - left):
+                    queue = self._queue(works)
+                    async with asyncio.TaskGroup() as workers:
+                        for _ in range(min(self._concurrency, left)):
+                            workers.create_task(self._work_through(queue))
+                if self._dispatcher.stop:
+                    raise self._dispatcher.stop
+        finally:
+            await asyncio.gather(*(model.close() for model in models))
+
+    def _open(self, part: Part, entry: dict[str, Any], private: bool, stack: ExitStack) -> _Work:
+        records = stack.enter_context(records_of(self._folder, entry, all_calls=entry["stamp"] is None))
+        journal = Journal(self._folder / entry["folder"], private=private)
+        stack.callback(journal.close)
+        return _Work(part=part, entry=entry, records=records, journal=journal, left=part.size - records.finished)
+
+    def _budget(self, works: Sequence[_Work]) -> Budget | None:
+        costs = (price(w.part.models[role], meter.usage) for w in works for role, meter in w.records.meters.items())
+        return None if self._max_cost is None else Budget(self._max_cost, sum(filter(None, costs)))
+
+    async def _recheck(self, work: _Work) -> None:
+        """Solve the finished cases again from stored replies alone, since the task's code or groups may have changed."""
+
+        async def stored(call: Call) -> Reply:
+            if reply := work.records.reply(call.key):
+                return reply
+            raise BedsideError(
+                f"{self._folder} holds a run in which {work.part.task.name} asked something else: "
+                f'case {call.slot.case}, step "{call.slot.step}" has changed.\n'
+                "To resume it, restore the task; `solve` must ask the same each time. "
+                "To start a new run, raise the task's "
+                "`version` or give another --out. No request was sent."
+            )
+
+        for attempt in attempts_of(work.part) if work.entry["stamp"] is None and work.records.finished else ():
+            if work.records.is_finished(attempt.index, attempt.repeat):
+                record = await solve_case(work.part, attempt, stored, _count_tokens)
+                if record["outcome"] is Outcome.FAILED:
+                    raise BedsideError(
+                        f"Case {attempt.case.id} was finished, but now {record['error']}.\n"
+                        "Correct the task. The replies are kept."
+                    )
+                if as_stored({"type": "case", **record}) != work.records.case(attempt.index, attempt.repeat):
+                    work.journal.add_case(record)
+        work.entry["stamp"] = work.part.stamp
+
+    def _queue(self, works: Sequence[_Work]) -> Iterator[tuple[_Work, Attempt]]:
+        """Cases that failed before come last, so that those which always fail cannot hold up the rest."""
+        retried = []
+        for work in works:
+            for attempt in attempts_of(work.part) if work.left else ():
+                if work.records.has_failed(attempt.index, attempt.repeat):
+                    retried.append((work, attempt))
+                elif not work.records.is_finished(attempt.index, attempt.repeat):
+                    yield work, attempt
+        yield from retried
+
+    async def _work_through(self, queue: Iterator[tuple[_Work, Attempt]]) -> None:
+        dispatcher = self._dispatcher
+        try:
+            while not dispatcher.stop and (item := next(queue, None)):
+                work, attempt = item
+                record = await solve_case(work.part, attempt, partial(self._answer, work), _count_tokens)
+                work.journal.add_case(record)
+                self._progress.advance(failed=record["outcome"] is Outcome.FAILED)
+                work.left -= 1
+                if not work.left:
+                    work.journal.close()
+                if not work.left % 256:  # Stored and given replies never yield, and Ctrl-C must get through.
+                    await asyncio.sleep(0)
+        except (BedsideError, RunStoppedError) as error:
+            dispatcher.stop = dispatcher.stop or error
+
+    async def _answer(self, work: _Work, call: Call) -> Reply:
+        return work.records.reply(call.key) or await self._dispatcher.send(
+            work.part.models[call.role], call, work.journal
+        )

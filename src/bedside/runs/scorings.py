@@ -1,0 +1,134 @@
+"""A part's tallies under one set of rules. Several such files can stand beside one journal."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks.catalog import restore_scorer
+from bedside.core.calls import Outcome
+from bedside.core.encoding import as_stored, digest, to_json
+from bedside.core.errors import BedsideError, describe_bug
+from bedside.core.metrics import CASES, Metric
+from bedside.core.task import Score, Scorer
+from bedside.core.version import __version__
+from bedside.files.output import replacing
+from bedside.runs.folder import records_of
+from bedside.runs.records import Record, journal_sizes
+
+Entry = dict[str, Any]
+
+_COPIED = ("case", "repeat", "index", "digest", "outcome", "groups", "patient", "error", "deviations")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """`rows` has one row for each case in the journal, and can be read once. Only scored ones have a tally."""
+
+    header: Mapping[str, Any]
+    rows: Iterator[Record]
+    # The journal has grown since, and the task's code is needed to score the rest.
+    stale: bool = False
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {name: Metric._restore(stored) for name, stored in self.header["metrics"].items()}
+
+
+def _path(folder: Path, entry: Entry, rules: str) -> Path:
+    options = entry["scoring_options"]
+    return folder / str(entry["folder"]) / f"tallies-{rules}{f'-{digest(options, 8)}' if options else ''}.jsonl"
+
+
+def _tally(score: Any) -> dict[str, float]:
+    if not isinstance(score, Score):
+        raise BedsideError("it did not return a bedside.Score")
+    tally = {}
+    for name, value in score.tally.items():
+        number = value if type(value) in (int, float) else value.item() if hasattr(value, "item") else value
+        if not (isinstance(name, str) and name != CASES and isinstance(number, Real) and math.isfinite(number)):
+            raise BedsideError(f'the tally\'s "{name}" is not a finite number')
+        tally[name] = int(number) if isinstance(number, bool | int) else float(number)
+    return tally
+
+
+def _row(record: Record, scorer: Scorer, entry: Entry) -> Record:
+    row = {key: record[key] for key in _COPIED if key in record}
+    if record["outcome"] == Outcome.FAILED or record["reference"] is None:
+        return row
+    try:
+        score = scorer.score(record["result"], record["reference"])
+        row["tally"] = _tally(score)
+        row["answer"] = score.answer if isinstance(score.answer, str) else as_stored(score.answer)
+    except Exception as error:
+        bug = str(error) if isinstance(error, BedsideError) else describe_bug(error, quote=entry["access"] == "open")
+        raise BedsideError(
+            f"{entry['settings']['task']}: score() failed on case {record['case']}: {bug}.\n"
+            "Correct it and run the same command: the replies are kept, and none is asked for again."
+        ) from error
+    return row | ({"unreadable": True} if score.answer is None and record["answered"] else {})
+
+
+def score_part(folder: Path, entry: Entry, scorer: Scorer, rules: str) -> Scoring:
+    records = records_of(folder, entry)
+
+    def rows() -> Iterator[Record]:
+        with records:
+            yield from (_row(record, scorer, entry) for record in records.cases())
+
+    header = {
+        "rules": rules,
+        "scoring_options": entry["scoring_options"],
+        "scorer": digest(entry["scorer"]),
+        "bedside": __version__,
+        "journals": records.sizes,
+        "damaged_lines": records.damaged_lines,
+        "metrics": scorer.metrics,
+        "roles": {role: meter.totals() for role, meter in records.meters.items()},
+    }
+    return Scoring(header=as_stored(header), rows=rows())
+
+
+def store_scoring(folder: Path, entry: Entry, scorer: Scorer) -> None:
+    scoring = score_part(folder, entry, scorer, entry["rules"])
+    with (
+        replacing(_path(folder, entry, entry["rules"]), private=entry["access"] != "open") as scratch,
+        scratch.open("wb") as file,
+    ):
+        file.writelines(to_json(line) + b"\n" for line in chain([scoring.header], scoring.rows))
+
+
+def _stored_lines(path: Path) -> Iterator[Record]:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield json.loads(line)
+            except ValueError:
+                raise BedsideError(
+                    f"{path}, line {number} is damaged. Delete the file: it is made again from the journal."
+                ) from None
+
+
+def load_scoring(folder: Path, entry: Entry, rules: str) -> Scoring:
+    """The stored tallies if they cover the journal, and otherwise fresh ones. Nothing is written."""
+    path = _path(folder, entry, rules)
+    lines = _stored_lines(path) if path.exists() else iter(())
+    header = next(lines, None)
+    if header and (header["journals"], header["scorer"]) == (
+        journal_sizes(path.parent),
+        digest(entry["scorer"]),
+    ):
+        return Scoring(header=header, rows=lines)
+    if scorer := restore_scorer(entry["scorer"]):
+        return score_part(folder, entry, scorer, rules)
+    if header:
+        return Scoring(header=header, rows=lines, stale=True)
+    raise BedsideError(
+        f"{folder} has no scores under the {rules} rules yet, and {entry['settings']['task']} is scored by your own "
+        "code.\n"
+        f"Repeat its `bedside run` command with --rules {rules}. Stored replies are not asked for again."
+    )

@@ -1,0 +1,137 @@
+"""One case through `solve` and `assess`. Where its replies come from is the caller's business."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bedside.core.calls import Outcome, Reply, Request, Slot, worst
+from bedside.core.encoding import as_stored, digest
+from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, describe_bug
+from bedside.core.roles import CANDIDATE, Roles
+from bedside.core.task import Case, Task
+from bedside.models.model import Model
+from bedside.models.tokens import ESTIMATED_COUNT, estimate_tokens
+from bedside.runs.journal import Call
+from bedside.runs.part import Part
+
+Answerer = Callable[[Call], Awaitable[Reply]]
+TokenCounter = Callable[[Model, str], Awaitable[int | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One repeat of one selected case."""
+
+    index: int
+    case: Case[Any]
+    digest: str
+    repeat: int
+
+
+async def count_offline(model: Model, text: str) -> int | None:
+    return model.count_offline(text)
+
+
+class _Calls:
+    """Keys a case's calls, and remembers how they ended even if the task swallows an exception."""
+
+    def __init__(self, part: Part, attempt: Attempt, answer: Answerer, count: TokenCounter) -> None:
+        self._part, self._attempt, self._answer, self._count = part, attempt, answer, count
+        self._turns: Counter[str] = Counter()
+        self._asked: Counter[str] = Counter()
+        self.keys: list[str] = []
+        self.outcomes: list[Outcome] = []
+        self.answered = True
+        self.estimated = False
+        self.trouble: Exception | None = None
+
+    def _keyed(self, role: str, step: str, request: Request) -> Call:
+        case, repeat = self._attempt.case.id, self._attempt.repeat
+        asked = digest([[message.to_dict() for message in request.messages], request.decoding, request.extras()], 32)
+        # The same question put twice, as for a vote, is two calls. Others keep their key in any order of arrival.
+        self._asked[same := f"{role} {step} {asked}"] += 1
+        slot = Slot(case, step if self._asked[same] == 1 else f"{step}#{self._asked[same]}", repeat, self._turns[role])
+        self._turns[role] += 1
+        decoding = self._part.decoding(role, request.decoding, slot)
+        key = digest([case, slot.step, repeat, role, self._part.model_digests[role], asked, decoding], 20)
+        return Call(key=key, role=role, slot=slot, request=replace(request, decoding=decoding))
+
+    def _note(self, error: Exception) -> None:
+        if self.trouble is None or isinstance(self.trouble, CallFailedError):
+            self.trouble = error
+
+    async def call(self, role: str, step: str, request: Request, /) -> Reply:
+        # Nothing more is paid for once the case is lost, also if the task tries again in a loop.
+        if self.trouble:
+            raise self.trouble
+        call = self._keyed(role, step, request)
+        self.keys.append(call.key)
+        try:
+            reply = await self._answer(call)
+        except Exception as error:
+            self._note(error)
+            raise
+        self.outcomes.append(reply.outcome)
+        self.answered = reply.answered if role == CANDIDATE else self.answered
+        return reply
+
+    async def count_tokens(self, role: str, text: str, /) -> int:
+        try:
+            count = await self._count(self._part.models[role], text)
+        except Exception as error:
+            self._note(error)
+            raise
+        self.estimated |= count is None
+        return estimate_tokens(text) if count is None else count
+
+
+async def solve_case(
+    part: Part, attempt: Attempt, answer: Answerer, count: TokenCounter = count_offline
+) -> dict[str, Any]:
+    """The case's record. A failed call or a bug fails the case alone; what must stop the run is raised."""
+    task, case = part.task, attempt.case
+    calls = _Calls(part, attempt, answer, count)
+    models = Roles(tuple(part.models), calls)
+    record: dict[str, Any] = {
+        "case": case.id,
+        "repeat": attempt.repeat,
+        "index": attempt.index,
+        "digest": attempt.digest,
+    }
+    try:
+        result = await task.solve(Case(id=case.id, input=case.input), models)
+        # Taken before `assess`: a judge's refusal is not the candidate's.
+        record |= {"outcome": worst(calls.outcomes), "answered": calls.answered}
+        if type(task).assess is not Task.assess and case.reference is not None:
+            result = await task.assess(case, result, models)
+        record["result"] = result if isinstance(result, str) else as_stored(result)
+    except Exception as error:
+        calls.trouble = calls.trouble or error
+    if isinstance(calls.trouble, BedsideError | RunStoppedError):
+        raise calls.trouble
+    if calls.trouble:
+        record |= {
+            "outcome": Outcome.FAILED,
+            "answered": False,
+            "result": None,
+            "error": _describe(calls.trouble, task),
+        }
+    optional = {
+        "groups": case.groups,
+        "patient": case.patient,
+        "deviations": [ESTIMATED_COUNT] * calls.estimated,
+    }
+    return record | {"reference": case.reference, "calls": calls.keys} | {k: v for k, v in optional.items() if v}
+
+
+def _describe(error: Exception, task: Task) -> str:
+    quote = task.access == "open"
+    if not isinstance(error, CallFailedError):
+        return f"the task raised {describe_bug(error, quote=quote or 'cannot be stored as JSON' in str(error))}"
+    if error.__cause__ is None:
+        return str(error)
+    return (
+        str(error).removesuffix(type(error.__cause__).__name__).strip()
+        + f" {describe_bug(error.__cause__, quote=quote)}"
+    )
