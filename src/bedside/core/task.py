@@ -97,7 +97,10 @@ class Task:
         raise NotImplementedError
 
     async def assess(self, case: Case[Any], result: Any, models: Roles) -> Any:
-        """Sees the reference too, and may call a judge. What it returns is the result that is scored."""
+        """Sees the reference too, and may call a judge. What it returns is the result that is scored.
+
+        Where the candidate's last reply held no answer, no judge is paid: every call here gets an empty reply.
+        """
         return result
 
     def score(self, result: Any, reference: Any, /) -> Score:

@@ -91,14 +91,11 @@ def read_parquet(path: Path, _known_names: object) -> _Rows:
 
     try:
         with connect_duckdb() as connection:
-            table = connection.read_parquet(literal_path(path), hive_partitioning=False)
-            names = table.columns
+            table, file = "read_parquet(?, hive_partitioning = false)", [literal_path(path)]
+            names, kinds, *_ = zip(*connection.execute(f"DESCRIBE FROM {table}", file).fetchall(), strict=True)
             # Times with a zone would need pytz; as text they need nothing.
-            columns = [
-                f"#{place}::VARCHAR" if "TIME ZONE" in str(kind) else f"#{place}"
-                for place, kind in enumerate(table.types, 1)
-            ]
-            rows = table.select(", ".join(columns))
+            columns = [f"#{place}{'::VARCHAR' * ('TIME ZONE' in kind)}" for place, kind in enumerate(kinds, 1)]
+            rows = connection.execute(f"SELECT {', '.join(columns)} FROM {table}", file)
             for number, row in enumerate(iter(rows.fetchone, None), 1):
                 yield number, dict(zip(names, row, strict=True))
     except duckdb.Error as error:

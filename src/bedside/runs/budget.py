@@ -29,17 +29,17 @@ def require_prices(models: Iterable[Model]) -> None:
 class Budget:
     """Calls in flight reserve their worst case, so that near the limit they go one at a time."""
 
-    def __init__(self, limit: float, spent: float) -> None:
+    def __init__(self, limit: float) -> None:
         self._limit = limit
-        self._spent = spent
+        self._spent = 0.0
         self._reserved: list[float] = []
         self._dearest: dict[Model, float] = {}
         self._settled = asyncio.Event()
 
-    def charge(self, model: Model, usage: Usage) -> None:
+    def charge(self, model: Model, usage: Usage, calls: int = 1) -> None:
         cost = price(model, usage) or 0.0
         self._spent += cost
-        self._dearest[model] = max(cost, self._dearest.get(model, 0.0))
+        self._dearest[model] = max(cost / calls, self._dearest.get(model, 0.0))
 
     @asynccontextmanager
     async def reserving(self, model: Model, request: Request) -> AsyncIterator[None]:

@@ -36,7 +36,8 @@ def _changed_data(folder: Path, entry: Mapping[str, Any], part: Part) -> Iterato
     old, new = entry["data"], part.selection
     if old["sha256"] == new.sha256:
         return
-    yield f"data: was {counted(old['cases'], 'case')} with hash {old['sha256'][:12]}, now {new.total:,} with {new.sha256[:12]}"
+    was = f"{counted(old['cases'], 'case')} with hash {old['sha256'][:12]}"
+    yield f"data: was {was}, now {new.total:,} with {new.sha256[:12]}"
     with Records(folder, old["selected"], entry["settings"]["repeats"]) as records:
         answered = {record["case"]: record["digest"] for record in records.cases()}
     current = {case.id: fingerprint for _, case, fingerprint in new.cases(part.task)}

@@ -62,7 +62,7 @@ def _scored(folder: Path, entry: Entry, part: Part) -> Scoring:
 
 
 def _mention_new_address(manifest: Manifest) -> None:
-    """The address is no part of a run's identity, since it changes on a cluster. But another server may hold another model."""
+    """An address changes on a cluster, so it does not identify a run; yet another server may hold another model."""
     *earlier, current = (invocation["models"][CANDIDATE].get("address") for invocation in manifest["invocations"])
     if earlier and earlier[-1] != current:
         _log.warning(

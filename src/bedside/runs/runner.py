@@ -13,7 +13,7 @@ from bedside.core.encoding import as_stored
 from bedside.core.errors import BedsideError, RunStoppedError
 from bedside.core.roles import CANDIDATE
 from bedside.models.model import Model
-from bedside.runs.budget import Budget, price
+from bedside.runs.budget import Budget
 from bedside.runs.dispatch import Dispatcher
 from bedside.runs.folder import records_of
 from bedside.runs.journal import Call, Journal
@@ -97,11 +97,16 @@ class Runner:
         return _Work(part=part, entry=entry, records=records, journal=journal, left=part.size - records.finished)
 
     def _budget(self, works: Sequence[_Work]) -> Budget | None:
-        costs = (price(w.part.models[role], meter.usage) for w in works for role, meter in w.records.meters.items())
-        return None if self._max_cost is None else Budget(self._max_cost, sum(filter(None, costs)))
+        if self._max_cost is None:
+            return None
+        budget = Budget(self._max_cost)
+        for work in works:
+            for role, meter in work.records.meters.items():
+                budget.charge(work.part.models[role], meter.usage, meter.counts["calls"])
+        return budget
 
     async def _recheck(self, work: _Work) -> None:
-        """Solve the finished cases again from stored replies alone, since the task's code or groups may have changed."""
+        """Solve the finished cases again from stored replies alone: the task's code or groups may have changed."""
 
         async def stored(call: Call) -> Reply:
             if reply := work.records.reply(call.key):

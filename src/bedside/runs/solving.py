@@ -43,6 +43,7 @@ class _Calls:
         self.keys: list[str] = []
         self.outcomes: list[Outcome] = []
         self.answered = True
+        self.nothing_to_judge = False
         self.estimated = False
         self.trouble: Exception | None = None
 
@@ -65,6 +66,8 @@ class _Calls:
         # Nothing more is paid for once the case is lost, also if the task tries again in a loop.
         if self.trouble:
             raise self.trouble
+        if self.nothing_to_judge:
+            return Reply(outcome=Outcome.EMPTY, detail="not sent, since the candidate gave no answer")
         call = self._keyed(role, step, request)
         self.keys.append(call.key)
         try:
@@ -104,6 +107,7 @@ async def solve_case(
         # Taken before `assess`: a judge's refusal is not the candidate's.
         record |= {"outcome": worst(calls.outcomes), "answered": calls.answered}
         if type(task).assess is not Task.assess and case.reference is not None:
+            calls.nothing_to_judge = not calls.answered
             result = await task.assess(case, result, models)
         record["result"] = result if isinstance(result, str) else as_stored(result)
     except Exception as error:

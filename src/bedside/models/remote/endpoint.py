@@ -51,7 +51,9 @@ def _secrets_in(url: URL | None) -> Iterable[str]:
     if url is None:
         return ()
     credentials = b64encode(f"{url.user}:{url.password or ''}".encode()).decode() if url.user else ""
-    return [*url.query.values(), url.password or url.user or "", credentials]
+    # As it is on the wire too, which is how a server would repeat it.
+    encoded = [pair.partition("=")[2] for pair in url.with_query(url.query).raw_query_string.split("&")]
+    return [*url.query.values(), *encoded, url.password or url.user or "", credentials]
 
 
 class Secrets:

@@ -24,7 +24,8 @@ _GROUPED_WITH_DOTS = r"[1-9]\d{0,2}(?:[. ]\d{3}){1,5},\d{1,20}"
 _DIGITS = rf"[-+]?(?:{_GROUPED}|{_GROUPED_WITH_DOTS}|\d{{1,20}}(?:[.,]\d{{1,20}})?(?:e[-+]?\d{{1,2}})?|\.\d{{1,20}})"
 # Not the digits of HbA1c, CURB-65 or 1.73 m2, nor the "10" of "7 out of 10".
 _NUMBER = regex.compile(
-    rf"(?<![\p{{Latin}}\p{{Cyrillic}}\d^]|\d[.,]|\p{{L}}-|/ ?|\bout of )(?:{_DIGITS})(?![.,]?\d|-(?:year|month|day)s?-old)",
+    rf"(?<![\p{{Latin}}\p{{Cyrillic}}\d^]|\d[.,]|\p{{L}}-|/ ?|\bout of )"
+    rf"(?:{_DIGITS})(?![.,]?\d|-(?:year|month|day)s?-old)",
     regex.I,
 )
 _NUMBER_WORD = regex.compile(

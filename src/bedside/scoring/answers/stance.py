@@ -11,7 +11,8 @@ _REACH = 160
 _SENTENCE_END = regex.compile(r"[!?\n]|\.(?!\d)")
 _CLAUSE_END = regex.compile(
     r"[,;:()\[\]{}|=→—–]| - |\b(?:but|however|so|therefore|thus|hence|because|since|although|though|and|while"
-    r"|whereas|making|just|only(?<!not only)|rather(?! than)|instead(?! of)|но|а|поэтому|pero|sino|mais|aber|sondern|mas)\b"
+    r"|whereas|making|just|only(?<!not only)|rather(?! than)|instead(?! of)"
+    r"|но|а|поэтому|pero|sino|mais|aber|sondern|mas)\b"
     r"|但|而是",
     regex.I,
 )
@@ -33,7 +34,8 @@ _DENIED_AFTER = regex.compile(
     regex.I,
 )
 _MARKED_ABSENT = regex.compile(
-    r"[\"' ]{0,3}[:=|(–—-][\"' ]{0,3}(?:no|false|absent|none|not present|not mentioned|denied)[\"' ]{0,3}(?:$|[,;.)}|])",
+    r"[\"' ]{0,3}[:=|(–—-][\"' ]{0,3}(?:no|false|absent|none|not present|not mentioned|denied)"
+    r"[\"' ]{0,3}(?:$|[,;.)}|])",
     regex.I,
 )
 _CONDITION = regex.compile(r"\b(?:if|unless)\b", regex.I)

@@ -1,0 +1,139 @@
+"""Every address here is on loopback. One marked trust = "none" stands in for a host outside."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import bedside
+from bedside import BedsideError
+from bedside.models import guard
+from bedside.models.config import Config
+from bedside.models.registry import find_model
+from tests.support.scripted import Http, echo, error
+from tests.support.tasks import Asking
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
+
+def declare(port, trust, more=""):
+    Path("bedside.toml").write_text(f'[hosts."127.0.0.1:{port}"]\ntrust = "{trust}"\n{more}')
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "LOCALHOST.", "0.0.0.0", "[::ffff:127.0.0.1]"])
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_restricted_cases_are_refused_before_the_first_request(serve, triage, cli, host, flags):
+    declare((server := serve()).port, "none")
+    outcome = cli("run", triage(), "--model", "openai/m", "--base-url", f"http://{host}:{server.port}/v1", *flags)
+    assert (outcome.exit_code, server.seen, Path("runs").exists()) == (2, [], False)
+    assert all(words in outcome.stderr for words in ("restricted", "[hosts.", 'trust = "own"', "no human review"))
+
+
+@pytest.mark.parametrize("trust", ["own", "verified"])
+def test_a_declaration_goes_into_the_manifest(serve, triage, trust):
+    declare((server := serve()).port, trust, '[hosts."127.0.0.1"]\ntrust = "none"')
+    run = bedside.run(triage(), "openai/m", base_url=server.url)
+    (host,) = json.loads((run.path / "manifest.json").read_text())["invocations"][0]["models"]["candidate"]["hosts"]
+    assert (run.complete, host["host"], host["trust"]) == (True, f"127.0.0.1:{server.port}", trust)
+    assert host["checked"].startswith("20")
+
+
+def test_open_cases_may_go_anywhere(serve, triage):
+    declare((server := serve()).port, "none")
+    assert bedside.run(triage(2, 'access = "open"'), "openai/m", base_url=server.url).complete
+
+
+def test_every_role_is_guarded(serve):
+    candidate, judge = serve(), serve()
+    declare(judge.port, "none", f'[models.referee]\nmodel = "openai/j"\nbase_url = "{judge.url}"')
+    task = Asking(lambda models: models.candidate.ask("[say:x]"), access="restricted", roles=["judge"])
+    with pytest.raises(BedsideError, match="the judge's server"):
+        bedside.run(task, "openai/m", base_url=candidate.url, judge="referee")
+    assert candidate.seen == judge.seen == []
+
+
+def test_a_proxy_is_guarded(serve, triage):
+    server, proxy = serve(), serve()
+    declare(proxy.port, "none")
+    with pytest.raises(BedsideError, match="the candidate's proxy"):
+        bedside.run(triage(), "openai/m", base_url=server.url, proxy=proxy.address)
+    assert server.seen == proxy.seen == []
+
+
+def test_loopback_traffic_never_takes_the_environments_proxy(serve, triage, monkeypatch):
+    server, proxy = serve(), serve()
+    for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+        monkeypatch.setenv(name, proxy.address)
+    assert bedside.run(triage(), "openai/m", base_url=server.url).complete
+    assert proxy.seen == []
+
+
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+def test_no_redirect_is_followed(serve, triage, status):
+    target = serve()
+    relay = serve(Http(status, headers={"Location": f"{target.url}/chat/completions"}))
+    with pytest.raises(BedsideError, match=f"redirects to {target.address}"):
+        bedside.run(triage(), "openai/m", base_url=relay.url)
+    assert (len(relay.seen), target.seen) == (1, [])
+
+
+def cleared(name, hosts, **settings):
+    """The verdict alone. Making a model opens no connection, and none is called here."""
+    return guard.clear("candidate", find_model(name, settings, Config()), hosts, "triage")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://gpu1.hospital.invalid:9000",
+        "https://gpu1.hospital.invalid.other.invalid:8000",
+        "https://gpu1.hospital.invalid:8000@other.invalid",
+        "https://localhost.other.invalid",
+        "https://127.0.0.1.other.invalid",
+    ],
+)
+def test_only_the_declared_host_and_port_pass(address):
+    hosts = {"GPU1.hospital.invalid:8000": "own"}
+    assert cleared("openai/m", hosts, base_url="https://gpu1.hospital.invalid:8000", proxy="none")[0]["trust"] == "own"
+    with pytest.raises(BedsideError, match="not declared"):
+        cleared("openai/m", hosts, base_url=address, proxy="none")
+
+
+@pytest.mark.parametrize("name", ["openai/m", "anthropic/m", "gemini/m", "ollama/large:120b-cloud"])
+def test_no_vendor_is_trusted_by_default(name):
+    with pytest.raises(BedsideError, match="not declared"):
+        cleared(name, {})
+
+
+def test_the_environments_proxy_must_be_declared_too(monkeypatch):
+    monkeypatch.setenv("https_proxy", "proxy.hospital.invalid:3128")
+    monkeypatch.setenv("no_proxy", "direct.hospital.invalid")
+    hosts = {"gpu1.hospital.invalid": "own", "direct.hospital.invalid": "own"}
+    assert len(cleared("openai/m", hosts, base_url="https://direct.hospital.invalid")) == 1
+    with pytest.raises(BedsideError, match=r"proxy, proxy\.hospital\.invalid:3128"):
+        cleared("openai/m", hosts, base_url="https://gpu1.hospital.invalid")
+
+
+def test_a_restricted_run_and_its_exports_are_the_owners_alone(serve, triage):
+    Path("run").mkdir(mode=0o755)
+    run = bedside.run(triage(), "openai/m", base_url=serve().url, out="run")
+    exports = [bedside.export(run, out=f"cases.{ending}") for ending in ("jsonl", "csv", "parquet")]
+    modes = {path: path.stat().st_mode & 0o777 for path in [run.path, *run.path.rglob("*"), *exports]}
+    assert modes == {path: 0o700 if path.is_dir() else 0o600 for path in modes}
+    assert '"access":"restricted"' in exports[0].read_text()
+
+
+@pytest.mark.parametrize("status", [400, 404, 429, 500])
+def test_errors_of_a_restricted_run_quote_no_case_text(serve, triage, cli, status):
+    server = serve(
+        lambda seen: error(status, f"Bad: {seen.last}", code="Confidential") if "r 1 " in seen.last else echo(seen)
+    )
+    outcome = cli("run", triage(3), "--model", "openai/m", "--base-url", server.url, "--out", "run")
+    assert outcome.exit_code in (1, 2)
+    assert "onfidential" not in outcome.output + cli("show", "run").output
+
+
+def test_a_functions_exception_quotes_no_restricted_text(triage):
+    (result,) = bedside.run(triage(1), lambda messages: int(messages[-1]["content"])).results
+    assert "ValueError in test_guard.py, line" in result.notes[0]
+    assert "Confidential" not in result.notes[0]

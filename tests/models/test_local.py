@@ -1,0 +1,243 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+import bedside
+from bedside import BedsideError, Message, Tool
+from bedside.core.calls import Request
+from bedside.models.config import Config
+from bedside.models.local.attention import Attention
+from bedside.models.registry import find_model
+from tests.support.tasks import complete
+from tests.support.tiny_models import ARCHITECTURES, TEMPLATE, loader_for, tiny_model
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),
+    pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs Apple's GPU")),
+]
+SYSTEM = Message("system", "The patient has a fever, and this is a long opening that all prompts share.")
+NOTES = ["a", "urgent or routine, the patient?", "fever " * 9, "a", "zzz " * 3, "the", "this is " * 14]
+
+
+def request(note="a", *, system=SYSTEM, **fields):
+    decoding = {"temperature": 0, "max_tokens": 12, **fields.pop("decoding", {})}
+    return Request(messages=(*filter(None, [system]), Message("user", note)), decoding=decoding, **fields)
+
+
+def plainly_generated(source, requests, device="cpu", **settings):
+    """transformers' own `generate`, one prompt at a time."""
+    tokenizer, config = (
+        transformers.AutoTokenizer.from_pretrained(source),
+        transformers.AutoConfig.from_pretrained(source),
+    )
+    network = loader_for(config).from_pretrained(source, dtype=torch.float32).to(device)
+    for each in requests:
+        turns = [message.to_dict() for message in each.messages]
+        prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt").to(device)
+        tokens = network.generate(**prompt, do_sample=False, max_new_tokens=each.decoding["max_tokens"], **settings)[0]
+        new = tokens if config.is_encoder_decoder else tokens[prompt["input_ids"].shape[1] :]
+        yield tokenizer.decode(new, skip_special_tokens=True)
+
+
+@pytest.fixture
+def llama():
+    return tiny_model("llama")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_21_batches_and_shared_prefixes_change_no_reply(architecture, device):
+    name = tiny_model(architecture, architecture)
+    requests = [request(note, decoding={"max_tokens": 5 + 3 * index}) for index, note in enumerate(NOTES)]
+    expected = list(plainly_generated(architecture, requests, device))
+    for batch_size in (1, 4):
+        assert [reply.raw for reply in complete(name, requests, batch_size=batch_size, device=device)] == expected
+
+
+@pytest.mark.slow
+def test_a_real_model_says_what_it_says_one_prompt_at_a_time():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    notes = ["What is aspirin for?", "Name one sign of sepsis in a child, briefly.", "Hello"]
+    requests = [request(note) for note in notes]
+    replies = complete(f"hf/{name}", requests, dtype="float32")
+    assert [reply.raw for reply in replies] == list(plainly_generated(name, requests))
+    assert all(reply.text for reply in replies)
+
+
+def test_a_shared_prefix_is_computed_once(llama, monkeypatch):
+    def counting(self, tokens, *rest):
+        computed.append(len(tokens[0]))
+        return forward(self, tokens, *rest)
+
+    computed, forward = [], Attention.forward
+    monkeypatch.setattr(Attention, "forward", counting)
+    replies = complete(llama, [request(note, decoding={"max_tokens": 1}) for note in "xyz"])
+    assert computed == [replies[0].usage.input_tokens - reply.usage.cached_tokens for reply in replies]
+    assert computed[0] > 4 * computed[1] == 4 * computed[2]
+
+
+def test_a_long_prompt_is_read_in_pieces_to_the_same_effect(llama, monkeypatch):
+    monkeypatch.setattr("bedside.models.local.attention._PREFILL_TOKENS", 7)
+    requests = [request(note) for note in NOTES[:3]]
+    assert [reply.raw for reply in complete(llama, requests)] == list(plainly_generated("llama", requests))
+
+
+@pytest.mark.parametrize(
+    ("template", "settings"),
+    [
+        (TEMPLATE, {}),
+        (None, {}),
+        (TEMPLATE, {"api": "completions"}),
+        (None, {"role_tags": {"user": ("<s>[INST]", "[/INST]")}}),
+        (None, {"role_tags": {"user": ("[INST]", "[/INST]")}}),
+        (None, {"chat_template": "own.jinja"}),
+    ],
+)
+def test_20_a_prompt_has_exactly_one_opening_token(template, settings):
+    Path("own.jinja").write_text(TEMPLATE)
+    _, tokens = find_model(tiny_model("model", template=template), settings, Config()).encode(request())
+    assert (tokens[0], tokens.count(1)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "handling", ["{{ raise_exception('System role not supported') }}", ""], ids=["rejected", "silently dropped"]
+)
+def test_18_a_template_without_a_system_role_keeps_the_instruction(handling):
+    template = (
+        "{% for m in messages %}{% if m.role == 'system' %}"
+        + handling
+        + "{% else %}{{ m.content }}{% endif %}{% endfor %}"
+    )
+    prompt, _ = find_model(tiny_model("model", template=template), {}, Config()).encode(request("Note."))
+    assert (prompt.text, len(prompt.deviations)) == (f"{SYSTEM.content}\n\nNote.", 1)
+
+
+def test_thinking_that_the_template_opens_is_no_answer_until_it_closes():
+    name = tiny_model("model", template=TEMPLATE + "{{ '<think>' if enable_thinking }}")
+    on, off, constrained = complete(
+        name,
+        [
+            request(decoding={"enable_thinking": True}),
+            request(decoding={"enable_thinking": False}),
+            request(decoding={"enable_thinking": True}, choices=("yes",)),
+        ],
+    )
+    assert (on.outcome, on.text, bool(on.reasoning), bool(off.text)) == ("cut_off", "", True, True)
+    assert (constrained.text, len(constrained.deviations)) == ("yes", 1)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("architecture", ["llama", "t5"])
+def test_constraints_hold_even_for_random_weights(architecture, device):
+    choices = ("urgent", "urgent care", 'say "no"', "срочно")
+    schema = {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"], "additionalProperties": False}
+    sampled = [{"temperature": 5, "seed": seed, "max_tokens": 40} for seed in range(24)]
+    name = tiny_model("model", architecture)
+    chosen = complete(name, [request(choices=choices, decoding=each) for each in sampled], device=device)
+    objects = complete(name, [request(schema=schema, decoding=each) for each in sampled[:4]], device=device)
+    assert len({reply.text for reply in chosen}) > 1
+    assert {reply.text for reply in chosen} <= set(choices)
+    assert all(json.loads(reply.text)["n"] in (1, 2) for reply in objects)
+    assert {(reply.outcome, reply.deviations) for reply in chosen + objects} == {("ok", ())}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_sampling_follows_its_seed_and_not_the_batch(llama, device):
+    requests = [request(decoding={"temperature": 1, "top_p": 0.9, "seed": seed}) for seed in (1, 2, 1)]
+    texts = [[reply.raw for reply in complete(llama, requests, batch_size=size, device=device)] for size in (1, 3)]
+    assert texts[0] == texts[1]
+    assert texts[0][0] == texts[0][2] != texts[0][1]
+
+
+@pytest.mark.parametrize("narrowing", [{"top_k": 1}, {"top_p": 1e-6}])
+def test_narrow_sampling_is_greedy(llama, narrowing):
+    greedy, narrow = complete(llama, [request(), request(decoding={"temperature": 2, "seed": 0, **narrowing})])
+    assert narrow.raw == greedy.raw
+
+
+def test_the_repetition_penalty_is_transformers(llama):
+    requests = [request(note, decoding={"repetition_penalty": 1.5}) for note in NOTES[:3]]
+    assert [r.raw for r in complete(llama, requests)] == list(
+        plainly_generated("llama", requests, repetition_penalty=1.5)
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_log_probabilities_are_the_models_own(llama, device):
+    (reply,) = complete(llama, [asked := request(logprobs=True)], device=device)
+    _, tokens = find_model(llama, {}, Config()).encode(asked)
+    logits = transformers.AutoModelForCausalLM.from_pretrained("llama")(torch.tensor([tokens])).logits[0, -1]
+    assert reply.logprobs[0].logprob == pytest.approx(logits.log_softmax(-1).max().item(), abs=1e-3)
+    assert len(reply.logprobs) == reply.usage.output_tokens
+
+
+def test_a_stop_ends_the_reply_and_a_prefill_begins_it(llama):
+    words = {"choices": ("fever and chills",), "decoding": {"max_tokens": 30, "stop": [" and"]}}
+    (stopped,) = complete(llama, [request(**words)])
+    prompt, _ = find_model(llama, {}, Config()).encode(request(prefill="Dx:"))
+    assert (stopped.text, stopped.raw, prompt.text[-14:]) == ("fever", "fever and", "[assistant]Dx:")
+
+
+def test_tools_reach_a_template_or_else_the_system_text():
+    asked = request(tools=(Tool(name="order", description="Order a test.", parameters={}),))
+    native = tiny_model("native", template="{% for t in tools or [] %}<{{ t.function.name }}>{% endfor %}" + TEMPLATE)
+    prompts = [find_model(name, {}, Config()).encode(asked)[0] for name in (native, tiny_model("plain"))]
+    assert ("<order>" in prompts[0].text, prompts[0].deviations) == (True, [])
+    assert ("Order a test." in prompts[1].text, len(prompts[1].deviations)) == (True, 1)
+
+
+def test_the_context_bounds_prompt_and_reply(llama):
+    size = len(find_model(llama, {}, Config()).encode(request())[1])
+    cut, too_long = complete(llama, [request(), request("long " * 50)], context_length=size + 3)
+    assert (cut.outcome, cut.usage.output_tokens, too_long.outcome) == ("cut_off", 3, "too_long")
+
+
+def test_batches_shrink_when_memory_runs_out(llama, monkeypatch):
+    def short_of_memory(self, tokens, *rest):
+        if len(tokens) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(self, tokens, *rest)
+
+    forward, requests = Attention.forward, [request(note) for note in NOTES]
+    monkeypatch.setattr(Attention, "forward", short_of_memory)
+    assert [reply.raw for reply in complete(llama, requests)] == list(plainly_generated("llama", requests))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_dtype_and_device_map_are_honoured(llama, triage, device):
+    run = bedside.run(triage(4), llama, dtype="bfloat16", device=device, device_map="auto", constrain=True)
+    manifest = json.loads((run.path / "manifest.json").read_text())
+    assert (run.results[0].outcomes, run.results[0].unreadable) == ({"ok": 4}, 0)
+    assert manifest["parts"][0]["settings"]["models"]["candidate"]["dtype"] == "bfloat16"
+
+
+def test_new_weights_in_the_same_folder_are_not_served_the_old_answers(llama, triage):
+    bedside.run(triage(2), llama, max_tokens=2)
+    tiny_model("llama", seed=1)
+    with pytest.raises(BedsideError, match=r"model\.revision"):
+        bedside.run("triage.toml", llama, max_tokens=2)
+
+
+def test_weights_that_give_no_numbers_fail_the_case(llama, triage):
+    weights = load_file("llama/model.safetensors")
+    save_file(weights | {"lm_head.weight": weights["lm_head.weight"] * float("nan")}, "llama/model.safetensors")
+    assert bedside.run(triage(2), llama).results[0].outcomes == {"failed": 2}
+
+
+def test_missing_weights_are_refused_and_not_made_up(llama, triage):
+    weights = load_file("llama/model.safetensors")
+    save_file({name: weight for name, weight in weights.items() if name != "lm_head.weight"}, "llama/model.safetensors")
+    with pytest.raises(BedsideError, match=r"lm_head\.weight"):
+        bedside.run(triage(2), llama)
+
+
+def test_a_named_tokenizer_counts_for_a_server(llama, triage):
+    options = {"base_url": "http://127.0.0.1:1/v1", "dry_run": True}
+    counted, estimated = (bedside.run(triage(), "openai/m", **options, **more) for more in ({"tokenizer": "llama"}, {}))
+    assert (counted.roles["candidate"].estimated, estimated.roles["candidate"].estimated) == (False, True)
+    assert counted.roles["candidate"].input_tokens > estimated.roles["candidate"].input_tokens

@@ -1,0 +1,196 @@
+"""A real model behind real servers: llama-server, in OpenAI's and Anthropic's dialects, and Ollama."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+import bedside
+from bedside import BedsideError, Message, Tool
+from bedside.core.calls import Request
+from bedside.models.remote.server import free_port
+from tests.support.gguf_writer import write_gguf
+from tests.support.tasks import Asking, ask, complete
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = "What is the capital of France?"
+SHORT = {"max_tokens": 8}
+
+
+def program(name):
+    if not shutil.which(name):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on the PATH; `make test` can install it")
+    return shutil.which(name)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def answers(url):
+    try:
+        return urllib.request.urlopen(url, timeout=5).status == 200
+    except OSError:
+        return False
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    path = write_gguf(MODEL, tmp_path_factory.mktemp("gguf") / "smol.gguf")
+    yield path
+    path.unlink()
+
+
+@pytest.fixture(scope="module")
+def llama_command(request):
+    binary = program("llama-server")
+    flags = "--host 127.0.0.1 --port {port} -c 512 -np 1 --offline --no-webui --alias smol --cache-ram 0"
+    template = Path(__file__).parents[1] / "support/chatml_with_tools.jinja"
+    files = ["-m", str(request.getfixturevalue("weights")), "--chat-template-file", str(template)]
+    return [binary, *files, *flags.split()]
+
+
+@pytest.fixture(scope="module")
+def llama(llama_command):
+    port = free_port()
+    command = [part.replace("{port}", str(port)) for part in llama_command]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"))
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module")
+def ollama(request, tmp_path_factory):
+    binary, home, host = program("ollama"), tmp_path_factory.mktemp("ollama"), f"127.0.0.1:{free_port()}"
+    # Ollama would ask its maker's site for news; the proxy is a second fence.
+    fence = {"OLLAMA_NO_CLOUD": "1", "HTTPS_PROXY": f"http://{host}"}
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": host, **fence}
+    turns = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+    (home / "Modelfile").write_text(f'FROM {request.getfixturevalue("weights")}\nTEMPLATE """{turns}"""')
+    quiet = {"env": environment, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([binary, "serve"], start_new_session=True, **quiet) as server:
+        try:
+            wait_for(lambda: answers(f"http://{host}/api/version"))
+            subprocess.run([binary, "create", "smol", "-f", home / "Modelfile"], check=True, **quiet)
+            yield f"http://{host}"
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+    shutil.rmtree(home)
+
+
+@pytest.fixture(
+    params=[("llama", "openai/smol"), ("llama", "anthropic/smol"), ("ollama", "ollama/smol")], ids=lambda p: p[1]
+)
+def served(request):
+    return request.getfixturevalue(request.param[0]), request.param[1]
+
+
+@pytest.mark.slow
+class TestRealServers:
+    def test_a_served_model_says_what_it_says_in_this_process(self, served):
+        messages = (Message("system", "Be brief."), Message("user", QUESTION))
+        (expected,) = complete(
+            f"hf/{MODEL}", [Request(messages=messages, decoding={"temperature": 0, **SHORT})], dtype="float32"
+        )
+        reply = ask(served[0], messages, model=served[1], settings=SHORT)
+        assert "Paris" in expected.text
+        assert (reply.text, reply.usage.input_tokens) == (expected.text, expected.usage.input_tokens)
+
+    def test_the_token_limit_and_the_context_limit(self, served):
+        settings = {"max_tokens": 2, "context_length": 512}
+        assert ask(served[0], QUESTION, model=served[1], settings=settings).outcome == "cut_off"
+        assert ask(served[0], "fever " * 900, model=served[1], settings=settings).outcome == "too_long"
+
+    @pytest.mark.parametrize(("server", "model"), [("llama", "openai/smol"), ("ollama", "ollama/smol")])
+    def test_constraints_and_log_probabilities(self, request, server, model):
+        address, settings = request.getfixturevalue(server), {"max_tokens": 40, "context_length": 512}
+        reply = ask(address, QUESTION, model=model, choices=["Lyon", "Paris"], logprobs=True, settings=settings)
+        assert (reply.text, reply.deviations) == ("Paris", ())
+        assert all(entry.logprob <= 0 for entry in reply.logprobs)
+        assert len(reply.logprobs) > 1
+
+    @pytest.mark.parametrize(
+        ("model", "settings"), [("openai/smol", {}), ("anthropic/smol", {}), ("openai/smol", {"api": "completions"})]
+    )
+    def test_a_prefill_is_continued(self, llama, model, settings):
+        reply = ask(llama, QUESTION, model=model, prefill="Well, the capital of France is", settings=SHORT | settings)
+        assert (reply.text.split()[0].strip(".,"), reply.deviations) == ("Paris", ())
+
+    def test_a_native_tool_call(self, llama):
+        schema = {"type": "object", "properties": {"test": {"enum": ["CRP"]}}, "required": ["test"]}
+        tool = Tool(name="order", description="Order a test.", parameters=schema)
+        settings = {"max_tokens": 80, "extra_body": {"tool_choice": "required"}}
+        reply = ask(llama, "Order a CRP.", model="openai/smol", tools=[tool], settings=settings)
+        assert [(call.name, json.loads(call.arguments)) for call in reply.tool_calls][:1] == [
+            ("order", {"test": "CRP"})
+        ]
+
+    def test_the_server_counts_tokens(self, llama):
+        bedside.run(
+            task := Asking(lambda models: models.candidate.count_tokens(QUESTION)), "openai/smol", base_url=llama
+        )
+        assert task.results == [7]
+
+    def test_ollama_names_a_missing_model(self, ollama):
+        with pytest.raises(BedsideError, match="Check the model's name"):
+            ask(ollama, model="ollama/absent")
+
+    def test_a_managed_server_is_started_stopped_and_not_started_for_nothing(self, llama_command):
+        port = free_port()
+        entry = f'model = "openai/smol"\nserve = {json.dumps(llama_command)}\nbase_url = "http://127.0.0.1:{port}/v1"'
+        Path("bedside.toml").write_text(f"[models.smol]\n{entry}")
+        run = bedside.run("demo/triage", "smol", limit=2, constrain=True)
+        assert (run.results[0].outcomes, run.results[0].unreadable, is_listening(port)) == ({"ok": 2}, 0, False)
+        (run.path / "server-1.log").unlink()
+        assert bedside.run("demo/triage", "smol", limit=2, constrain=True).complete
+        assert not (run.path / "server-1.log").exists()
+
+
+def manage_mock(port, flags=""):
+    mock = Path(__file__).parents[1] / "support/mock_llm.py"
+    command = json.dumps([sys.executable, str(mock), "--port", "{port}", *flags.split()])
+    address = f'base_url = "http://127.0.0.1:{port}"' if port else ""
+    Path("bedside.toml").write_text(f'[models.own]\nmodel = "openai/m"\nserve = {command}\n{address}')
+
+
+def test_a_managed_server_gets_a_free_port(triage):
+    manage_mock(None, "--reply urgent")
+    assert bedside.run(triage(), "own").results[0].metrics["accuracy"].value == 50
+
+
+def test_a_managed_server_does_not_outlive_a_killed_run(triage):
+    manage_mock(port := free_port(), "--latency 60")
+    with subprocess.Popen([sys.executable, "-m", "bedside", "run", triage(), "--model", "own"]) as process:
+        wait_for(lambda: is_listening(port))
+        process.kill()
+    wait_for(lambda: not is_listening(port))
+    assert process.returncode == -signal.SIGKILL
+
+
+def test_a_managed_server_that_cannot_start_says_why(triage, serve):
+    manage_mock(None, "--no-such-flag")
+    with pytest.raises(BedsideError, match=r"ended before it was ready.*no-such-flag"):
+        bedside.run(triage(), "own")
+    manage_mock((other := serve()).port)
+    with pytest.raises(BedsideError, match="already in use"):
+        bedside.run("triage.toml", "own")
+    assert other.seen == []

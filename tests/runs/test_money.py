@@ -1,0 +1,68 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import bedside
+from bedside import BedsideError
+from tests.support.scripted import chat, said
+from tests.support.tasks import interview
+
+# A scripted call reads 100 tokens and writes 10, which makes 0.2.
+PRICES = {"input_price": 1000, "output_price": 10_000}
+
+
+def test_a_dry_run_counts_and_neither_sends_nor_writes(serve, triage, cli):
+    server = serve()
+    command = ("run", triage(), "--model", "openai/m", "--base-url", server.url, "--dry-run", "--max-tokens", 16)
+    forecast = json.loads(cli(*command, "input_price=2", "output_price=8", "repeats=2", "--json").stdout)
+    assert (forecast["cases"], forecast["calls"], forecast["max_output_tokens"]) == (20, 20, 320)
+    assert 15 * 20 < forecast["input_tokens"] < 30 * 20
+    assert forecast["cost"] == pytest.approx((forecast["input_tokens"] * 2 + 320 * 8) / 1e6)
+    assert "no prices" in cli(*command).stdout
+    assert (server.seen, Path("runs").exists()) == ([], False)
+
+
+def test_a_dry_run_counts_an_agents_turns_and_leaves_out_what_is_stored(serve):
+    options = {"base_url": serve().url, "concurrency": 1, **PRICES}
+    bedside.run(interview(4), "openai/m", max_cost=0.9, **options)
+    forecast = bedside.run("interview.py", "openai/m", dry_run=True, **options)
+    assert (forecast.finished, forecast.cases, forecast.roles["candidate"].calls) == (1, 3, 8)
+    assert "depend on real replies" in forecast.notes[0]
+
+
+@pytest.mark.parametrize("concurrency", [1, 16])
+def test_max_cost_is_for_the_whole_run_and_resumes(serve, triage, concurrency):
+    def run(limit):
+        return bedside.run(
+            triage(40),
+            "openai/m",
+            base_url=server.url,
+            concurrency=concurrency,
+            max_cost=limit,
+            max_tokens=10,
+            **PRICES,
+        )
+
+    server = serve()
+    for _ in range(2):
+        stopped = run(3.1)
+        assert ("--max-cost" in stopped.stopped, stopped.complete, len(server.seen)) == (True, False, 15)
+    finished = run(100)
+    assert (finished.complete, len(server.seen)) == (True, 40)
+    assert finished.results[0].usage["candidate"].cost == pytest.approx(8)
+
+
+def test_max_cost_needs_prices(serve, triage):
+    with pytest.raises(BedsideError, match="input_price and output_price"):
+        bedside.run(triage(), "openai/m", base_url=serve().url, max_cost=1)
+
+
+def test_results_show_tokens_cost_and_latency(serve, triage, cli):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 60}}
+    server = serve(lambda seen: chat(said(seen), usage=usage))
+    run = bedside.run(triage(), "openai/m", base_url=server.url, cached_input_price=100, **PRICES)
+    used = run.results[0].usage["candidate"]
+    assert (used.calls, used.input_tokens, used.cached_tokens, used.output_tokens) == (10, 1000, 600, 100)
+    assert (used.cost, used.median_latency <= used.p95_latency) == (pytest.approx(0.4 + 0.06 + 1), True)
+    assert "1,000 tokens in, 100 out; cost 1.46; latency" in cli("show", run.path).stdout
