@@ -35,7 +35,7 @@ def plainly_generated(source, requests, device="cpu", **settings):
         transformers.AutoTokenizer.from_pretrained(source),
         transformers.AutoConfig.from_pretrained(source),
     )
-    network = loader_for(config).from_pretrained(source, dtype=torch.float32).to(device)
+    network = loader_for(config).from_pretrained(source, dtype=torch.float32, use_kernels=False).to(device)
     for each in requests:
         turns = [message.to_dict() for message in each.messages]
         prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt").to(device)
@@ -171,7 +171,7 @@ def test_the_repetition_penalty_is_transformers(llama):
 def test_log_probabilities_are_the_models_own(llama, device):
     (reply,) = complete(llama, [asked := request(logprobs=True)], device=device)
     _, tokens = find_model(llama, {}, Config()).encode(asked)
-    logits = transformers.AutoModelForCausalLM.from_pretrained("llama")(torch.tensor([tokens])).logits[0, -1]
+    logits = transformers.AutoModelForCausalLM.from_pretrained("llama", use_kernels=False)(torch.tensor([tokens])).logits[0, -1]
     assert reply.logprobs[0].logprob == pytest.approx(logits.log_softmax(-1).max().item(), abs=1e-3)
     assert len(reply.logprobs) == reply.usage.output_tokens
 

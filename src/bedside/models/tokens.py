@@ -35,6 +35,7 @@ def missing_extra(what: str, extra: str) -> BedsideError:
 def import_transformers() -> Any:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # Else loading may ask the hub to convert.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # Some architectures fetch theirs on first use.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     import transformers
 

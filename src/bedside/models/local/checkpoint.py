@@ -115,6 +115,8 @@ class Checkpoint:
                 dtype=getattr(torch, self.dtype),
                 device_map=self.settings.device_map or self.device,
                 output_loading_info=True,
+                # On a GPU, transformers would otherwise download compiled code and run it beside the cases.
+                use_kernels=False,
             )
         except Exception as error:  # Missing files, damaged ones and lack of memory all end here.
             raise _unloadable(self.source, error) from None

@@ -12,12 +12,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models.local.attention import Attention, Batch, Layers, has_plain_attention
 from bedside.models.local.generation import Generation, likeliest_tokens
 
 _log = logging.getLogger("bedside")
+
+# Not cuDNN's, which makes a new plan for every new length, and so for nearly every token.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(eq=False)
@@ -83,7 +87,7 @@ class Engine:
 
     def _serve(self) -> None:
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), sdpa_kernel(_ATTENTION_KERNELS):
                 self._work(self._load())
         except Exception as error:
             unfinished, self._active = [job for job, _ in self._active], []
