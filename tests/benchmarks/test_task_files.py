@@ -177,7 +177,7 @@ def test_constrained_reasoning_takes_a_free_call_and_then_a_constrained_one(serv
     server = serve(lambda seen: chat('{"answer": "urgent"}') if "response_format" in seen.body else echo(seen))
     (result,) = bedside.run(triage(1), "openai/m", base_url=server.url, mode="cot", constrain="true").results
     assert ["response_format" in seen.body for seen in server.seen] == [False, True]
-    assert (result.metrics["accuracy"].value, result.notes) == (100, [])
+    assert (result.metrics["accuracy"].value, result.unreadable) == (100, 0)
 
 
 def test_a_patient_column_clusters_the_interval(triage):

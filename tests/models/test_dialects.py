@@ -231,7 +231,16 @@ def test_a_prefill_is_continued_or_else_asked_for_and_recorded(serve):
 
 @pytest.mark.parametrize("constraint", [{"choices": ["gout"]}, {"schema": SCHEMA}])
 def test_a_server_that_ignores_a_constraint_is_found_out(serve, constraint):
-    assert "constraint" in ask(serve(chat('{"other": 1}')), **constraint).deviations[0]
+    assert "broke its constraint" in ask(serve(chat('{"other": 1}')), **constraint).deviations[-1]
+
+
+@pytest.mark.parametrize(("software", "field"), [("vllm", "structured_outputs"), ("other", "response_format")])
+def test_a_choice_is_enforced_bare_where_the_server_can(serve, software, field):
+    server = serve(
+        lambda seen: chat('{"answer": "gout"}' if "response_format" in seen.body else "gout"), software=software
+    )
+    reply = ask(server, choices=["gout", "flu"])
+    assert (reply.text, field in server.seen[0].body, len(reply.deviations)) == ("gout", True, software == "other")
 
 
 @pytest.mark.parametrize(

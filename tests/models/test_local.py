@@ -171,7 +171,9 @@ def test_the_repetition_penalty_is_transformers(llama):
 def test_log_probabilities_are_the_models_own(llama, device):
     (reply,) = complete(llama, [asked := request(logprobs=True)], device=device)
     _, tokens = find_model(llama, {}, Config()).encode(asked)
-    logits = transformers.AutoModelForCausalLM.from_pretrained("llama", use_kernels=False)(torch.tensor([tokens])).logits[0, -1]
+    logits = transformers.AutoModelForCausalLM.from_pretrained("llama", use_kernels=False)(
+        torch.tensor([tokens])
+    ).logits[0, -1]
     assert reply.logprobs[0].logprob == pytest.approx(logits.log_softmax(-1).max().item(), abs=1e-3)
     assert len(reply.logprobs) == reply.usage.output_tokens
 

@@ -124,9 +124,20 @@ class TestRealServers:
     def test_constraints_and_log_probabilities(self, request, server, model):
         address, settings = request.getfixturevalue(server), {"max_tokens": 40, "context_length": 512}
         reply = ask(address, QUESTION, model=model, choices=["Lyon", "Paris"], logprobs=True, settings=settings)
-        assert (reply.text, reply.deviations) == ("Paris", ())
-        assert all(entry.logprob <= 0 for entry in reply.logprobs)
-        assert len(reply.logprobs) > 1
+        assert (reply.text, len(reply.deviations), reply.raw == "Paris") == (
+            "Paris",
+            server == "ollama",
+            server == "llama",
+        )
+        assert -20 < sum(entry.logprob for entry in reply.logprobs) < 0
+        schema = {
+            "type": "object",
+            "properties": {"city": {"const": "Paris"}},
+            "required": ["city"],
+            "additionalProperties": False,
+        }
+        reply = ask(address, QUESTION, model=model, schema=schema, settings=settings)
+        assert (json.loads(reply.text), reply.deviations) == ({"city": "Paris"}, ())
 
     @pytest.mark.parametrize(
         ("model", "settings"), [("openai/smol", {}), ("anthropic/smol", {}), ("openai/smol", {"api": "completions"})]

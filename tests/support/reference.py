@@ -34,7 +34,8 @@ def reference():
         "## Model settings",
         "",
         "Each is a key of a [named model](models.md#named-models), or `KEY=VALUE` on the command line, where lists and",
-        "tables are written as JSON. A decoding setting that is not given takes the task's default, and `none` unsets it.",
+        "tables are written as JSON. A decoding setting that is not given takes the task's default, and `none` "
+        "unsets it.",
         "",
         "| Setting | Default | Meaning |",
         "|---|---|---|",

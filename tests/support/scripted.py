@@ -61,6 +61,9 @@ class _Handler(BaseHTTPRequestHandler):
         owner = self.server.owner
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if self.command == "GET" and self.path.endswith("/models"):
+            self._send(Http(200, {"data": [{"id": "m", "owned_by": owner.software}]}))
+            return
         with owner.lock:
             attempt = owner.attempts[content] = owner.attempts.get(content, -1) + 1
             owner.seen.append(seen := Seen(self.path, headers, json.loads(content or "{}"), time.time(), attempt))
@@ -97,7 +100,8 @@ class _Server(ThreadingHTTPServer):
 
 
 class ScriptedServer:
-    def __init__(self, script=None, tls=None):
+    def __init__(self, script=None, tls=None, software="other"):
+        self.software = software
         self.script = echo if script is None else script
         self.seen, self.attempts, self.lock = [], {}, threading.Lock()
         self.in_flight = self.peak = 0

@@ -1,8 +1,10 @@
 """A single-turn task on a published data set: its splits, its checksums and its credit."""
 
 import random
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +97,15 @@ class OpenSetTask(SingleTurnTask):
         return None if self.options.split == self._training else self._published(self.splits[self._training])
 
     def _ordered(self, examples: list[Example]) -> list[Example]:
-        """A seeded draw that takes the shorter half first, since every prompt carries the examples."""
-        by_length = sorted(examples, key=lambda example: len(example[1]))
-        halves = by_length[: len(by_length) // 2], by_length[len(by_length) // 2 :]
+        """A seeded draw: labels take turns, the commonest first, and each offers its shorter half first."""
+        by_label: defaultdict[str, list[Example]] = defaultdict(list)
+        for example in sorted(examples, key=lambda example: len(example[1])):
+            by_label[example[0].reference if self.definition.answer == "label" else ""].append(example)
         draw = random.Random(self.seed)
-        return [example for half in halves for example in sorted(half, key=lambda _: draw.random())]
+
+        def shuffled(some: list[Example]) -> list[Example]:
+            halves = some[: len(some) // 2], some[len(some) // 2 :]
+            return [example for half in halves for example in sorted(half, key=lambda _: draw.random())]
+
+        queues = [shuffled(some) for some in sorted(by_label.values(), key=len, reverse=True)]
+        return [example for turn in zip_longest(*queues) for example in turn if example]

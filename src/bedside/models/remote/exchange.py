@@ -18,6 +18,8 @@ from bedside.models.remote.truncation import MAYBE_CUT, TruncationWatch
 from bedside.models.text_tools import extract_tool_calls
 from bedside.models.tokens import estimate_tokens, prompt_tokens
 
+CHOICE_AS_JSON = "the choice was enforced as a JSON object, which can lower a small model's score"
+
 
 def _overlaid(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(body)
@@ -42,12 +44,16 @@ class Exchange:
         self._transport = transport
         self._count = count
         self._url = endpoint.at(dialect.route(endpoint.url), **dialect.query())
+        self._models_url = endpoint.at("/models")
         self._markers = markers_of(dialect.settings)
         self._truncation = TruncationWatch()
 
     async def attempt(self, request: Request, slot: Slot) -> Reply:
         """Raises FaultError for anything but a completion, a refusal or an overflow."""
         adapted, deviations = self.adapter.adapt(request)
+        if request.choices:
+            await self._ask_what_server()
+            deviations += [CHOICE_AS_JSON] * (not self._dialect.bare_choices(request))
         body, note = self._dialect.write(adapted, self.adapter.other_ways())
         response = await self._transport.send(self._url, to_json(_overlaid(body, self._dialect.settings.extra_body)))
         try:
@@ -78,6 +84,17 @@ class Exchange:
         if reply.reasoning:
             self.adapter.learn(THINKS)
         return reply
+
+    async def _ask_what_server(self) -> None:
+        """Servers ignore each other's constraints in silence, so none is sent on a guess."""
+        if self._dialect.may_be_self_hosted and self._dialect.server is None:
+            response = await self._transport.send(self._models_url, None)
+            if response.status in (429, 503):
+                raise classify(response.status, response.headers, "", {}, ())
+            try:
+                self._dialect.server = str(response.body["data"][0]["owned_by"])
+            except (LookupError, TypeError):
+                self._dialect.server = ""
 
     def _read(self, response: Response, request: Request) -> Completion:
         body = response.body

@@ -35,7 +35,7 @@ class RemoteModel(Model):
         self._dialect = dialect_for(provider, served_name, settings, self._tokenizer)
         self._endpoint = Endpoint.of(self._address(), settings, self._dialect.key_variables)
         self._server = ManagedServer(name, settings.serve, folder, self._endpoint) if settings.serve else None
-        self._server_counts = self._dialect.counts_tokens and not self._is_vendors
+        self._server_counts = self._dialect.may_be_self_hosted and not self._is_vendors
         self._restricted = True
         self._log: Path | None = None
         self._transport: Transport | None = None

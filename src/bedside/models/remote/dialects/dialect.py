@@ -33,11 +33,14 @@ class Dialect(ABC):
     identifying: ClassVar[Sequence[str]] = ()
     takes_prefill: ClassVar[bool] = True
     thinks_in_content: ClassVar[bool] = False
-    counts_tokens: ClassVar[bool] = False
+    # The server may be vLLM or llama-server, which can do more than the API says.
+    may_be_self_hosted: ClassVar[bool] = False
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         self.model = model
         self.settings = settings
+        # What the server calls itself; None until it has been asked.
+        self.server: str | None = None
 
     @abstractmethod
     def route(self, base: URL) -> str: ...
@@ -66,6 +69,10 @@ class Dialect(ABC):
     def relays(self) -> list[Destination]:
         """Hosts to which the server is known to pass requests on."""
         return []
+
+    def bare_choices(self, request: Request) -> Body:
+        """Fields that hold the reply to one of the choices itself, where the server has such."""
+        return {}
 
     def has_other_way(self, setting: str, message: str) -> bool:
         return setting in self.other_ways

@@ -1,5 +1,6 @@
 """OpenAI's chat and plain completions, which vLLM, SGLang, llama-server and Azure speak too."""
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
@@ -81,7 +82,7 @@ class OpenAI(Dialect):
     }
     other_ways: ClassVar = {"max_tokens": "the token limit was sent as max_completion_tokens"}
     thinks_in_content = True
-    counts_tokens = True
+    may_be_self_hosted = True
 
     def base(self, url: URL) -> URL:
         return dialect.with_path(url, without=("/chat/completions", "/completions"), default="/v1")
@@ -92,13 +93,24 @@ class OpenAI(Dialect):
     def has_other_way(self, setting: str, message: str) -> bool:
         return setting == "max_tokens" and "too large" not in message
 
+    def bare_choices(self, request: Request) -> Body:
+        grammar = f"root ::= {' | '.join(json.dumps(choice, ensure_ascii=False) for choice in request.choices)}"
+        by_server: dict[str | None, Body] = {
+            "llamacpp": {"grammar": grammar},
+            # Older versions read the first field, and newer ones the second.
+            "vllm": {"guided_choice": request.choices, "structured_outputs": {"choice": request.choices}},
+        }
+        return by_server.get(self.server, {}) if request.choices else {}
+
     def _settings(self, request: Request, other_ways: Collection[str]) -> Body:
         body = {"model": self.model, **self.plain_settings(request, "enable_thinking")}
         if "max_tokens" in other_ways and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
         if "repetition_penalty" in body:
             body["repeat_penalty"] = body["repetition_penalty"]  # llama-server's name; it ignores vLLM's.
-        if schema := dialect.schema_of(request):
+        if bare := self.bare_choices(request):
+            body |= bare
+        elif schema := dialect.schema_of(request):
             described = {"name": "answer", "schema": schema, "strict": _is_closed(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         return body
@@ -154,7 +166,7 @@ class Azure(OpenAI):
     key_variables = ("AZURE_OPENAI_API_KEY",)
     takes_prefill = False
     thinks_in_content = False
-    counts_tokens = False
+    may_be_self_hosted = False
 
     def base(self, url: URL) -> URL:
         return url.with_path(url.path.partition("/openai")[0], keep_query=True)
