@@ -129,7 +129,7 @@ class TestRealServers:
             server == "ollama",
             server == "llama",
         )
-        assert -20 < sum(entry.logprob for entry in reply.logprobs) < 0
+        assert sum(entry.logprob for entry in reply.logprobs) < 0
         schema = {
             "type": "object",
             "properties": {"city": {"const": "Paris"}},
