@@ -87,8 +87,9 @@ def check(
     show_messages()
     plan = Plan.of(task, {**(options or {}), **more_options}, data=data and as_path(data))
     checks = []
-    for each in plan.tasks:
+    for each in plan.members():
         survey = prepared(each)
+        each._rehearsing = True
         request, error = run_to_end(first_request(plan.part(each, survey, FunctionModel(str, "none", ModelSettings()))))
         if error:
             raise BedsideError(f"{each.name}, case {survey.ids[0]}: {error}.\nCorrect the task.")

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bedside.benchmarks.catalog import TaskSpec, built_in_tasks, find_tasks
-from bedside.core.task import Task
+from bedside.core.task import Benchmark, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,4 +54,5 @@ def _describe(task: Task) -> TaskInfo:
 
 def tasks(name: TaskSpec | None = None) -> list[TaskInfo]:
     """The built-in tasks, or those that a name or a file stands for. Nothing is downloaded."""
-    return [_describe(task) for task in (built_in_tasks().values() if name is None else find_tasks(name))]
+    found = built_in_tasks().values() if name is None else find_tasks(name)
+    return [_describe(each) for task in found for each in (task._listed() if isinstance(task, Benchmark) else [task])]

@@ -1,8 +1,10 @@
 """Reading runs. None of this needs a model or a data set, or changes the run."""
 
+from functools import partial
 from pathlib import Path
 
 from bedside.api.running import PathLike, as_path
+from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.options import checked
 from bedside.core.task import Rules
 from bedside.publish.comparison import Comparison, compare_runs
@@ -18,15 +20,17 @@ def _known(rules: Rules | None) -> Rules | None:
     return rules and checked(RunSettings, {"rules": rules}, "The command").rules
 
 
-def show(run: PathLike, *, rules: Rules | None = None, by: str | None = None) -> Run:
-    """A run's scores, under its own rules or the others, and for each value of the field `by`."""
+def show(run: PathLike, *, rules: Rules | None = None, by: str | None = None, task: str | None = None) -> Run:
+    """A run's scores, under its own rules or the others, for each value of the field `by`, or of one `task`."""
     folder = as_path(run)
     parts = read_manifest(folder)["parts"]
-    return read_run(
-        folder,
-        [(entry, load_scoring(folder, entry, _known(rules) or entry["rules"])) for entry in parts],
-        by=by,
-    )
+    names = [entry["settings"]["task"] for entry in parts]
+    chosen = [entry for entry, name in zip(parts, names, strict=True) if task in (None, name, name.partition("/")[2])]
+    if not chosen:
+        raise BedsideError(
+            f'{folder} has no task "{task}".{did_you_mean(task or "", names)} `bedside show {folder}` lists its tasks.'
+        )
+    return read_run(folder, chosen, partial(load_scoring, folder), rules=_known(rules), by=by)
 
 
 def compare(*runs: PathLike, rules: Rules | None = None) -> list[Comparison]:
@@ -35,7 +39,10 @@ def compare(*runs: PathLike, rules: Rules | None = None) -> list[Comparison]:
 
 
 def export(run: PathLike, *, out: PathLike, format: str | None = None, rules: Rules | None = None) -> Path:
-    """Write one row a case, as jsonl, csv or parquet. Without `format`, the ending of `out` decides."""
+    """Write one row a case, as jsonl, csv or parquet, or a bridge submission.
+
+    Without `format`, the ending of `out` decides.
+    """
     show_messages()
     path = as_path(out)
     export_run(as_path(run), format or path.suffix.lower().removeprefix(".") or "jsonl", path, _known(rules))

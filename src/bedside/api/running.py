@@ -13,13 +13,15 @@ from bedside.models.settings import ModelSettings
 from bedside.runs.execution import execute
 from bedside.runs.folder import default_folder
 from bedside.runs.loop import run_to_end
-from bedside.runs.planning import ModelSpec, Plan, prepared
-from bedside.runs.predictions import read_predictions
+from bedside.runs.planning import ModelSpec, Plan
+from bedside.runs.predictions import predictions_for
 from bedside.runs.progress import show_messages
 from bedside.runs.rehearsal import Forecast, forecast
 from bedside.runs.results import Run
 
 PathLike = str | os.PathLike[str]
+
+_CASES_WORTH_PROGRESS = 10_000
 
 
 def as_path(path: PathLike) -> Path:
@@ -110,10 +112,9 @@ def score(
         seed=seed,
     )
     settings = checked(ModelSettings, plan.model_options, "Model settings")
-    parts = []
-    for each in plan.tasks:
-        survey = prepared(each)
-        given = read_predictions(each, survey, path, by_position=by_position)
-        replay = Replay(model_name or f"predictions/{path.stem}", settings, given.by_attempt)
-        parts.append(plan.part(each, survey, replay, given.ids, given.repeats))
-    return execute(as_path(out) if out else default_folder(parts), parts, plan.settings, progress=False)
+    parts = [
+        plan.part(each, survey, Replay(given, settings), given.ids, given.repeats)
+        for each, survey, given in predictions_for(plan, path, model_name, by_position=by_position)
+    ]
+    slow = sum(part.size for part in parts) >= _CASES_WORTH_PROGRESS
+    return execute(as_path(out) if out else default_folder(parts), parts, plan.settings, progress=slow)

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from bedside.benchmarks import demo, open_sets
+from bedside.benchmarks.bridge import benchmark as bridge
+from bedside.benchmarks.bridge import demo as bridge_demo
+from bedside.benchmarks.bridge import scorer as bridge_scorer
 from bedside.benchmarks.custom.python_file import tasks_in_python_file
 from bedside.benchmarks.custom.task_file import task_in_file
 from bedside.benchmarks.single_turn.task import SCORER_KIND, restore_answer_kind
@@ -17,7 +20,7 @@ TaskSpec = str | os.PathLike[str] | Task | type[Task]
 
 
 def built_in_tasks() -> dict[str, Task]:
-    return {task.name: task for task in (*open_sets.tasks(), *demo.tasks())}
+    return {task.name: task for task in (bridge.Bridge(), *open_sets.tasks(), *demo.tasks(), *bridge_demo.tasks())}
 
 
 def find_tasks(spec: TaskSpec) -> list[Task]:
@@ -34,17 +37,23 @@ def find_tasks(spec: TaskSpec) -> list[Task]:
     file, colon, wanted = name.rpartition(".py:")
     if colon or name.endswith(".py"):
         return tasks_in_python_file(Path(f"{file}.py"), wanted) if colon else tasks_in_python_file(Path(name), None)
+    family, _, member = name.partition("/")
+    if family == bridge.NAME:
+        return [bridge.Bridge(member)]
     known = built_in_tasks()
     if found := [task for key, task in known.items() if f"{key}/".startswith(f"{name.rstrip('/')}/")]:
         return found
     files = [path.name for path in Path().glob("*.toml")]
-    hint = did_you_mean(name, [*known, *(key.partition("/")[0] for key in known), *files])
+    listed = [task.name for task in bridge.Bridge()._listed()]
+    hint = did_you_mean(name, [*known, *listed, *(key.partition("/")[0] for key in known), *files])
     raise BedsideError(
         f'There is no task "{name}".{hint}\n'
         "`bedside tasks` lists the built-in ones. A task of your own is a .toml or .py file."
     )
 
 
-def restore_scorer(spec: Mapping[str, Any] | None) -> Scorer | None:
+def restore_scorer(spec: Mapping[str, Any] | None, rules: str) -> Scorer | None:
     """None for a Python task: opening a run folder never runs a user's code."""
+    if spec and spec["kind"] == bridge_scorer.SCORER_KIND:
+        return bridge_scorer.scorer_for(spec, rules)
     return restore_answer_kind(spec) if spec and spec["kind"] == SCORER_KIND else None

@@ -1,9 +1,12 @@
 """`demo` and `tasks`."""
 
+from collections import Counter
+
 import click
 
 from bedside.cli.shared import INCOMPLETE, json_flag, print_json
 
+_MOST_DESCRIBED = 12
 _DEMO_CAVEAT = (
     "So small a model only shows that the pipeline works: these scores say nothing about clinical skill.\n"
     "The cases are model-written and model-labelled, and describe no real patient."
@@ -27,7 +30,7 @@ def demo(out: str | None) -> None:
         (ours.task, ours.n, ours.primary, *(with_interval(r.metrics[r.primary]) for r in (ours, base)))
         for ours, base in pairs
     ]
-    say("Scores from 0 to 100 with 95% intervals; five examples, constrained replies.", "bold")
+    say("Scores from 0 to 100 with 95% intervals; five examples for each task.", "bold")
     print_table(["Task", "n", "Metric", pairs[0][0].model.rpartition("/")[2], "Majority baseline"], rows, right=[1])
     say(_DEMO_CAVEAT, "yellow")
     say(
@@ -47,13 +50,25 @@ def tasks(name: str | None, as_json: bool) -> None:
     found = describing.tasks(name)
     if as_json:
         print_json({"tasks": found})
-    elif name is None:
-        print_table(["Task", "What it asks"], [(task.name, task.description) for task in found])
+        return
+    if name is None:
+        families = Counter(task.name.partition("/")[0] for task in found)
+        rows = {
+            (family, f"{families[family]} tasks, such as {family}/NAME. `bedside tasks {family}` lists them.")
+            if families[family := task.name.partition("/")[0]] > _MOST_DESCRIBED
+            else (task.name, task.description): None
+            for task in found
+        }
+        print_table(["Task", "What it asks"], rows)
         say("`bedside tasks NAME` describes one. A task of your own is a .toml or .py file.")
-    for task in found if name and not as_json else ():
-        say(f"{task.name} (version {task.version}, {task.access} data)", "bold")
-        say("\n".join(filter(None, [task.description, task.credit])))
-        rows = [
+        return
+    if many := len(found) > _MOST_DESCRIBED:
+        print_table(["Task", "Data", "What it asks"], [(task.name, task.access, task.description) for task in found])
+    for task in found[:1] if many else found:
+        if not many:
+            say(f"{task.name} (version {task.version}, {task.access} data)", "bold")
+        say("\n".join(filter(None, ["" if many else task.description, task.credit])))
+        options = [
             (
                 key,
                 option_text(option.default),
@@ -61,5 +76,5 @@ def tasks(name: str | None, as_json: bool) -> None:
             )
             for key, option in task.options.items()
         ]
-        print_table(["Option", "Default", "Meaning"], rows)
+        print_table(["Option", "Default", "Meaning"], options)
         say("Settings of the model, such as temperature= and repeats=, are written the same way.\n")

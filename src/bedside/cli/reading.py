@@ -11,6 +11,7 @@ from bedside.cli.shared import finish, json_flag, print_json, rules_flag
 @click.argument("run")
 @rules_flag
 @click.option("--by", metavar="FIELD", help="Also score each group of this field.")
+@click.option("--task", metavar="NAME", help="Show only this task, with all its metrics.")
 @json_flag
 def show(run: str, as_json: bool, **flags: Any) -> None:
     """Show a run's scores."""
@@ -37,11 +38,11 @@ def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
 @click.command()
 @click.argument("run")
-@click.option("--format", metavar="jsonl|csv|parquet", help="By default, the ending of --out.")
-@click.option("--out", required=True, metavar="PATH", help="The file to write.")
+@click.option("--format", metavar="jsonl|csv|parquet|bridge", help="By default, the ending of --out.")
+@click.option("--out", required=True, metavar="PATH", help="The file to write, or the folder for a submission.")
 @rules_flag
 def export(run: str, **flags: Any) -> None:
-    """Write a run with one row a case."""
+    """Write a run with one row a case, or as a benchmark's submission."""
     from bedside.api import reading
 
     click.echo(f"Wrote {reading.export(run, **flags)}", err=True)

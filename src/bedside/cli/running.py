@@ -42,10 +42,15 @@ def run(arguments: tuple[str, ...], model: str, as_json: bool, dry_run: bool, **
     "--predictions",
     required=True,
     metavar="PATH",
-    help="Rows with `id` and `output`, or the benchmark's own result file.",
+    help="Rows with `id` and `output`, or the benchmark's own result files.",
 )
 @click.option("--by-position", is_flag=True, help="Match rows to cases by their order instead of their ids.")
-@click.option("--model", "model_name", metavar="NAME", help="What to call the system that made them.")
+@click.option(
+    "--model",
+    "model_name",
+    metavar="NAME",
+    help="What to call the system that made them, or which of several to score.",
+)
 @run_flags
 def score(arguments: tuple[str, ...], predictions: str, as_json: bool, **flags: Any) -> None:
     """Score outputs made elsewhere, and write them as a run."""

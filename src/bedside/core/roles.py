@@ -14,6 +14,8 @@ class Caller(Protocol):
 
     async def count_tokens(self, role: str, text: str, /) -> int: ...
 
+    def remark(self, text: str, /) -> None: ...
+
 
 class Role:
     """One model, for one case. Every call is journalled, and served from there on a resume."""
@@ -95,6 +97,11 @@ class Roles:
         self._names = names
         self._caller = caller
         self.candidate = Role(CANDIDATE, caller)
+
+    def _remark(self, text: str, *, applies: bool = True) -> None:
+        """Record with the case how it deviates from the protocol."""
+        if applies:
+            self._caller.remark(text)
 
     def __contains__(self, name: str) -> bool:
         return name in self._names

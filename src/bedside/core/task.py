@@ -1,13 +1,15 @@
 """A task is cases, an async `solve`, an optional async `assess` and a pure `score`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from bedside.core import options as _options
 from bedside.core.calls import Decoding
+from bedside.core.encoding import as_stored
 from bedside.core.metrics import Metric, Tally
+from bedside.core.predictions import Predictions
 from bedside.core.roles import Roles
 
 Access = Literal["open", "restricted"]
@@ -62,6 +64,15 @@ class PredictionColumns:
     reference: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What a task may know of a model's room. `framing` gives the tokens that so many messages add to their text."""
+
+    context: int | None
+    max_tokens: int | None
+    framing: Callable[[int], int]
+
+
 class Task:
     """Subclass this, and give it a `name`, `cases`, `solve`, `score` and `metrics`.
 
@@ -110,6 +121,13 @@ class Task:
 
     _scoring_options: ClassVar[frozenset[str]] = frozenset()
     _prediction_columns = PredictionColumns()
+    # Added to the guard's refusal.
+    _if_refused = ""
+    # True in a dry run, whose replies are placeholders.
+    _rehearsing = False
+
+    def _fit(self, limits: Limits | None) -> None:
+        """Called after `prepare` with the candidate's limits, or with None where its replies are given."""
 
     def _definition(self) -> Mapping[str, Any]:
         """What else decides the requests, such as the prompt's text. It identifies a run."""
@@ -130,3 +148,46 @@ class Task:
     def _notes(self) -> Sequence[str]:
         """What a reader of the scores should know."""
         return ()
+
+    def _kept(self, case: Case[Any]) -> Mapping[str, str]:
+        """Texts that an export needs, and that the messages may not hold as they were."""
+        return {}
+
+    def _extras(self) -> Mapping[str, Any]:
+        """More keys for the task's part in the manifest."""
+        return {}
+
+    def _passage(self, case: Case[Any]) -> str:
+        """The text that a model may have met in training."""
+        return longest_text(case.input)
+
+
+def longest_text(value: Any) -> str:
+    def texts(inner: Any) -> Iterable[str]:
+        items = inner.values() if isinstance(inner, dict) else inner if isinstance(inner, list) else ()
+        return [inner] if isinstance(inner, str) else [text for item in items for text in texts(item)]
+
+    return max(texts(as_stored(value)), key=len, default="")
+
+
+class Submission(NamedTuple):
+    """A task, and what reads its outputs once it is prepared."""
+
+    task: Task
+    read: Callable[[], Predictions]
+
+
+class Benchmark(Task):
+    """A name that stands for the tasks that its options and its data turn out to hold."""
+
+    def _listed(self) -> Sequence[Task]:
+        """Its tasks as they are known without data."""
+        return [self]
+
+    def _members(self) -> Sequence[Task]:
+        """Its tasks, configured."""
+        raise NotImplementedError
+
+    def _submissions(self, path: Path, model: str | None) -> Iterable[Submission] | None:
+        """The outputs in the benchmark's own result files; None if the path holds another layout."""
+        return None

@@ -1,12 +1,12 @@
 """Models whose replies are given rather than generated: a baseline's, or outputs made elsewhere."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from bedside.core.calls import Outcome, Reply, Request, Slot
 from bedside.core.encoding import digest, well_formed
 from bedside.core.errors import CallFailedError
+from bedside.core.predictions import ByAttempt, Output, Predictions
 from bedside.core.task import Majority
 from bedside.models.completion import markers_of, split_reasoning
 from bedside.models.model import Model
@@ -14,11 +14,12 @@ from bedside.models.settings import ModelSettings
 
 MAJORITY = "baseline/majority"
 
-Output = str | Sequence[str]
-
 
 class _Given(Model):
     generates = False
+
+    def limits(self) -> None:
+        return None
 
     def _reply(self, output: Output) -> Reply:
         """A blank output is `ok`: it goes to the parser like any other."""
@@ -43,32 +44,27 @@ class MajorityBaseline(_Given):
         return self._reply(self._output)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Prediction:
-    """A case's one output, which answers every call, or an agent's turns, which can run out."""
-
-    output: Output | None = None
-    turns: Sequence[str] = ()
-    outcome: Outcome = Outcome.OK
-
-
 class Replay(_Given):
-    def __init__(self, name: str, settings: ModelSettings, predictions: Mapping[tuple[str, int], Prediction]) -> None:
-        super().__init__(name, settings)
-        self._predictions = predictions
+    def __init__(self, predictions: Predictions, settings: ModelSettings) -> None:
+        super().__init__(predictions.model, settings)
+        self._fingerprint, self._load = predictions.fingerprint, predictions.load
+        self._loaded: ByAttempt | None = None
 
     def identity(self) -> dict[str, Any]:
-        content = digest([digest([key, self._predictions[key]]) for key in sorted(self._predictions)])
-        return {"provider": "predictions", "name": self.name, "outputs": content} | self.settings.changed(
-            "thinking_markers"
-        )
+        chosen = self.settings.changed("thinking_markers")
+        return {"provider": "predictions", "name": self.name, "outputs": self._fingerprint, **chosen}
+
+    def release(self) -> None:
+        self._loaded = None
 
     async def complete(self, request: Request, slot: Slot) -> Reply:
-        prediction = self._predictions.get((slot.case, slot.repeat))
+        self._loaded = self._loaded or self._load()
+        prediction = self._loaded.get((slot.case, slot.repeat))
         if prediction is None or prediction.outcome is Outcome.FAILED:
             raise CallFailedError("the predictions hold no output for it")
         if prediction.output is not None:
-            return replace(self._reply(prediction.output), outcome=prediction.outcome)
+            reply = self._reply(prediction.output)
+            return reply if prediction.outcome is Outcome.OK else replace(reply, outcome=prediction.outcome)
         if slot.turn < len(prediction.turns):
             return self._reply(prediction.turns[slot.turn])
         return Reply(outcome=Outcome.EMPTY, detail="the given turns ran out")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.core.calls import Reply, Request, Slot
+from bedside.core.task import Limits
 from bedside.models.settings import ModelSettings
 
 
@@ -17,6 +18,10 @@ class Destination:
     host: str
     port: int
     kind: str = "server"
+
+
+# Where the server applies the chat template: more than the common templates add.
+_TEMPLATE_TOKENS, _MESSAGE_TOKENS = 32, 6
 
 
 class Model(ABC):
@@ -37,6 +42,16 @@ class Model(ABC):
     @abstractmethod
     async def complete(self, request: Request, slot: Slot) -> Reply:
         """Raises CallFailedError for one call, and BedsideError or RunStoppedError for a fault that all would meet."""
+
+    def limits(self) -> Limits | None:
+        return Limits(
+            context=self.settings.context_length,
+            max_tokens=self.settings.max_tokens,
+            framing=lambda messages: _TEMPLATE_TOKENS + _MESSAGE_TOKENS * messages,
+        )
+
+    def release(self) -> None:  # noqa: B027
+        """Called when one part has no more calls to make."""
 
     def destinations(self) -> Sequence[Destination]:
         return ()

@@ -89,7 +89,7 @@ def _check_comparable(first: _Scored, second: _Scored, common: Sequence[str]) ->
             f"{runs} have different references for {counted(len(other), 'case')} of {task} (id {some_of(other)}), "
             "so they ran on different data.\nRun both on the same data and split."
         )
-    one, another = (_without_universe(side.entry["scorer"]) for side in (first, second))
+    one, another = (_scoring_settings(side.entry["scorer"]) for side in (first, second))
     if one != another or first.entry["scoring_options"] != second.entry["scoring_options"]:
         raise BedsideError(
             f"{runs} were scored by different settings of {task}.\n"
@@ -97,8 +97,9 @@ def _check_comparable(first: _Scored, second: _Scored, common: Sequence[str]) ->
         )
 
 
-def _without_universe(scorer: dict[str, Any] | None) -> dict[str, Any]:
-    return {key: value for key, value in (scorer or {}).items() if key != "universe"}
+def _scoring_settings(scorer: dict[str, Any] | None) -> dict[str, Any]:
+    """Without what follows from the cases or the mode."""
+    return {key: value for key, value in (scorer or {}).items() if key not in ("universe", "cot")}
 
 
 def _notes(first: _Scored, second: _Scored, common: Sequence[str]) -> Iterator[str]:
@@ -109,6 +110,8 @@ def _notes(first: _Scored, second: _Scored, common: Sequence[str]) -> Iterator[s
             yield f"{scored.side.run} is an oracle: its majority was taken from the test labels."
     if differing := sum(first.cases[case].digest != second.cases[case].digest for case in common):
         yield f"The input differs between the runs in {counted(differing, 'case')}."
+    if first.entry.get("score_code") != second.entry.get("score_code"):
+        yield "The task's score() differs between the runs. Repeat the older run's command to score both alike."
     both_generate = all("max_tokens" in scored.side.options for scored in (first, second))
     if both_generate and first.side.options.get("constrain") != second.side.options.get("constrain"):
         yield "One run was constrained and the other was not, so the difference is not the models' alone."

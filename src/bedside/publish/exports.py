@@ -14,8 +14,10 @@ from bedside.core.roles import CANDIDATE
 from bedside.files.formulas import guarded
 from bedside.files.output import replacing, scratch_beside
 from bedside.files.records import connect_duckdb, literal_path
+from bedside.publish.bridge_submission import write_submission
 from bedside.runs.folder import records_of
-from bedside.runs.manifest import read_manifest
+from bedside.runs.manifest import Manifest, read_manifest
+from bedside.runs.part import place_digest
 from bedside.runs.records import Record, Records
 from bedside.runs.scorings import Entry, load_scoring
 
@@ -23,6 +25,7 @@ _log = logging.getLogger("bedside")
 
 _Rows = Callable[[], Iterator[Record]]
 _NESTED = ("scores", "groups")
+_TYPES = {"repeat": "BIGINT", "listed": "BOOLEAN"}
 
 
 def _transcript(records: Records, keys: list[str]) -> Record:
@@ -63,13 +66,16 @@ def _part_rows(folder: Path, entry: Entry, rules: str | None) -> Iterator[Record
                 "task": entry["settings"]["task"],
                 "model": entry["models"][CANDIDATE]["name"],
                 "access": entry["access"],
+                "mode": entry["options"].get("mode"),
                 "id": row["case"],
                 "repeat": row["repeat"],
                 "patient": row.get("patient"),
                 "groups": row.get("groups", {}),
                 "outcome": row["outcome"],
                 "error": row.get("error"),
-                "output": transcript.pop("output"),
+                "deviations": row.get("deviations"),
+                "output": (output := transcript.pop("output")),
+                "listed": isinstance(output, list),
                 "answer": row.get("answer"),
                 "reference": case["reference"],
                 "scores": {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name},
@@ -110,10 +116,7 @@ def _write_csv(rows: _Rows, path: Path) -> None:
 def _write_parquet(rows: _Rows, path: Path) -> None:
     import duckdb
 
-    types = {
-        name: "DOUBLE" if name.startswith("scores.") else "BIGINT" if name == "repeat" else "VARCHAR"
-        for name in _columns(rows)
-    }
+    types = {name: "DOUBLE" if name.startswith("scores.") else _TYPES.get(name, "VARCHAR") for name in _columns(rows)}
     with scratch_beside(path, private=True) as lines, connect_duckdb() as connection:
         _write_jsonl(lambda: map(_flat, rows()), lines)
         with lines.open("rb") as file:
@@ -132,35 +135,45 @@ def _write_parquet(rows: _Rows, path: Path) -> None:
             raise OSError(0, str(error).rpartition(": ")[2]) from None
 
 
-WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet}
+_WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet}
+_SUBMISSIONS = {"bridge": write_submission}
 
 
-def export_run(folder: Path, format: str, out: Path, rules: str | None) -> None:
-    if format not in WRITERS:
-        raise BedsideError(
-            f'There is no format "{format}".{did_you_mean(format, WRITERS)} Use one of: {", ".join(WRITERS)}.'
-        )
-    manifest = read_manifest(folder)
+def _write_table(folder: Path, manifest: Manifest, format: str, out: Path, rules: str | None) -> None:
     if out.is_dir():
         raise BedsideError(f"{out} is a folder. Give --out a file, such as {out / f'cases.{format}'}.")
     own = [folder / "manifest.json", *folder.glob("*/journal-*.jsonl"), *folder.glob("*/tallies-*.jsonl")]
     if out.resolve() in [path.resolve() for path in own]:
         raise BedsideError(f"{out} is part of the run itself. Give another --out.")
+    if out.is_file() and place_digest(out) in (entry.get("source") for entry in manifest["parts"]):
+        raise BedsideError(f"{out} holds the run's cases, and would be lost. Give another --out.")
     private = manifest["access"] != "open"
 
     def rows() -> Iterator[Record]:
         return (row for entry in manifest["parts"] for row in _part_rows(folder, entry, rules))
 
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if out.exists() and not out.is_file():  # A pipe or a device is written to, never replaced.
+        _WRITERS[format](rows, out)
+    else:
+        with replacing(out, private=private) as scratch:
+            _WRITERS[format](rows, scratch)
+    if private:
+        _log.warning("%s holds restricted case text. Only you can read it; do not share it.", out)
+
+
+def export_run(folder: Path, format: str, out: Path, rules: str | None) -> None:
+    if format not in (formats := [*_WRITERS, *_SUBMISSIONS]):
+        raise BedsideError(
+            f'There is no format "{format}".{did_you_mean(format, formats)} Use one of: {", ".join(formats)}.'
+        )
+    manifest = read_manifest(folder)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        if out.exists() and not out.is_file():  # A pipe or a device is written to, never replaced.
-            WRITERS[format](rows, out)
+        if format in _SUBMISSIONS:
+            _SUBMISSIONS[format](folder, manifest, out)
         else:
-            with replacing(out, private=private) as scratch:
-                WRITERS[format](rows, scratch)
+            _write_table(folder, manifest, format, out, rules)
     except OSError as error:
         raise BedsideError(
             f"{out} cannot be written: {error.strerror}. Free some space, or give another --out."
         ) from None
-    if private:
-        _log.warning("%s holds restricted case text. Only you can read it; do not share it.", out)

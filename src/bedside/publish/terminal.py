@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,15 +11,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bedside.core.errors import counted
+from bedside.core.errors import counted, some_of
 from bedside.core.metrics import Estimate
 from bedside.publish.comparison import Comparison, Side
 from bedside.runs.rehearsal import Forecast
 from bedside.runs.results import Result, Run
-from bedside.runs.spending import Spending
+from bedside.runs.spending import Spending, total_spending
+from bedside.runs.summaries import EXPECTED, Summary
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WIDTH_IN_LOGS = 120
+_LONGEST_OPTION = 60
 
 
 def _text(text: object, style: str = "") -> Text:
@@ -62,12 +65,17 @@ def with_interval(estimate: Estimate) -> str:
     return f"{number(estimate.value)} ({interval(estimate.low, estimate.high)})".removesuffix(" ()")
 
 
+def _with_bounds(estimate: Estimate) -> tuple[str, str]:
+    return number(estimate.value), interval(estimate.low, estimate.high)
+
+
 def option_text(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def _options(options: Mapping[str, Any]) -> str:
-    return " ".join(f"{key}={option_text(value)}" for key, value in options.items() if value is not None)
+    texts = {key: option_text(value) for key, value in options.items() if value is not None}
+    return " ".join(f"{key}={text if len(text) <= _LONGEST_OPTION else f'{text[:20]}…'}" for key, text in texts.items())
 
 
 def _money(amount: float) -> str:
@@ -116,10 +124,74 @@ def print_result(result: Result) -> None:
         say(f"Data: {result.credit}", "dim")
 
 
+def _print_system(results: Sequence[Result], summary: Summary) -> None:
+    """Many tasks of one model: a row for each, and each note once."""
+    first = results[0]
+    say(f"{first.model}{'' if all(result.complete for result in results) else ': INCOMPLETE'}", "bold")
+    say(f"rules={first.rules} {_options(first.options)}".strip(), "dim")
+    rows = [
+        (
+            result.task + " (incomplete)" * (not result.complete),
+            f"{result.n:,}" + f" of {result.cases:,}" * (result.n != result.cases),
+            result.primary,
+            *_with_bounds(result.metrics[result.primary]),
+            f"{result.unreadable:,}",
+        )
+        for result in results
+    ]
+    print_table(["Task", "n", "Metric", "Score", "95% interval", "Unreadable"], rows, right=[1, 3, 5])
+    _print_summary(summary)
+    outcomes = sum((Counter(result.outcomes) for result in results), Counter[str]())
+    say(f"Outcomes: {', '.join(f'{count:,} {name}' for name, count in outcomes.items()) or 'none'}.")
+    for role in first.usage:
+        if (used := total_spending([each.usage[role] for each in results if role in each.usage])).input_tokens:
+            say(_spending(role, used))
+    tasks_by_note = defaultdict[str, list[str]](list)
+    for result in results:
+        for note in result.notes:
+            tasks_by_note[note].append(result.task)
+    for note, tasks in tasks_by_note.items():
+        say(f"Note on {some_of(tasks, 2)}: {note}", "yellow")
+    say()
+
+
+def _print_summary(summary: Summary) -> None:
+    if not summary.tasks:
+        return
+    rows = [(mean.field, mean.value, f"{mean.tasks} of {mean.of}", *_with_bounds(mean.score)) for mean in summary.means]
+    print_table(["By", "Value", "Tasks", "Mean", "95% interval"], rows, right=[2, 3])
+    say(f"Overall, on {summary.tasks} of the {summary.of} tasks of {summary.benchmark}:", "bold")
+    for name, estimate in summary.overall.items():
+        meaning = "paper rules, with the random fallback's expected share" if name == EXPECTED else f"{name} rules"
+        say(f"  {with_interval(estimate)}  {meaning}", "bold" if name == summary.rules else "")
+    say()
+
+
+def _system(of: Result | Summary) -> tuple[str, str]:
+    return of.model, _options({name: value for name, value in of.options.items() if name != "repeats"})
+
+
 def print_run(run: Run) -> None:
+    summaries = {_system(summary): summary for summary in run.summaries}
+    systems = defaultdict[tuple[str, str], list[Result]](list)
     for result in run.results:
-        print_result(result)
-        say()
+        systems[_system(result)].append(result)
+    listed: list[Result] = []
+    for key, results in systems.items():
+        if key in summaries and len(results) > 1:
+            _print_system(results, summaries[key])
+            listed += results
+            continue
+        for result in results:
+            print_result(result)
+            if key in summaries and result.n:
+                scores = (f"{name} {number(estimate.value)}" for name, estimate in summaries[key].overall.items())
+                say(f"{result.primary} by rules: {', '.join(scores)}.")
+            say()
+    for credit in dict.fromkeys(result.credit for result in listed if result.credit):
+        say(f"Data: {credit}", "dim")
+    if listed:
+        say("`bedside show RUN --task NAME` gives all of a task's metrics.", "dim")
     restricted = any(result.access != "open" for result in run.results)
     say(f"Run: {run.path}{' (restricted: it holds case text)' * restricted}")
 

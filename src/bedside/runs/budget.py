@@ -8,7 +8,7 @@ from bedside.core.calls import Request, Usage
 from bedside.core.errors import BedsideError, RunStoppedError
 from bedside.models.model import Model
 from bedside.models.tokens import estimate_tokens, prompt_tokens
-from bedside.runs.spending import cost_of
+from bedside.runs.spending import Meter, cost_of
 
 _UNLIMITED_REPLY = 4096
 
@@ -36,10 +36,18 @@ class Budget:
         self._dearest: dict[Model, float] = {}
         self._settled = asyncio.Event()
 
-    def charge(self, model: Model, usage: Usage, calls: int = 1) -> None:
-        cost = price(model, usage) or 0.0
-        self._spent += cost
-        self._dearest[model] = max(cost / calls, self._dearest.get(model, 0.0))
+    def charge(self, model: Model, usage: Usage) -> None:
+        self._spent += price(model, usage) or 0.0
+        self._note_call(model, usage)
+
+    def charge_earlier(self, model: Model, meter: Meter) -> None:
+        """The calls of earlier invocations."""
+        self._spent += price(model, meter.usage) or 0.0
+        for written, read in meter.longest_prompts.items():
+            self._note_call(model, Usage(input_tokens=read, output_tokens=written))
+
+    def _note_call(self, model: Model, usage: Usage) -> None:
+        self._dearest[model] = max(price(model, usage) or 0.0, self._dearest.get(model, 0.0))
 
     @asynccontextmanager
     async def reserving(self, model: Model, request: Request) -> AsyncIterator[None]:

@@ -1,12 +1,15 @@
 """One invocation from end to end: take the folder, run the cases, score them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from bedside.benchmarks.catalog import restore_scorer
 from bedside.core.errors import BedsideError, RunStoppedError
 from bedside.core.roles import CANDIDATE
+from bedside.core.task import Task
 from bedside.runs import folder as folders
 from bedside.runs.budget import require_prices
 from bedside.runs.loop import run_to_end
@@ -40,12 +43,10 @@ def execute(folder: Path, parts: Sequence[Part], settings: RunSettings, *, progr
                 for part, entry in zip(parts, manifest["parts"], strict=True):
                     with suppress(BedsideError, OSError):
                         if entry["scorer"] is None:
-                            store_scoring(folder, entry, part.task)
+                            store_scoring(folder, entry, part.task, entry["rules"])
                 raise
-            scored = [
-                (entry, _scored(folder, entry, part)) for part, entry in zip(parts, manifest["parts"], strict=True)
-            ]
-            return read_run(folder, scored, stopped=stopped)
+            tasks = {entry["folder"]: part.task for part, entry in zip(parts, manifest["parts"], strict=True)}
+            return read_run(folder, manifest["parts"], partial(_scored, folder, tasks), stopped=stopped)
     except OSError as error:
         raise BedsideError(
             f"{error.filename or folder} cannot be written: {error.strerror}.\n"
@@ -53,12 +54,14 @@ def execute(folder: Path, parts: Sequence[Part], settings: RunSettings, *, progr
         ) from None
 
 
-def _scored(folder: Path, entry: Entry, part: Part) -> Scoring:
+def _scored(folder: Path, tasks: Mapping[str, Task], entry: Entry, rules: str) -> Scoring:
+    task = tasks[entry["folder"]]
+    scorer = task if rules == task.rules else restore_scorer(entry["scorer"], rules) or task
     try:
-        store_scoring(folder, entry, part.task)
+        store_scoring(folder, entry, scorer, rules)
     except OSError:  # On a full disk the scores can still be shown.
-        return score_part(folder, entry, part.task, entry["rules"])
-    return load_scoring(folder, entry, entry["rules"])
+        return score_part(folder, entry, scorer, rules)
+    return load_scoring(folder, entry, rules)
 
 
 def _mention_new_address(manifest: Manifest) -> None:

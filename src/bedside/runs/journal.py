@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +79,10 @@ class Journal:
         if len(reply.text) >= SHORTEST_SHARED:  # The next turn refers to it here.
             self._remember(text_digest(reply.text))
 
-    def add_case(self, record: dict[str, Any]) -> None:
-        self._append([to_json({"type": "case", **record})])
+    def add_case(self, record: dict[str, Any], texts: Mapping[str, str]) -> None:
+        lines: list[bytes] = []
+        kept = {name: self._text_id(text, ("", name), lines) for name, text in texts.items()}
+        self._append([*lines, to_json({"type": "case", **record, **({"texts": kept} if kept else {})})])
 
     def _remember(self, text_id: str) -> None:
         if len(self._stored) >= _REMEMBERED_TEXTS:
@@ -126,6 +129,8 @@ class Journal:
 
     def close(self) -> None:
         file, self._file = self._file, None
+        self._stored.clear()
+        self._bases.clear()
         if file is not None:
             try:
                 os.fsync(file)

@@ -1,5 +1,6 @@
 """One task with its models, options and cases. A run is a list of these, and each gives one result."""
 
+import inspect
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -109,13 +110,31 @@ class Part:
             "rules": task.rules,
             "scoring_options": self.scoring_options(),
             "scorer": task._scorer_spec(),
+            "score_code": None if task._scorer_spec() else _code_of(task),
+            "source": place_digest(location) if (location := task._location()) else None,
+            **task._extras(),
         }
         return dict(as_stored(entry))
 
     @property
     def stamp(self) -> str | None:
         """While this stands, finished cases need no second look. A Python task's code could say anything."""
-        return self.selection.grouping if self.task._definition() else None
+        if not self.task._definition():
+            return None
+        # A scoring option may change what `assess` adds.
+        return self.selection.grouping + (digest(options) if (options := self.scoring_options()) else "")
+
+
+def place_digest(path: Path) -> str:
+    """Tells a file again without naming it."""
+    return text_digest(str(path.resolve()))
+
+
+def _code_of(task: Task) -> str | None:
+    try:
+        return text_digest("".join(inspect.getsource(type(task).score).split()))
+    except (OSError, TypeError):
+        return None
 
 
 def _by_content(value: Any) -> Any:

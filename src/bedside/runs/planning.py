@@ -16,7 +16,7 @@ from bedside.core.errors import BedsideError, describe_bug, did_you_mean
 from bedside.core.metrics import Metric
 from bedside.core.options import Options, checked
 from bedside.core.roles import CANDIDATE
-from bedside.core.task import Majority, Task
+from bedside.core.task import Benchmark, Majority, Task
 from bedside.models import guard
 from bedside.models.config import load_config
 from bedside.models.function import FunctionModel
@@ -72,6 +72,12 @@ class Plan:
         role_models = {role: rest.pop(role) for role in roles & rest.keys()}
         return cls(settings=settings, tasks=tasks, model_options=rest, role_models=role_models)
 
+    def members(self) -> list[Task]:
+        """The tasks to run, with each benchmark replaced by those that its data holds."""
+        tasks = [each for task in self.tasks for each in (task._members() if isinstance(task, Benchmark) else [task])]
+        _refuse_twins(tasks)
+        return tasks
+
     def model(self, spec: ModelSpec, task: Task, *, candidate: bool, name: str | None = None) -> Model:
         """Typed settings are the candidate's; other roles take theirs from bedside.toml. A model is made once."""
         typed = self.model_options if candidate else {}
@@ -96,6 +102,7 @@ class Plan:
         repeats: int = 0,
     ) -> Part:
         settings = self.settings
+        task._fit(candidate.limits())
         others = {
             role: self.model(spec, task, candidate=False)
             for role, spec in self.role_models.items()
@@ -112,16 +119,18 @@ class Plan:
         )
         hosts = load_config().hosts if any(model.destinations() for model in part.models.values()) else {}
         restricted = task.name if task.access != "open" else None
-        part.declarations = {role: guard.clear(role, model, hosts, restricted) for role, model in part.models.items()}
+        try:
+            part.declarations = {role: guard.clear(role, each, hosts, restricted) for role, each in part.models.items()}
+        except BedsideError as error:
+            raise BedsideError(f"{error}\n{task._if_refused}".rstrip()) from None
         return part
 
     def parts(self, model: ModelSpec, name: str | None) -> list[Part]:
         if model != MAJORITY:
             self.model(model, self.tasks[0], candidate=True, name=name)  # A slip in its name shows before any download.
-        surveys = [prepared(task) for task in self.tasks]
         return [
-            self.part(task, survey, self.model(model, task, candidate=True, name=name))
-            for task, survey in zip(self.tasks, surveys, strict=True)
+            self.part(task, prepared(task), self.model(model, task, candidate=True, name=name))
+            for task in self.members()
         ]
 
 
@@ -144,7 +153,7 @@ def prepared(task: Task) -> Survey:
 def _check_tasks(tasks: Sequence[Task]) -> None:
     if not tasks:
         raise BedsideError("No task was named. `bedside tasks` lists the built-in ones.")
-    for task in tasks:
+    for task in (task for task in tasks if not isinstance(task, Benchmark)):
         kind = type(task)
         if not isinstance(getattr(task, "name", None), str):
             raise BedsideError(f'The task {kind.__name__} has no name. Give it one, as in name = "triage".')
@@ -156,6 +165,9 @@ def _check_tasks(tasks: Sequence[Task]) -> None:
             raise BedsideError(
                 f'In the task {task.name}, access is "open" or "restricted", and Options a bedside.Options.'
             )
+
+
+def _refuse_twins(tasks: Sequence[Task]) -> None:
     name, count = Counter(task.name for task in tasks).most_common(1)[0]
     if count > 1:
         raise BedsideError(f'{count} of the tasks are called "{name}". Give each once, under its own name.')
@@ -173,7 +185,7 @@ def _refuse_unknown(options: Mapping[str, Any], known: Collection[str], tasks: S
             )
             hint = f" It is a flag: --{key.replace('_', '-')}." if flag else did_you_mean(key, known)
             raise BedsideError(
-                f'There is no option "{key}".{hint}\n`bedside tasks TASK` lists the options of {tasks[0].name}.'
+                f'There is no option "{key}".{hint}\n`bedside tasks` with a name lists the options of {tasks[0].name}.'
             )
 
 

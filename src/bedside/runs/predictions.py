@@ -1,33 +1,20 @@
 """Outputs made elsewhere, matched to a task's cases."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bedside.core.calls import Outcome
 from bedside.core.errors import BedsideError, counted, some_of
-from bedside.core.task import Task
+from bedside.core.predictions import ByAttempt, Output, Prediction, Predictions, outcome_of
+from bedside.core.task import Benchmark, Task
 from bedside.files.formulas import unguarded
 from bedside.files.tables import Row, as_id, as_text, read_rows
-from bedside.models.given import Output, Prediction
+from bedside.runs.planning import Plan, prepared
 from bedside.runs.selection import Survey, cases_of
 
 _FLAT_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Predictions:
-    by_attempt: dict[tuple[str, int], Prediction]
-
-    @property
-    def ids(self) -> set[str]:
-        return {case for case, _ in self.by_attempt}
-
-    @property
-    def repeats(self) -> int:
-        return 1 + max(repeat for _, repeat in self.by_attempt)
 
 
 def _cell(row: Row, column: str) -> Any:
@@ -36,24 +23,29 @@ def _cell(row: Row, column: str) -> Any:
 
 
 def _listed(row: Row, value: Any) -> list[Any] | None:
-    """A list, or its JSON where the file's format has no lists."""
-    if isinstance(value, str) and value.startswith("[") and row.path.suffix.lower() in _FLAT_FORMATS:
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return None
-    return value if isinstance(value, list) else None
+    """A list, or its JSON where the file's format has no lists. An export says which of its outputs are lists."""
+    is_list = as_text(row.get("listed")).casefold()
+    flat = row.path.suffix.lower() in _FLAT_FORMATS
+    if not (isinstance(value, str) and value.startswith("[") and (is_list == "true" or (flat and is_list != "false"))):
+        return value if isinstance(value, list) else None
+    try:
+        items = json.loads(value, parse_float=str, parse_int=str)  # The code 250.00 is not 250.
+    except (ValueError, RecursionError):
+        return None
+    # A list of objects is a model's reply.
+    return items if all(isinstance(item, str) for item in items) else None
 
 
 def _prediction(row: Row, own_column: str) -> Prediction:
-    outcome = Outcome(name) if (name := as_text(row.get("outcome"))) in set(Outcome) else Outcome.OK
+    column = "output" if row.has("output") or not row.has(own_column) else own_column
+    blank = row.get("outputs") in (None, "") and not as_text(row.get(column)).strip()
+    outcome = outcome_of(as_text(row.get("outcome")), blank=blank, has_error=bool(row.get("error")))
     if row.get("outputs") not in (None, ""):
         if (turns := _listed(row, row.get("outputs"))) is None:
             raise BedsideError(
                 f"{row.place}: `outputs` is not a list.\nList the agent's turns there, or use `output` for one reply."
             )
         return Prediction(turns=[as_text(turn) for turn in turns], outcome=outcome)
-    column = "output" if row.has("output") or not row.has(own_column) else own_column
     if not row.has(column):
         raise row.lacks(column, "Predictions have the columns `id` and `output`.")
     items = _listed(row, value := _cell(row, column))
@@ -61,24 +53,40 @@ def _prediction(row: Row, own_column: str) -> Prediction:
     return Prediction(output=output, outcome=outcome)
 
 
-def _rows_for(task: Task, path: Path) -> Iterator[Row]:
-    """An export of several tasks names the task in each row."""
-    columns = task._prediction_columns
+def _rows_by_task(tasks: Sequence[Task], path: Path) -> Iterator[tuple[Task, list[Row]]]:
+    """A file for several tasks, such as an export, names the task in each row."""
+    columns = tasks[0]._prediction_columns
     rows = list(read_rows(path, ["id", "output", "outputs", columns.id, columns.output]))
-    own = [row for row in rows if row.get("task") == task.name]
     if not rows:
         raise BedsideError(f"{path} holds no predictions. Add a row with `id` and `output` for each case.")
-    if not own and all(row.has("outcome") and row.has("task") for row in rows):
-        names = some_of(dict.fromkeys(as_text(row.get("task")) for row in rows))
-        raise BedsideError(f"{path} is an export of {names}, and not of {task.name}. Name that task instead.")
-    return iter(own or rows)
+    by_name = defaultdict[str, list[Row]](list)
+    for row in rows:
+        by_name[as_text(row.get("task"))].append(row)
+    named = [(task, by_name.get(task.name) or by_name.get(task.name.partition("/")[2] or task.name)) for task in tasks]
+    if any(own for _, own in named):
+        yield from ((task, own) for task, own in named if own)
+    elif all(row.has("outcome") and row.has("task") for row in rows):
+        raise BedsideError(f"{path} is an export of {some_of(by_name)}, and not of {tasks[0].name}. Name that task.")
+    elif len(tasks) > 1:
+        raise BedsideError(
+            f"{path} does not say which of the {len(tasks)} tasks a row answers.\n"
+            f"Name one task, such as {tasks[0].name}, or add the column `task`."
+        )
+    else:
+        yield tasks[0], rows
 
 
-def _by_id(task: Task, survey: Survey, path: Path) -> Iterator[tuple[Row, str]]:
-    known, own_column = set(survey.ids), task._prediction_columns.id
+def _id_column(task: Task, row: Row) -> str:
+    """The task's own name for it comes first: beside that, `id` may only count the rows."""
+    own = task._prediction_columns.id
+    return own if row.has(own) else "id"
+
+
+def _by_id(task: Task, survey: Survey, rows: Sequence[Row]) -> Iterator[tuple[Row, str]]:
+    known = set(survey.ids)
     unknown: list[tuple[Row, str]] = []
-    for row in _rows_for(task, path):
-        column = own_column if row.has(own_column) and not row.has("id") else "id"
+    for row in rows:
+        column = _id_column(task, row)
         if not row.has(column):
             raise row.lacks(column, "Add the cases' ids, or give --by-position if the rows are in the data's order.")
         written = as_text(_cell(row, column))
@@ -97,23 +105,24 @@ def _by_id(task: Task, survey: Survey, path: Path) -> Iterator[tuple[Row, str]]:
         )
 
 
-def _by_position(task: Task, survey: Survey, path: Path) -> Iterator[tuple[Row, str]]:
-    rows = list(_rows_for(task, path))
+def _by_position(task: Task, survey: Survey, rows: Sequence[Row]) -> Iterator[tuple[Row, str]]:
     if len(rows) != len(survey.ids):
         raise BedsideError(
-            f"{path} has {counted(len(rows), 'row')}, and {task.name} has {counted(len(survey.ids), 'case')}.\n"
+            f"{rows[0].path} has {counted(len(rows), 'row')}, and {task.name} has {counted(len(survey.ids), 'case')}.\n"
             "--by-position needs one row for each case, in the data's order."
         )
     known, columns = set(survey.ids), task._prediction_columns
-    for row, case in zip(rows, cases_of(task), strict=True):
+    # Numbers may only count the rows, unless they are the cases' own, in another order than 1, 2, 3.
+    written = [as_id(row.get(_id_column(task, row))) for row in rows]
+    counts_rows = all(map(str.isdecimal, written)) and (set(written) != known or written == sorted(written, key=int))
+    for row, named, case in zip(rows, written, cases_of(task), strict=True):
         gold = as_text(row.get(columns.reference or "")).strip()
         if gold and columns.output != "output" and gold.casefold() not in as_text(case.reference).casefold():
             raise BedsideError(
                 f"{row.place}: its `{columns.reference}` is not that of the case in this position, {case.id}.\n"
                 "Put the rows in the data's order, or join by id."
             )
-        named = as_id(row.get("id") if row.has("id") else row.get(columns.id))
-        if named != case.id and named in known and not named.isdigit():
+        if named != case.id and named in known and not counts_rows:
             raise BedsideError(
                 f"{row.place}: the id is that of a case in another position.\n"
                 "Put the rows in the data's order, or join by id."
@@ -121,10 +130,18 @@ def _by_position(task: Task, survey: Survey, path: Path) -> Iterator[tuple[Row, 
         yield row, case.id
 
 
-def read_predictions(task: Task, survey: Survey, path: Path, *, by_position: bool) -> Predictions:
+def _check_mode(task: Task, row: Row) -> None:
+    """After reasoning, the answer is read from another place in the reply."""
+    exported, own = as_text(row.get("mode")), getattr(task.options, "mode", None)
+    if own and exported and row.has("outcome") and (exported == "cot") != (own == "cot"):
+        raise BedsideError(f"{row.place}: this reply was given in another mode. Add mode={exported} to the command.")
+
+
+def _by_attempt(task: Task, matched: Iterator[tuple[Row, str]]) -> ByAttempt:
     by_attempt: dict[tuple[str, int], Prediction] = {}
     rows: dict[tuple[str, int], int] = {}
-    for row, case_id in (_by_position if by_position else _by_id)(task, survey, path):
+    for row, case_id in matched:
+        _check_mode(task, row)
         repeat = as_id(row.get("repeat")) or "0"
         if not (repeat.isascii() and repeat.isdigit() and int(repeat) < 1000):
             raise BedsideError(
@@ -137,4 +154,18 @@ def read_predictions(task: Task, survey: Survey, path: Path, *, by_position: boo
                 "Keep one prediction for each case."
             )
         by_attempt[key] = _prediction(row, task._prediction_columns.output)
-    return Predictions(by_attempt=by_attempt)
+    return by_attempt
+
+
+def predictions_for(
+    plan: Plan, path: Path, model: str | None, *, by_position: bool
+) -> Iterator[tuple[Task, Survey, Predictions]]:
+    """Each task that the path has outputs for, prepared."""
+    first = plan.tasks[0]
+    if isinstance(first, Benchmark) and (submissions := first._submissions(path, model)) is not None:
+        yield from ((task, prepared(task), read()) for task, read in submissions)
+        return
+    for task, rows in _rows_by_task(plan.members(), path):
+        survey = prepared(task)
+        matched = _by_position(task, survey, rows) if by_position else _by_id(task, survey, rows)
+        yield task, survey, Predictions.of(model or f"predictions/{path.stem}", _by_attempt(task, matched))

@@ -61,6 +61,9 @@ class Records:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._files.clear()
         self._closing.close()
 

@@ -121,6 +121,7 @@ async def forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
     manifest = resumable_manifest(folder, parts)
     rehearsal, finished = _Rehearsal(), 0
     for number, part in enumerate(parts):
+        part.task._rehearsing = True
         nothing = Records(folder / "-", len(part.selection), part.repeats)
         with records_of(folder, manifest["parts"][number]) if manifest else nothing as records:
             finished += records.finished

@@ -2,19 +2,20 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bedside.core.calls import Outcome
 from bedside.core.errors import BedsideError, did_you_mean
-from bedside.core.metrics import CASES, Estimate, Metric
+from bedside.core.metrics import CASES, LABEL_MARK, Estimate, Metric
 from bedside.core.roles import CANDIDATE
 from bedside.runs.notes import notes_on
 from bedside.runs.records import Record
 from bedside.runs.scorings import Entry, Scoring
 from bedside.runs.spending import Spending
+from bedside.runs.summaries import Summaries, Summary
 from bedside.stats.intervals import estimate
 from bedside.stats.table import Frozen, Units, with_case_count
 
@@ -59,6 +60,7 @@ class Run:
 
     path: Path
     results: list[Result]
+    summaries: list[Summary] = field(default_factory=list)
     stopped: str | None = None
 
     @property
@@ -70,8 +72,13 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        results = [dataclasses.asdict(result) for result in self.results]
-        return {"run": str(self.path), "complete": self.complete, "stopped": self.stopped, "results": results}
+        return {
+            "run": str(self.path),
+            "complete": self.complete,
+            "stopped": self.stopped,
+            "results": [dataclasses.asdict(result) for result in self.results],
+            "summaries": [dataclasses.asdict(summary) for summary in self.summaries],
+        }
 
 
 def cluster_of(row: Record, repeats: int) -> Hashable | None:
@@ -95,8 +102,25 @@ class _Sample:
         else:
             self._clustered.append((cluster, tally))
 
-    def estimates(self, metrics: Mapping[str, Metric]) -> dict[str, Estimate]:
-        return estimate(metrics, Units.of([*((None, tally) for tally in self._alone.elements()), *self._clustered]))
+    def units(self) -> Units:
+        return Units.of(self._clustered, alone=self._alone)
+
+
+def _group_estimates(metrics: Mapping[str, Metric], units: Units) -> dict[str, Estimate]:
+    """A label that a group neither has nor is given would count as 0, and make a perfect group look poor."""
+    present = {column.partition(LABEL_MARK)[2] for column in units.columns}
+    narrowed = {
+        name: metric.macro(label for label in metric.labels if label in present) if metric.labels else metric
+        for name, metric in metrics.items()
+    }
+    return estimate(narrowed, units)
+
+
+def _misspelt(entry: Entry, metrics: Mapping[str, Metric], columns: set[str]) -> Iterator[str]:
+    """The metrics of a user's own task that read a column which no tally has."""
+    for name, metric in metrics.items() if entry["scorer"] is None else ():
+        if metric.labels is None and not columns >= metric.top.keys():
+            yield name
 
 
 def _group_value(row: Record, by: str) -> str | None:
@@ -104,8 +128,8 @@ def _group_value(row: Record, by: str) -> str | None:
     return None if value is None else str(value)
 
 
-def summarise(entry: Entry, scoring: Scoring, by: str | None) -> tuple[Result, set[str]]:
-    """The result, and the fields that its cases can be grouped by."""
+def summarise(entry: Entry, scoring: Scoring, by: str | None) -> tuple[Result, set[str], Units]:
+    """The result, the fields that its cases can be grouped by, and its tallies."""
     repeats, metrics = entry["settings"]["repeats"], scoring.metrics
     whole, groups = _Sample(repeats), defaultdict[str, _Sample](lambda: _Sample(repeats))
     outcomes, remarks, failures = Counter[str](), Counter[str](), defaultdict[str, list[str]](list)
@@ -127,7 +151,7 @@ def summarise(entry: Entry, scoring: Scoring, by: str | None) -> tuple[Result, s
                 groups[_group_value(row, by) or ""].add(row, tally)
     has_field = by is not None and by.casefold() in {name.casefold() for name in fields}
     finished = outcomes.total() - outcomes[Outcome.FAILED]
-    unknown = [name for name, m in metrics.items() if whole.n and CASES in m.bottom and not columns >= m.top.keys()]
+    unknown, units = list(_misspelt(entry, metrics, columns)) if whole.n else [], whole.units()
     result = Result(
         task=entry["settings"]["task"],
         model=entry["models"][CANDIDATE]["name"],
@@ -137,7 +161,7 @@ def summarise(entry: Entry, scoring: Scoring, by: str | None) -> tuple[Result, s
         outcomes={outcome.value: outcomes[outcome] for outcome in Outcome if outcomes[outcome]},
         unreadable=unreadable,
         primary=next(iter(metrics)),
-        metrics=whole.estimates(metrics),
+        metrics=estimate(metrics, units),
         complete=finished == entry["data"]["selected"] * repeats,
         selected=entry["data"]["selected"],
         cases=entry["data"]["cases"],
@@ -157,23 +181,51 @@ def summarise(entry: Entry, scoring: Scoring, by: str | None) -> tuple[Result, s
             )
         ),
         groups=[
-            Group(field=by or "", value=value, n=sample.n, metrics=sample.estimates(metrics))
+            Group(field=by or "", value=value, n=sample.n, metrics=_group_estimates(metrics, sample.units()))
             for value, sample in sorted(groups.items())
             if has_field
         ],
     )
-    return result, fields
+    return result, fields, units
+
+
+def _units_of(entry: Entry, scoring: Scoring) -> Units:
+    sample = _Sample(entry["settings"]["repeats"])
+    for row in scoring.rows:
+        if "tally" in row:
+            sample.add(row, with_case_count(row["tally"]))
+    return sample.units()
 
 
 def read_run(
-    folder: Path, scored: list[tuple[Entry, Scoring]], *, by: str | None = None, stopped: str | None = None
+    folder: Path,
+    entries: Sequence[Entry],
+    load: Callable[[Entry, str], Scoring],
+    *,
+    rules: str | None = None,
+    by: str | None = None,
+    stopped: str | None = None,
 ) -> Run:
-    summaries = [summarise(entry, scoring, by) for entry, scoring in scored]
-    fields = sorted({name for _, names in summaries for name in names})
+    """Part by part, so that a run of thousands needs the memory of one."""
+    results, fields, summaries = [], set[str](), Summaries()
+    for entry in entries:
+        scoring = load(entry, own := rules or entry["rules"])
+        result, names, units = summarise(entry, scoring, by)
+        results.append(result)
+        fields |= names
+        if "suite" in entry:
+            other = load(entry, other_rules := "paper" if own == "corrected" else "corrected")
+            samples = {own: (scoring.metrics, units), other_rules: (other.metrics, _units_of(entry, other))}
+            summaries.add(entry, own, samples, result.n, result.complete)
+            fields.update(entry["suite"]["facets"])
     if by and by.casefold() not in map(str.casefold, fields):
         raise BedsideError(
             f'The cases of {folder} have no field "{by}".{did_you_mean(by, fields)} They have: '
-            f"{', '.join(fields) or 'none'}.\n"
+            f"{', '.join(sorted(fields)) or 'none'}.\n"
             "Add it to `group_by` in the task and repeat the run's command; no reply is asked for again."
         )
-    return Run(path=folder, results=[result for result, _ in summaries], stopped=stopped)
+    narrowed = [
+        dataclasses.replace(each, means=[mean for mean in each.means if not by or mean.field == by.casefold()])
+        for each in summaries.all()
+    ]
+    return Run(path=folder, results=results, summaries=narrowed, stopped=stopped)

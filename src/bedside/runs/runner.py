@@ -32,6 +32,12 @@ class _Work:
     journal: Journal
     left: int
 
+    def release(self) -> None:
+        """Give up files and memory, which would add up over thousands of parts. They are taken again when needed."""
+        self.journal.close()
+        self.records.close()
+        self.part.models[CANDIDATE].release()
+
 
 def models_of(parts: Sequence[Part]) -> list[Model]:
     return list(dict.fromkeys(model for part in parts for model in part.models.values()))
@@ -102,7 +108,7 @@ class Runner:
         budget = Budget(self._max_cost)
         for work in works:
             for role, meter in work.records.meters.items():
-                budget.charge(work.part.models[role], meter.usage, meter.counts["calls"])
+                budget.charge_earlier(work.part.models[role], meter)
         return budget
 
     async def _recheck(self, work: _Work) -> None:
@@ -127,8 +133,10 @@ class Runner:
                         f"Case {attempt.case.id} was finished, but now {record['error']}.\n"
                         "Correct the task. The replies are kept."
                     )
-                if as_stored({"type": "case", **record}) != work.records.case(attempt.index, attempt.repeat):
-                    work.journal.add_case(record)
+                before = work.records.case(attempt.index, attempt.repeat)
+                if as_stored(record) != {key: value for key, value in before.items() if key not in ("type", "texts")}:
+                    work.journal.add_case(record, work.part.task._kept(attempt.case))
+        work.release()
         work.entry["stamp"] = work.part.stamp
 
     def _queue(self, works: Sequence[_Work]) -> Iterator[tuple[_Work, Attempt]]:
@@ -148,11 +156,11 @@ class Runner:
             while not dispatcher.stop and (item := next(queue, None)):
                 work, attempt = item
                 record = await solve_case(work.part, attempt, partial(self._answer, work), _count_tokens)
-                work.journal.add_case(record)
+                work.journal.add_case(record, work.part.task._kept(attempt.case))
                 self._progress.advance(failed=record["outcome"] is Outcome.FAILED)
                 work.left -= 1
                 if not work.left:
-                    work.journal.close()
+                    work.release()
                 if not work.left % 256:  # Stored and given replies never yield, and Ctrl-C must get through.
                     await asyncio.sleep(0)
         except (BedsideError, RunStoppedError) as error:

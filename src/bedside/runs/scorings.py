@@ -93,10 +93,10 @@ def score_part(folder: Path, entry: Entry, scorer: Scorer, rules: str) -> Scorin
     return Scoring(header=as_stored(header), rows=rows())
 
 
-def store_scoring(folder: Path, entry: Entry, scorer: Scorer) -> None:
-    scoring = score_part(folder, entry, scorer, entry["rules"])
+def store_scoring(folder: Path, entry: Entry, scorer: Scorer, rules: str) -> None:
+    scoring = score_part(folder, entry, scorer, rules)
     with (
-        replacing(_path(folder, entry, entry["rules"]), private=entry["access"] != "open") as scratch,
+        replacing(_path(folder, entry, rules), private=entry["access"] != "open") as scratch,
         scratch.open("wb") as file,
     ):
         file.writelines(to_json(line) + b"\n" for line in chain([scoring.header], scoring.rows))
@@ -123,7 +123,7 @@ def load_scoring(folder: Path, entry: Entry, rules: str) -> Scoring:
         digest(entry["scorer"]),
     ):
         return Scoring(header=header, rows=lines)
-    if scorer := restore_scorer(entry["scorer"]):
+    if scorer := restore_scorer(entry["scorer"], rules):
         return score_part(folder, entry, scorer, rules)
     if header:
         return Scoring(header=header, rows=lines, stale=True)

@@ -1,5 +1,6 @@
 """One case through `solve` and `assess`. Where its replies come from is the caller's business."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -44,7 +45,9 @@ class _Calls:
         self.outcomes: list[Outcome] = []
         self.answered = True
         self.nothing_to_judge = False
-        self.estimated = False
+        self.remarks: dict[str, None] = {}
+        self.in_flight = 0
+        self.idle: asyncio.Event | None = None
         self.trouble: Exception | None = None
 
     def _keyed(self, role: str, step: str, request: Request) -> Call:
@@ -70,11 +73,16 @@ class _Calls:
             return Reply(outcome=Outcome.EMPTY, detail="not sent, since the candidate gave no answer")
         call = self._keyed(role, step, request)
         self.keys.append(call.key)
+        self.in_flight += 1
         try:
             reply = await self._answer(call)
         except Exception as error:
             self._note(error)
             raise
+        finally:
+            self.in_flight -= 1
+            if self.idle and not self.in_flight:
+                self.idle.set()
         self.outcomes.append(reply.outcome)
         self.answered = reply.answered if role == CANDIDATE else self.answered
         return reply
@@ -85,8 +93,18 @@ class _Calls:
         except Exception as error:
             self._note(error)
             raise
-        self.estimated |= count is None
+        if count is None:
+            self.remark(ESTIMATED_COUNT)
         return estimate_tokens(text) if count is None else count
+
+    def remark(self, text: str, /) -> None:
+        self.remarks[text] = None
+
+    async def drain(self) -> None:
+        """A task may have asked several things at once. What is in flight is paid for, and must reach the journal."""
+        if self.in_flight:
+            self.idle = asyncio.Event()
+            await self.idle.wait()
 
 
 async def solve_case(
@@ -112,6 +130,7 @@ async def solve_case(
         record["result"] = result if isinstance(result, str) else as_stored(result)
     except Exception as error:
         calls.trouble = calls.trouble or error
+        await calls.drain()
     if isinstance(calls.trouble, BedsideError | RunStoppedError):
         raise calls.trouble
     if calls.trouble:
@@ -124,7 +143,7 @@ async def solve_case(
     optional = {
         "groups": case.groups,
         "patient": case.patient,
-        "deviations": [ESTIMATED_COUNT] * calls.estimated,
+        "deviations": list(calls.remarks),
     }
     return record | {"reference": case.reference, "calls": calls.keys} | {k: v for k, v in optional.items() if v}
 

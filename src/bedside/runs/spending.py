@@ -2,11 +2,13 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bedside.core.calls import Usage
+
+_COUNTS = ("calls", "retries", "input_tokens", "cached_tokens", "output_tokens")
 
 
 def cost_of(usage: Usage, prices: Mapping[str, Any]) -> float | None:
@@ -41,6 +43,20 @@ class Spending:
         return cls(model=model["name"], cost=cost_of(Usage(**counts), model), **counts, **rest)
 
 
+def total_spending(parts: Sequence[Spending]) -> Spending:
+    """Percentiles do not add up, so the total has no latency."""
+    counts: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in _COUNTS}
+    costs = [part.cost for part in parts if part.cost is not None]
+    return replace(
+        parts[0],
+        **counts,
+        estimated=any(part.estimated for part in parts),
+        cost=sum(costs) if len(costs) == len(parts) else None,
+        median_latency=None,
+        p95_latency=None,
+    )
+
+
 @dataclass(kw_only=True)
 class Meter:
     """Adds up the stored replies of one role."""
@@ -49,11 +65,16 @@ class Meter:
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
     served_by: set[str] = field(default_factory=set)
     deviations: Counter[str] = field(default_factory=Counter)
+    # The longest prompt that came with each length of reply: at any prices, the dearest call is among these.
+    longest_prompts: dict[int, int] = field(default_factory=dict)
 
     def add(self, reply: Mapping[str, Any]) -> None:
         counts = self.counts
         for name, count in reply["usage"].items():
             counts[name] += count
+        if usage := reply["usage"]:
+            written = usage.get("output_tokens", 0)
+            self.longest_prompts[written] = max(usage.get("input_tokens", 0), self.longest_prompts.get(written, 0))
         counts["calls"] += 1
         counts["retries"] += reply.get("attempts", 1) - 1
         if reply["outcome"] != "failed":
@@ -75,10 +96,7 @@ class Meter:
     def totals(self) -> dict[str, Any]:
         ordered = sorted(self.seconds)
         return {
-            **{
-                name: self.counts[name]
-                for name in ("calls", "retries", "input_tokens", "cached_tokens", "output_tokens")
-            },
+            **{name: self.counts[name] for name in _COUNTS},
             "estimated": bool(self.counts["estimated"]),
             "median_latency": ordered[len(ordered) // 2] if ordered else None,
             "p95_latency": ordered[len(ordered) * 95 // 100] if ordered else None,

@@ -1,5 +1,6 @@
 """ROUGE F1 scores, without stemming. With `ascii` tokens they equal the rouge-score package's."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ Tokens = Literal["unicode", "ascii"]
 # Scripts that put no space between words are taken a character at a time.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー"
 _UNICODE_WORD = regex.compile(rf"[{UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+", regex.V1)
-_ASCII_WORD = regex.compile("[a-z0-9]+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 
 
 def words(text: str, tokens: Tokens = "unicode") -> list[str]:
@@ -26,16 +27,24 @@ def _f1(shared: int, reference_size: int, answer_size: int) -> float:
     return 2 * shared / (reference_size + answer_size) if shared else 0.0
 
 
-def ngrams(sequence: Sequence[object], n: int) -> Counter[tuple[object, ...]]:
-    return Counter(zip(*(sequence[start:] for start in range(n)), strict=False))
+def ngrams(sequence: Sequence[object], n: int) -> Counter[object]:
+    return Counter(sequence if n == 1 else zip(*(sequence[start:] for start in range(n)), strict=False))
+
+
+def shared_count(wanted: Counter[object], given: Counter[object]) -> int:
+    """The size of the intersection. Several times faster than Counter's own `&`."""
+    common = wanted.keys() & given.keys()
+    return sum(map(min, map(wanted.__getitem__, common), map(given.__getitem__, common)))
 
 
 def rouge_n(reference: Sequence[object], answer: Sequence[object], n: int) -> float:
     wanted, given = ngrams(reference, n), ngrams(answer, n)
-    return _f1((wanted & given).total(), wanted.total(), given.total())
+    return _f1(shared_count(wanted, given), wanted.total(), given.total())
 
 
 def rouge_l(reference: Sequence[str], answer: Sequence[str]) -> float:
+    if isinstance(reference, str) and isinstance(answer, str):
+        return _f1(LCSseq.similarity(reference, answer), len(reference), len(answer))
     # rapidfuzz compares hashes, so the words are numbered to rule out a collision.
     numbers = {word: number for number, word in enumerate(reference)}
     shared = LCSseq.similarity([numbers[word] for word in reference], [numbers.get(word, -2) for word in answer])

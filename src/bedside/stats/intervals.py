@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,17 +25,28 @@ def wilson(successes: float, trials: float) -> tuple[float, float]:
     return (0.0 if successes == 0 else centre - half), (1.0 if successes == trials else centre + half)
 
 
-def bootstrap(units: Units, statistics: Mapping[str, Callable[[Floats], Floats]]) -> dict[str, Floats]:
+def bootstrap(
+    units: Units, statistics: Mapping[str, Callable[[Floats], Floats]], draws: int = DRAWS, seed: int = SEED
+) -> dict[str, Floats]:
     """Each statistic over the same draws of units with replacement."""
     if not statistics:
         return {}
-    random = np.random.default_rng(SEED)
+    random = np.random.default_rng(seed)
     values: dict[str, list[Floats]] = {name: [] for name in statistics}
-    for draws in units.chunks(DRAWS):
-        sums = units.sums(random.multinomial(units.size, units.counts / units.size, size=draws))
+    for chunk in units.chunks(draws):
+        sums = units.sums(units.resampled(random, chunk))
         for name, statistic in statistics.items():
             values[name].append(statistic(sums))
     return {name: np.concatenate(chunks) for name, chunks in values.items()}
+
+
+def ratio_draws(metric: Metric, units: Units, seed: int) -> tuple[float, Floats]:
+    """A metric's value and its draws, for a mean over tasks. A draw that says nothing keeps the value."""
+    if metric.labels is None:
+        units = units.projected({"top": metric.top, "bottom": metric.bottom})
+        metric = replace(metric, top={"top": 1.0}, bottom={"bottom": 1.0})
+    formula = Formula(metric, units.columns, units.totals())
+    return formula.value, np.nan_to_num(bootstrap(units, {"": formula}, seed=seed)[""], nan=formula.value)
 
 
 def percentile_interval(value: float, draws: Floats) -> Estimate:
@@ -59,7 +71,7 @@ def _proportion(metric: Metric, units: Units) -> tuple[float, float] | None:
     return None
 
 
-def estimate(metrics: Mapping[str, Metric], units: Units) -> dict[str, Estimate]:
+def estimate(metrics: Mapping[str, Metric], units: Units, draws: int = DRAWS) -> dict[str, Estimate]:
     estimates = dict.fromkeys(metrics, UNDEFINED)
     if not units.size:
         return estimates
@@ -74,6 +86,6 @@ def estimate(metrics: Mapping[str, Metric], units: Units) -> dict[str, Estimate]
             estimates[name] = Estimate(100 * proportion[0] / proportion[1], 100 * low, 100 * high)
         else:
             resampled[name] = formula
-    for name, draws in bootstrap(units, resampled).items():
-        estimates[name] = percentile_interval(resampled[name].value, draws)
+    for name, values in bootstrap(units, resampled, draws).items():
+        estimates[name] = percentile_interval(resampled[name].value, values)
     return estimates

@@ -14,6 +14,9 @@ Floats = NDArray[np.float64]
 Frozen = tuple[tuple[str, float], ...]
 
 _DENSE_CELLS = 4_000_000
+# A multinomial draw takes a binomial for each distinct unit. Where most are distinct, picking units is cheaper.
+_PICKS_PER_BINOMIAL = 8
+_FEW_UNITS = 300
 
 
 def freeze(tally: Tally) -> Frozen:
@@ -30,9 +33,11 @@ class Units:
     clustered: bool
 
     @classmethod
-    def of(cls, tallies: Iterable[tuple[Hashable | None, Frozen]]) -> "Units":
-        """From (cluster, tally) pairs. A case without a cluster is a unit of its own."""
-        distinct: Counter[Frozen] = Counter()
+    def of(
+        cls, tallies: Iterable[tuple[Hashable | None, Frozen]], alone: Mapping[Frozen, int] | None = None
+    ) -> "Units":
+        """From (cluster, tally) pairs. A case without a cluster is a unit of its own; those may come counted."""
+        distinct: Counter[Frozen] = Counter(alone)
         clusters: dict[Hashable, list[Frozen]] = {}
         for cluster, tally in tallies:
             if cluster is None:
@@ -67,6 +72,23 @@ class Units:
             if name in self.columns:
                 vector[self.columns[name]] = weight
         return np.asarray(self.matrix @ vector)
+
+    def projected(self, sides: Mapping[str, Mapping[str, float]]) -> "Units":
+        """The same units with one column for each weighted sum, which leaves far fewer distinct ones."""
+        columns = np.column_stack([self.per_unit(weights) for weights in sides.values()])
+        matrix, owners = np.unique(columns, axis=0, return_inverse=True)
+        counts = np.bincount(owners.ravel(), self.counts).astype(np.int64)
+        return Units({name: place for place, name in enumerate(sides)}, matrix, counts, self.clustered)
+
+    def resampled(self, random: np.random.Generator, draws: int) -> NDArray[np.int64]:
+        """How often each distinct unit occurs in each draw with replacement."""
+        size, distinct = self.size, len(self.counts)
+        if distinct * _PICKS_PER_BINOMIAL < size or size < _FEW_UNITS:
+            return random.multinomial(size, self.counts / size, size=draws)
+        owners = np.repeat(np.arange(distinct), self.counts)
+        return np.array(
+            [np.bincount(owners[random.integers(size, size=size)], minlength=distinct) for _ in range(draws)]
+        )
 
     def chunks(self, draws: int) -> Iterator[int]:
         """Numbers of draws that fit in memory at once."""

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bedside.core.calls import Reply, Request, Slot, Usage
+from bedside.core.calls import Message, Reply, Request, Slot, Usage
 from bedside.core.encoding import well_formed
 from bedside.core.errors import CallFailedError
+from bedside.core.task import Limits
 from bedside.models.chat_format import ChatFormat, Prompt, format_identity
 from bedside.models.completion import Completion, markers_of, settle, split_reasoning
 from bedside.models.model import Model
@@ -56,6 +57,17 @@ class LocalModel(Model):
 
     def whereabouts(self) -> dict[str, Any]:
         return {"device": self.settings.device_map or self._checkpoint.device, "batch_size": self._batch_size}
+
+    def limits(self) -> Limits:
+        return Limits(
+            context=self._checkpoint.context_length, max_tokens=self.settings.max_tokens, framing=self._framing
+        )
+
+    def _framing(self, count: int) -> int:
+        """For a system message and then turns that end with the user's."""
+        turns = (Message("assistant" if number % 2 else "user", "a") for number in range(count - 1))
+        request = Request(messages=(Message("system", "a"), *turns), decoding=self.settings.decoding())
+        return len(self.encode(request)[1]) - count
 
     def count_offline(self, text: str) -> int:
         return len(self._tokenizer.encode(well_formed(text), add_special_tokens=False))

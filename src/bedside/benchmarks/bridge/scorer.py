@@ -1,0 +1,134 @@
+"""Tallies and metrics for BRIDGE's three groups of tasks: classification, extraction and generation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bedside.benchmarks.bridge.formats import Format
+from bedside.benchmarks.bridge.rules import RULES, Parser
+from bedside.core.metrics import Metric, Tally
+from bedside.core.task import Score
+from bedside.scoring import tallies
+
+SCORER_KIND = "bridge"
+EXPECTED_ACCURACY = "expected_accuracy"
+
+Spec = Mapping[str, Any]
+# The gold output, or with several references {"output": ..., "output_list": [...]}.
+Reference = str | Mapping[str, Any]
+# The references, and the answer or None, of each text that is scored.
+TextPairs = list[tuple[list[str], str | None]]
+
+
+def parser_for(spec: Spec, rules: str) -> Parser:
+    chosen = RULES[rules]
+    form = Format.model_validate({**spec["format"], **(spec["repairs"] if chosen.repairs_formats else {})})
+    return chosen.parser(form, cot=spec["cot"])
+
+
+def as_labels(parsed: str | Sequence[str] | None) -> set[str]:
+    return {parsed} if isinstance(parsed, str) else set(parsed or ())
+
+
+class _Scorer:
+    metrics: dict[str, Metric]
+
+    def __init__(self, spec: Spec, rules: str, parser: Parser) -> None:
+        self._spec, self._rules_name, self._rules, self._parser = spec, rules, RULES[rules], parser
+        self.metrics = self._metrics()
+
+    def _metrics(self) -> dict[str, Metric]:
+        raise NotImplementedError
+
+    def _tally(self, answer: Any, gold: Any) -> Tally:
+        raise NotImplementedError
+
+    def _same(self, answer: Any, given: set[Any], wanted: set[Any]) -> int:
+        return int(given == wanted and (answer is not None or self._rules.invalid_is_empty))
+
+    def score(self, result: Mapping[str, Any], reference: Reference, /) -> Score:
+        answer = self._parser.answer(result["pred"])
+        return Score(answer=answer, tally=self._tally(answer, self._parser.gold(str(reference))))
+
+
+class _Classification(_Scorer):
+    def _metrics(self) -> dict[str, Metric]:
+        self._universe = frozenset(self._spec["universe"][self._rules_name])
+        self._has_fallback = self._rules.expects_fallback and self._parser.form.family != "code_set"
+        return {
+            "accuracy": Metric.mean("accuracy"),
+            **({EXPECTED_ACCURACY: Metric.mean(EXPECTED_ACCURACY)} if self._has_fallback else {}),
+            **tallies.micro_metrics(),
+            **tallies.macro_metrics(self._universe),
+        }
+
+    def _tally(self, answer: Any, gold: Any) -> Tally:
+        given, wanted = as_labels(answer), as_labels(gold)
+        if self._rules.ignores_unseen_labels:
+            given &= self._universe
+        tally: dict[str, float] = {"accuracy": self._same(answer, given, wanted)}
+        if self._has_fallback:
+            by_luck = (len(wanted) == 1) / max(len(self._universe), 1)
+            tally[EXPECTED_ACCURACY] = by_luck if answer is None else tally["accuracy"]
+        return tally | tallies.pooled_counts(given, wanted) | tallies.label_counts(given, wanted, self._universe)
+
+
+class _Extraction(_Scorer):
+    def _metrics(self) -> dict[str, Metric]:
+        form = self._parser.form
+        self._subject = [form.fields.index(name) for name in form.subject or form.fields[:1]]
+        self._others = [place for place in range(len(form.fields)) if place not in self._subject]
+        metrics: dict[str, Metric] = {}
+        for level in ("event", "subject"):
+            tp, fp, fn = (f"{kind}_{level}" for kind in ("tp", "fp", "fn"))
+            metrics |= {
+                f"f1_{level}": Metric.f1(tp, fp, fn),
+                f"precision_{level}": Metric.ratio(tp, [tp, fp], if_undefined=0.0),
+                f"recall_{level}": Metric.ratio(tp, [tp, fn], if_undefined=0.0),
+                f"accuracy_{level}": Metric.mean(f"accuracy_{level}"),
+            }
+        return metrics
+
+    def _sets(self, records: Sequence[Sequence[str]]) -> tuple[set[Any], set[Any]]:
+        events = {
+            (tuple(sorted(record[place] for place in self._subject)), *(record[place] for place in self._others))
+            for record in records
+        }
+        return events, {event[0] for event in events}
+
+    def _tally(self, answer: Any, gold: Any) -> Tally:
+        tally: dict[str, float] = {}
+        for level, given, wanted in zip(("event", "subject"), self._sets(answer or ()), self._sets(gold), strict=True):
+            tally[f"accuracy_{level}"] = self._same(answer, given, wanted)
+            tally |= {f"{kind}_{level}": count for kind, count in tallies.pooled_counts(given, wanted).items()}
+        return tally
+
+
+class Generation(_Scorer):
+    def _metrics(self) -> dict[str, Metric]:
+        embedded = {"bertscore": Metric.ratio("bertscore", "embedded")} if self._spec["bertscore"] else {}
+        return {"rouge": Metric.mean("rouge"), "bleu": Metric.mean("bleu"), **embedded}
+
+    def texts(self, pred: str, reference: Reference) -> tuple[Any, TextPairs]:
+        """The answer, None if any of it is missing, and what is compared."""
+        answer = self._parser.answer(pred)
+        if self._parser.form.family == "text":
+            outputs = [reference] if isinstance(reference, str) else reference["output_list"]
+            return answer, [([self._parser.gold(output) for output in outputs], answer)]
+        slots = zip(self._parser.gold(str(reference)), answer, strict=True)
+        # Only the corrected parser leaves a gold slot None, and such a slot is not asked for.
+        pairs = [([gold], given) for gold, given in slots if gold is not None]
+        return (None if any(given is None for _, given in pairs) else answer), pairs
+
+    def score(self, result: Mapping[str, Any], reference: Reference, /) -> Score:
+        answer, pairs = self.texts(result["pred"], reference)
+        scores = [self._rules.overlap(golds, given, self._spec["language"]) for golds, given in pairs if given]
+        tally = {name: sum(each[place] for each in scores) / len(pairs) for place, name in enumerate(("rouge", "bleu"))}
+        if "bertscore" in result:
+            tally |= {"bertscore": result["bertscore"][self._rules_name], "embedded": 1}
+        return Score(answer=answer, tally=tally)
+
+
+def scorer_for(spec: Spec, rules: str) -> _Scorer:
+    parser = parser_for(spec, rules)
+    groups = {"classification": _Classification, "extraction": _Extraction, "generation": Generation}
+    return groups[parser.form.group](spec, rules, parser)

@@ -1,0 +1,50 @@
+"""Outputs that were made elsewhere."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from bedside.core.calls import Outcome
+from bedside.core.encoding import digest
+
+Output = str | Sequence[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction:
+    """A case's one output, which answers every call, or an agent's turns, which can run out."""
+
+    output: Output | None = None
+    turns: Sequence[str] = ()
+    outcome: Outcome = Outcome.OK
+
+
+ByAttempt = Mapping[tuple[str, int], Prediction]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """One system's outputs for one task, by case and repeat. `load` lets many such sets take turns in memory."""
+
+    model: str
+    ids: Collection[str]
+    repeats: int
+    fingerprint: str
+    load: Callable[[], ByAttempt]
+
+    @classmethod
+    def of(cls, model: str, given: ByAttempt, reload: Callable[[], ByAttempt] | None = None) -> "Predictions":
+        return cls(
+            model=model,
+            ids={case for case, _ in given},
+            repeats=1 + max(repeat for _, repeat in given),
+            fingerprint=digest([[key, p.output, p.turns, p.outcome.value] for key, p in sorted(given.items())]),
+            load=reload or (lambda: given),
+        )
+
+
+def outcome_of(stated: str, *, blank: bool, has_error: bool) -> Outcome:
+    """From a row's `outcome` and `error`. Another kind of outcome, such as a patient's, is none of ours."""
+    name = stated.strip().casefold()
+    if name in set(Outcome):
+        return Outcome(name)
+    return Outcome.FAILED if blank and (has_error or name in ("error", "failure", "timeout")) else Outcome.OK

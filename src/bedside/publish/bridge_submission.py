@@ -1,0 +1,114 @@
+"""A run as a submission to BRIDGE: result/TASK/MODEL/TASK-MODE-DECODING-SEED.result.json."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks.bridge.files import RESULT_ENDING
+from bedside.benchmarks.bridge.options import bridge_mode
+from bedside.benchmarks.bridge.scorer import SCORER_KIND
+from bedside.benchmarks.bridge.submissions import METADATA_ENDING
+from bedside.benchmarks.bridge.task import SEED
+from bedside.core.calls import Outcome
+from bedside.core.encoding import to_json
+from bedside.core.errors import BedsideError, counted
+from bedside.core.roles import CANDIDATE
+from bedside.files.output import make_folder, replacing
+from bedside.runs.folder import records_of
+from bedside.runs.manifest import Manifest
+from bedside.runs.records import Record, Records
+from bedside.runs.scorings import Entry
+
+_log = logging.getLogger("bedside")
+
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def _model_folder(entry: Entry) -> str:
+    options = entry["options"]
+    thinking = {True: "-Thinking", False: "-Non-Thinking", None: ""}[options.get("enable_thinking")]
+    effort = f"-{options['reasoning_effort']}" if options.get("reasoning_effort") else ""
+    name = entry["models"][CANDIDATE]["name"].rstrip("/").rpartition("/")[2] + thinking + effort
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", name).strip(". ") or "model"
+
+
+def _stem(entry: Entry, repeat: int) -> Path:
+    options, task = entry["options"], Path(entry["settings"]["task"]).name.lstrip(".")
+    sampled = options.get("temperature", 0) != 0 if "max_tokens" in options else options["decoding"] == "sampling"
+    mode, seed = bridge_mode(options["mode"], options["shots"]), options.get("seed", SEED) + repeat
+    return Path(task, _model_folder(entry), f"{task}-{mode}-{'sampling' if sampled else 'greedy'}-{seed}")
+
+
+def _row(entry: Entry, records: Records, case: Record) -> Record:
+    layout, reference = entry["submission"], case["reference"] or ""
+    is_number = not layout["ids_are_text"] and _WHOLE_NUMBER.fullmatch(case["case"])
+    texts = {name: records.text(text_id) for name, text_id in case.get("texts", {}).items()}
+    row: dict[str, Any] = {**layout["fields"], "id": int(case["case"]) if is_number else case["case"], "split": "test"}
+    row |= {name: text for name, text in texts.items() if name != "input" or entry["access"] == "open"}
+    row |= reference if isinstance(reference, dict) else {"output": reference}
+    if entry["options"]["shots"]:
+        row["example_ids"] = layout["example_ids"][: case["result"].get("shots")]
+    # Without the outcome, a refusal would read back as an unreadable answer.
+    return (
+        row | {"pred": case["result"]["pred"]} | ({} if case["outcome"] == Outcome.OK else {"outcome": case["outcome"]})
+    )
+
+
+def _write(path: Path, lines: Iterator[bytes], *, private: bool) -> None:
+    make_folder(path.parent, private=private)
+    with replacing(path, private=private) as scratch, scratch.open("wb") as file:
+        file.writelines(lines)
+
+
+def _json_list(rows: Iterator[Record]) -> Iterator[bytes]:
+    yield b"["
+    for number, row in enumerate(rows):
+        yield b"," * bool(number) + b"\n" + to_json(row)
+    yield b"\n]\n"
+
+
+def _write_part(folder: Path, entry: Entry, root: Path) -> Counter[str]:
+    private, counts = entry["access"] != "open", Counter[str]()
+    with records_of(folder, entry, texts=True) as records:
+        for repeat in range(entry["settings"]["repeats"]):
+            indexes = [index for index in range(entry["data"]["selected"]) if records.is_finished(index, repeat)]
+            counts.update(unanswered=entry["data"]["selected"] - len(indexes), files=bool(indexes))
+            if not indexes:
+                continue
+            stem = root / _stem(entry, repeat)
+            rows = (_row(entry, records, records.case(index, repeat)) for index in indexes)
+            _write(Path(f"{stem}{RESULT_ENDING}"), _json_list(rows), private=private)
+            metadata = Path(f"{stem}{METADATA_ENDING}")
+            if len(indexes) < entry["data"]["cases"] or entry["submission"]["is_part"]:
+                counts["partial"] += 1
+                # Scores range over the labels of the whole file, which these rows alone would not give.
+                labels = {"bedside": {"labels": entry["scorer"]["universe"]}}
+                _write(metadata, iter([to_json(labels), b"\n"]), private=private)
+            else:
+                metadata.unlink(missing_ok=True)
+    return counts
+
+
+def write_submission(folder: Path, manifest: Manifest, out: Path) -> None:
+    entries = [entry for entry in manifest["parts"] if (entry["scorer"] or {}).get("kind") == SCORER_KIND]
+    if not entries:
+        raise BedsideError(f"{folder} holds no BRIDGE task. Export it as jsonl, csv or parquet.")
+    if out.is_file():
+        raise BedsideError(f"{out} is a file, and a submission is a folder. Give --out a folder.")
+    root = out if out.name == "result" else out / "result"
+    counts = sum((_write_part(folder, entry, root) for entry in entries), Counter[str]())
+    if not counts["files"]:
+        raise BedsideError(f"{folder} holds no answer yet. Repeat the run's command first.")
+    if unanswered := counts["unanswered"]:
+        _log.warning(
+            "Left out, since they have no answer yet: %s. Repeat the run's command.", counted(unanswered, "case")
+        )
+    if partial := counts["partial"]:
+        _log.warning("Not all test rows of the task are in %s; a submission needs them all.", counted(partial, "file"))
+    if any(entry["access"] != "open" for entry in entries):
+        _log.warning(
+            "Restricted tasks have no `input`, but their gold and the model's replies may still quote patients."
+        )
