@@ -10,12 +10,13 @@ from urllib.parse import quote
 
 from platformdirs import user_cache_path
 
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, counted
 from bedside.files.output import replacing
 
 _log = logging.getLogger("bedside")
 
 _TIMEOUT_SECONDS = 30
+_MOST_LISTED = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,10 @@ class Source:
         return (f"{mirror.rstrip('/')}/{self.name}/" if mirror else self.address) + quote(file)
 
     def is_published(self, file: str, path: Path) -> bool:
+        if path.is_dir():
+            inside = {name.removeprefix(f"{file}/") for name in self.files if name.startswith(f"{file}/")}
+            present = {entry.name for entry in path.glob("[!.]*") if entry.suffix in {Path(n).suffix for n in inside}}
+            return present == inside != set() and all(self.is_published(f"{file}/{n}", path / n) for n in inside)
         if not path.is_file():
             return False
         with path.open("rb") as content:
@@ -48,7 +53,9 @@ class Source:
         from http.client import HTTPException
 
         target = folder or self.cache
-        for file in self.missing(target):
+        if missing := self.missing(target):
+            _log.info("Downloading %s of %s", counted(len(missing), "file"), self.name)
+        for file in missing:
             if folder and (target / file).exists():
                 raise BedsideError(
                     f"{target / file} is not the published file, and Bedside will not overwrite it.\n"
@@ -63,7 +70,6 @@ class Source:
     def _download(self, file: str, path: Path) -> None:
         from urllib.request import urlopen
 
-        _log.info("Downloading %s/%s", self.name, file)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, private=False) as scratch:
             with urlopen(self.url(file), timeout=_TIMEOUT_SECONDS) as response, scratch.open("wb") as out:
@@ -72,7 +78,10 @@ class Source:
                 raise ValueError(f"{file} arrived with another sha256 than the published one")
 
     def _by_hand(self, folder: Path, reason: object) -> str:
-        wanted = "".join(f"  {self.address}{quote(file)}\n    as {folder / file}\n" for file in self.missing(folder))
+        missing = self.missing(folder)
+        wanted = "".join(f"  {self.address}{quote(file)}\n    as {folder / file}\n" for file in missing[:_MOST_LISTED])
+        if rest := missing[_MOST_LISTED:]:
+            wanted += f"  and likewise the other {len(rest)} of {Path(rest[-1]).parent}/\n"
         return (
             f"{self.name} could not be downloaded: {reason}.\n"
             f"Get these files on a machine with internet access, and save them:\n{wanted}"

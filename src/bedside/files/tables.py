@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from bedside.core.errors import BedsideError, did_you_mean
-from bedside.files import delimited, records, workbooks
-from bedside.files.text import require_file
+from bedside.files import brat, delimited, records, workbooks
+from bedside.files.text import open_text, require_file
 
 _WHOLE_NUMBER = re.compile(r"-?\d+(?=[.,]0+$)")
 
@@ -96,15 +96,25 @@ class Row:
         )
 
 
+def _reader_for(path: Path) -> _Reader:
+    if brat.holds_brat(path):
+        return brat.read
+    require_file(path)
+    if path.suffix.lower() == ".txt":
+        with open_text(path) as file:
+            if file.read(2) == '{"':
+                return records.read_json
+    if reader := _READERS.get(path.suffix.lower()):
+        return reader
+    raise BedsideError(
+        f'{path}: Bedside does not read "{path.suffix}" files.\n'
+        "Save it as CSV, TSV, XLSX, JSON, JSONL or Parquet, with that ending."
+    )
+
+
 def read_rows(path: Path, expected: Sequence[str] = ()) -> Iterator[Row]:
     """The file's rows. The `expected` column names tell the header from a title, and the separator."""
-    require_file(path)
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise BedsideError(
-            f'{path}: Bedside does not read "{path.suffix}" files.\n'
-            "Save it as CSV, TSV, XLSX, JSON, JSONL or Parquet, with that ending."
-        )
+    reader = _reader_for(path)
     wanted = {column_key(name) for name in expected}
 
     def known_names(header: Sequence[str]) -> int:

@@ -75,7 +75,7 @@ def option_text(value: Any) -> str:
 
 def _options(options: Mapping[str, Any]) -> str:
     texts = {key: option_text(value) for key, value in options.items() if value is not None}
-    return " ".join(f"{key}={text if len(text) <= _LONGEST_OPTION else f'{text[:20]}…'}" for key, text in texts.items())
+    return " ".join(f"{key}={text}" for key, text in texts.items() if len(text) <= _LONGEST_OPTION)
 
 
 def _money(amount: float) -> str:

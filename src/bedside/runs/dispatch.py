@@ -47,7 +47,9 @@ class Dispatcher:
                     )
                 raise
             self._successes[model], self._failures_since[model] = self._successes[model] + 1, 0
-            reply = reply if reply.seconds else replace(reply, seconds=time.monotonic() - started)
+            reply = (
+                reply if reply.seconds or not model.generates else replace(reply, seconds=time.monotonic() - started)
+            )
             self._record(model, call, reply, journal)
             return reply
 

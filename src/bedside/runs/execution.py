@@ -55,8 +55,8 @@ def execute(folder: Path, parts: Sequence[Part], settings: RunSettings, *, progr
 
 
 def _scored(folder: Path, tasks: Mapping[str, Task], entry: Entry, rules: str) -> Scoring:
-    task = tasks[entry["folder"]]
-    scorer = task if rules == task.rules else restore_scorer(entry["scorer"], rules) or task
+    # The same scorer as `show` will have, wherever there is one.
+    scorer = restore_scorer(entry["scorer"], rules) or tasks[entry["folder"]]
     try:
         store_scoring(folder, entry, scorer, rules)
     except OSError:  # On a full disk the scores can still be shown.

@@ -44,13 +44,19 @@ def _path(folder: Path, entry: Entry, rules: str) -> Path:
     return folder / str(entry["folder"]) / f"tallies-{rules}{f'-{digest(options, 8)}' if options else ''}.jsonl"
 
 
+def _is_name(column: object) -> bool:
+    return isinstance(column, str) and column != CASES
+
+
 def _tally(score: Any) -> dict[str, float]:
     if not isinstance(score, Score):
         raise BedsideError("it did not return a bedside.Score")
+    if all(type(value) is int for value in score.tally.values()) and all(map(_is_name, score.tally)):
+        return dict(score.tally)
     tally = {}
     for name, value in score.tally.items():
         number = value if type(value) in (int, float) else value.item() if hasattr(value, "item") else value
-        if not (isinstance(name, str) and name != CASES and isinstance(number, Real) and math.isfinite(number)):
+        if not (_is_name(name) and isinstance(number, float | Real) and math.isfinite(number)):
             raise BedsideError(f'the tally\'s "{name}" is not a finite number')
         tally[name] = int(number) if isinstance(number, bool | int) else float(number)
     return tally
@@ -63,7 +69,7 @@ def _row(record: Record, scorer: Scorer, entry: Entry) -> Record:
     try:
         score = scorer.score(record["result"], record["reference"])
         row["tally"] = _tally(score)
-        row["answer"] = score.answer if isinstance(score.answer, str) else as_stored(score.answer)
+        row["answer"] = score.answer if entry["scorer"] or isinstance(score.answer, str) else as_stored(score.answer)
     except Exception as error:
         bug = str(error) if isinstance(error, BedsideError) else describe_bug(error, quote=entry["access"] == "open")
         raise BedsideError(

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
-from bedside.scoring.rouge import ngrams, shared_count
+from bedside.scoring.rouge import shared_ngrams
 
 _Words = Sequence[str]
 _ORDERS = 4
@@ -14,8 +12,7 @@ _ORDERS = 4
 def _matches(references: Sequence[_Words], answer: _Words, orders: int) -> list[int]:
     matches = [0] * orders
     for n in range(1, orders + 1):
-        wanted = reduce(or_, (ngrams(reference, n) for reference in references))
-        matches[n - 1] = shared_count(wanted, ngrams(answer, n))
+        matches[n - 1] = shared_ngrams(references, answer, n)
         if not matches[n - 1]:
             break
     return matches

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import Literal
 
 import regex
@@ -27,19 +29,19 @@ def _f1(shared: int, reference_size: int, answer_size: int) -> float:
     return 2 * shared / (reference_size + answer_size) if shared else 0.0
 
 
-def ngrams(sequence: Sequence[object], n: int) -> Counter[object]:
-    return Counter(sequence if n == 1 else zip(*(sequence[start:] for start in range(n)), strict=False))
+def _ngrams(sequence: Sequence[object], n: int) -> Iterable[object]:
+    return sequence if n == 1 else zip(*[sequence[start:] for start in range(n)], strict=False)
 
 
-def shared_count(wanted: Counter[object], given: Counter[object]) -> int:
-    """The size of the intersection. Several times faster than Counter's own `&`."""
-    common = wanted.keys() & given.keys()
-    return sum(map(min, map(wanted.__getitem__, common), map(given.__getitem__, common)))
+def shared_ngrams(references: Sequence[Sequence[object]], answer: Sequence[object], n: int) -> int:
+    """The answer's n-grams that a reference has, each at most as often as one reference has it."""
+    wanted = reduce(or_, (Counter(_ngrams(reference, n)) for reference in references))
+    given = Counter(filter(wanted.__contains__, _ngrams(answer, n)))
+    return sum(map(min, given.values(), map(wanted.__getitem__, given)))
 
 
 def rouge_n(reference: Sequence[object], answer: Sequence[object], n: int) -> float:
-    wanted, given = ngrams(reference, n), ngrams(answer, n)
-    return _f1(shared_count(wanted, given), wanted.total(), given.total())
+    return _f1(shared_ngrams([reference], answer, n), len(reference) - n + 1, len(answer) - n + 1)
 
 
 def rouge_l(reference: Sequence[str], answer: Sequence[str]) -> float:

@@ -8,6 +8,8 @@ from bedside.models.completion import THINKING_MARKERS, split_reasoning
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF02, 0xFF5F) if code != 0xFF1F} | str.maketrans(
     "\u3000。“”‘’", " .\"\"''"
 )
+# Finding them first is far quicker than translating every character.
+_WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]+")
 _THINK_TAG = re.compile("</?think>", re.I)
 # gpt-oss, once its special tokens have been dropped.
 _HARMONY_ANALYSIS, _HARMONY_FINAL = re.compile(r"\s*+analysis(?=[A-Z])"), "assistantfinal"
@@ -19,7 +21,7 @@ _RESULT_SENTENCE = re.compile(f"(?<=[.!?]){_RESULT}", re.I | re.M)
 
 def narrow(text: str) -> str:
     """Full-width characters and curly quotes as their ASCII forms."""
-    return text if text.isascii() else text.translate(_NARROW)
+    return text if text.isascii() else _WIDE.sub(lambda run: run[0].translate(_NARROW), text)
 
 
 def normalise(text: str) -> str:

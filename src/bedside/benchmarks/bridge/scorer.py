@@ -12,6 +12,8 @@ from bedside.scoring import tallies
 SCORER_KIND = "bridge"
 EXPECTED_ACCURACY = "expected_accuracy"
 
+_SHORT_REPLY, _MOST_REMEMBERED = 100, 1000
+
 Spec = Mapping[str, Any]
 # The gold output, or with several references {"output": ..., "output_list": [...]}.
 Reference = str | Mapping[str, Any]
@@ -51,6 +53,18 @@ class _Scorer:
 
 
 class _Classification(_Scorer):
+    def __init__(self, spec: Spec, rules: str, parser: Parser) -> None:
+        super().__init__(spec, rules, parser)
+        self._known: dict[tuple[str, str], Score] = {}
+
+    def score(self, result: Mapping[str, Any], reference: Reference, /) -> Score:
+        """Short replies repeat, so each pair is read once."""
+        if (known := self._known.get(pair := (result["pred"], str(reference)))) is None:
+            known = super().score(result, reference)
+            if len(pair[0]) < _SHORT_REPLY and len(self._known) < _MOST_REMEMBERED:
+                self._known[pair] = known
+        return known
+
     def _metrics(self) -> dict[str, Metric]:
         self._universe = frozenset(self._spec["universe"][self._rules_name])
         self._has_fallback = self._rules.expects_fallback and self._parser.form.family != "code_set"

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from bedside.core.calls import Decoding, Reply
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, counted
 from bedside.core.roles import Roles
-from bedside.core.task import Case, Limits, Majority, Score, Task
+from bedside.core.task import Case, Limits, Majority, Score, Scorer, Task
 from bedside.files.tables import as_text
 from bedside.models.bertscore import BertScore
 from bedside.models.completion import THINKING_MARKERS, split_reasoning
@@ -94,13 +95,16 @@ class BridgeTask(Task):
             "language": first.text("language") or in_table,
             "task type": first.text("task_type") or first.text("type") or "".join(self.card.facets.get("type", ())),
         }
-        self._scorers = {rules: scorer_for(self._spec, rules) for rules in RULES}
-        self.metrics = self._scorers[self.rules].metrics
+        self.metrics = scorer_for(self._spec, self.rules).metrics
         if self.options.bertscore and self._form.group == "generation":
             self._bertscore = BertScore.of(
                 self._spec["language"], self.options.bertscore_model, self.options.bertscore_layer
             )
             self._spec["bertscore"] = self._bertscore.identity
+
+    @cached_property
+    def _scorers(self) -> dict[str, Scorer]:
+        return {rules: scorer_for(self._spec, rules) for rules in RULES}
 
     def _check_rows(self) -> Row:
         """Reads every test row, fixes the labels that the scores range over, and returns the first row."""

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from bedside.benchmarks.single_turn.definition import SingleTurnOptions, TaskDef
 from bedside.benchmarks.single_turn.task import Example, SingleTurnTask
 from bedside.core.errors import BedsideError
 from bedside.core.task import PredictionColumns
+from bedside.files.brat import holds_brat
 from bedside.files.downloads import Source
+from bedside.files.text import read_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +28,16 @@ class OpenSet:
     licence: str
     credit: str
     address: str
-    files: dict[str, str]
+    # Each file's sha256; for very many, the name of a list as sha256sum writes it.
+    files: dict[str, str] | str
     tasks: list[dict[str, Any]]
 
-    @property
+    @cached_property
     def source(self) -> Source:
-        return Source(name=self.name, address=self.address, files=self.files)
+        if isinstance(files := self.files, str):
+            lines = (line.split(maxsplit=1) for line in read_text(self.file.with_name(files)).splitlines())
+            files = {file: sha256 for sha256, file in lines}
+        return Source(name=self.name, address=self.address, files=files)
 
     def locate(self, folder: Path, file: str) -> Path:
         """In the published layout, in a folder of several sets, or loose in the folder."""
@@ -40,7 +47,7 @@ class OpenSet:
             folder.joinpath(*Path(file).parts[-2:]),
             folder / Path(file).name,
         )
-        if found := next((place for place in places if place.is_file()), None):
+        if found := next((place for place in places if place.is_file() or holds_brat(place)), None):
             return found
         raise BedsideError(
             f"{folder} does not hold {file}, which {self.name} needs.\n"
@@ -60,13 +67,13 @@ class OpenSetTask(SingleTurnTask):
         keys = dict(entry)
         self.open_set = open_set
         self.splits: dict[str, str] = keys.pop("splits")
-        self._training: str = keys.pop("training")
+        self._training: str | None = keys.pop("training", None)
         output_column = keys.pop("output_column", "output")
         credit = f"{open_set.credit} Licence: {open_set.licence}."
         super().__init__(TaskDefinition(access="open", credit=credit, **keys), open_set.file)
         self.description += f" Splits: {', '.join(self.splits)}."
         reference = None if output_column == keys["reference"] else keys["reference"]
-        self._prediction_columns = PredictionColumns(id=keys["id"], output=output_column, reference=reference)
+        self._prediction_columns = PredictionColumns(id=keys.get("id", "id"), output=output_column, reference=reference)
 
     def _published(self, file: str) -> Path:
         if self.data is None:
@@ -75,7 +82,7 @@ class OpenSetTask(SingleTurnTask):
             raise BedsideError(
                 f"{self.data}: there is no such folder. Check --data, or leave it out to download the set."
             )
-        if self.data.is_file() and file == self.splits[self.options.split]:
+        if (self.data.is_file() or holds_brat(self.data)) and file == self.splits[self.options.split]:
             path = self.data
         else:
             path = self.open_set.locate(self.data if self.data.is_dir() else self.data.parent, file)
@@ -94,7 +101,13 @@ class OpenSetTask(SingleTurnTask):
         return self._published(self.splits[self.options.split])
 
     def _examples_file(self) -> Path | None:
-        return None if self.options.split == self._training else self._published(self.splits[self._training])
+        if self._training is None and self.options.mode == "few-shot":
+            raise BedsideError(
+                f"{self.name} comes with test cases alone, so it has no examples. Use mode=direct or cot."
+            )
+        if self._training is None or self.options.split == self._training:
+            return None
+        return self._published(self.splits[self._training])
 
     def _ordered(self, examples: list[Example]) -> list[Example]:
         """A seeded draw: labels take turns, the commonest first, and each offers its shorter half first."""

@@ -13,7 +13,8 @@ from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, counted, did_you_mean, some_of
 from bedside.core.roles import Roles
 from bedside.core.task import Case, Majority, PredictionColumns, Score, Task
-from bedside.files.tables import column_key
+from bedside.files.brat import holds_brat
+from bedside.files.tables import as_text, column_key
 from bedside.files.text import read_text
 from bedside.scoring.answers import answer_kind
 from bedside.scoring.answers.kind import AnswerKind, AnswerSpec, Output
@@ -52,7 +53,7 @@ class SingleTurnTask(Task):
 
     def _cases_file(self) -> Path:
         named = self.definition.data
-        if self.data and self.data.is_dir() and named:
+        if self.data and self.data.is_dir() and named and not holds_brat(self.data):
             return self.data / named if (self.data / named).is_file() else self.data / Path(named).name
         if not (self.data or named):
             raise BedsideError(f'{self._file} names no data. Add data = "cases.csv" to it, or give --data FILE.')
@@ -206,6 +207,12 @@ class SingleTurnTask(Task):
         return Majority(
             output=self._kind.majority(training or [c.reference for c in self.cases()]), oracle=not training
         )
+
+    def _passage(self, case: Case[Cells]) -> str:
+        """The longest column that the prompt shows."""
+        cells = [case.input[column_key(column)] for template in self._templates for column in template.columns]
+        texts = ["\n".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell) for cell in cells]
+        return max(texts, key=len) if texts else super()._passage(case)
 
     def _notes(self) -> Sequence[str]:
         return self._remarks
