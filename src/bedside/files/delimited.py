@@ -3,7 +3,7 @@
 import contextlib
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,25 @@ def _layout(head: str, known_names: HeaderScore) -> tuple[str, int]:
     return best, fits[best][2]
 
 
+def _records(file: Iterable[str], separator: str, header_index: int, *, spaced: bool) -> Iterator[list[str]]:
+    lines: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in file:
+            lines.append(line)
+            yield line
+
+    tabs = 0
+    for index, cells in enumerate(csv.reader(noted(), delimiter=separator, strict=True, skipinitialspace=spaced)):
+        if index == header_index and separator == "\t":
+            tabs = len(cells) - 1
+        # Many programs write TSV without quoting, so two stray quotes can pair up across whole rows.
+        if tabs and len(lines) > 1 and all(line.count("\t") == tabs for line in lines if line.strip()):
+            raise csv.Error
+        lines.clear()
+        yield cells
+
+
 def read(path: Path, known_names: HeaderScore) -> Iterator[tuple[int, dict[str, Any]]]:
     csv.field_size_limit(_LONGEST_CELL)
     with open_text(path) as file:
@@ -45,7 +64,7 @@ def read(path: Path, known_names: HeaderScore) -> Iterator[tuple[int, dict[str, 
         # A header typed as `id, note` announces rows typed as `1, "a note"`.
         spaced = f"{separator} " in "".join(head.split("\n")[header_index : header_index + 1])
         file.seek(0)
-        reader = csv.reader(file, delimiter=separator, strict=True, skipinitialspace=spaced)
+        reader = _records(file, separator, header_index, spaced=spaced)
         number = header_index + 1
         try:
             for number, cells in named_rows(path, reader, header_index, ragged=False):
