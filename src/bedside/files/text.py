@@ -7,6 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
 
+import regex
+
 from bedside.core.errors import BedsideError, did_you_mean
 
 _log = logging.getLogger("bedside")
@@ -18,6 +20,17 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _CHUNK = 1 << 20
+_LOOK_ALIKES = ["cp1250", "mac_roman"]
+# How much messier than a look-alike charset-normalizer may find good Western text, on its scale of 0 to 1.
+_MESS_MARGIN = 0.15
+# It often scores the look-alikes the same. These spellings occur only when one of them is read as Windows-1252.
+_NOT_WESTERN = regex.compile(
+    r"[ŠšŽžŸÐðÝýÞþ‡ˆ˜ƒ¤¦¨¯¸]"
+    r"|(?<=\p{L})[¹³£¥¼¾¢§¶©¬†‰‚„‹›](?=\p{L})|(?<=\p{L}{3})(?<!mm|cm)[¹³¾](?!\w)|(?<!\w)[³¹£¥¼¾ºª](?=\p{Ll}{2}|i\b)"
+    r"|(?<=\p{Ll})[ºª](?=\p{Ll})|(?<=[\p{L}\d])[¡¿]|¡(?=[CF]\b)"
+    r"|(?<=\p{Ll})[À-ÖØ-Þ]|(?<=\d)[ÊÑÒÓÕ]|(?<!\S)[ÑÕ](?!\S)"
+    r"|õ(?!e)|[ìù](?=\p{L})|œ(?![udsitlnb])|(?<=[aeoáéí])è|è(?=[aiouáí])|(?<=[áíú]\p{L}{0,9})[øæ]|[øæ](?=[áíúai])"
+)
 
 
 def require_file(path: Path) -> None:
@@ -49,23 +62,43 @@ def _encoding_of(path: Path, _version: tuple[int, int]) -> str:
     if (marked != "utf-8-sig" or b"\0" not in head[:64]) and _decodes(path, marked):
         return marked
 
-    from charset_normalizer import from_bytes
-
-    # Only what can be told from other encodings is guessed: a wrong guess would garble the cases.
-    guess = from_bytes(head, cp_isolation=["cp1252", "utf_16_le", "utf_16_be"]).best()
-    if guess is None or _holds_utf8(head) or not _decodes(path, guess.encoding):
+    guess = _guess(path, head)
+    if guess is None:
         raise BedsideError(
             f"{path}: the text is not UTF-8 throughout, and its encoding cannot be told.\n"
             'Save the file again as UTF-8 (in Excel: "CSV UTF-8").'
         )
-    _log.warning("%s is not UTF-8; it was read as %s. If accents look wrong, save it as UTF-8.", path, guess.encoding)
-    return guess.encoding
+    _log.warning("%s is not UTF-8; it was read as %s. If accents look wrong, save it as UTF-8.", path, guess)
+    return guess
+
+
+def _guess(path: Path, head: bytes) -> str | None:
+    """Only what can be told from other encodings is guessed: a wrong guess would garble the cases."""
+    from charset_normalizer import from_bytes
+
+    if b"\0" in head:
+        wide = from_bytes(head, cp_isolation=["utf_16_le", "utf_16_be"]).best()
+        return wide.encoding if wide and _decodes(path, wide.encoding) else None
+    # Plain ASCII says nothing about the encoding, and may fill the whole head.
+    accented = bytearray()
+    with path.open("rb") as file:
+        for line in file:
+            accented += b"" if line.isascii() else line
+            if len(accented) > _CHUNK:
+                break
+    sample = bytes(accented)
+    if _holds_utf8(sample) or not _decodes(path, "cp1252") or _NOT_WESTERN.search(sample.decode("cp1252")):
+        return None
+    readings = from_bytes(sample, cp_isolation=["cp1252", *_LOOK_ALIKES])
+    tolerated = min((reading.chaos for reading in readings), default=0) + _MESS_MARGIN
+    fits = any("cp1252" in reading.could_be_from_charset and reading.chaos <= tolerated for reading in readings)
+    return "cp1252" if fits else None
 
 
 def _holds_utf8(data: bytes) -> bool:
     """True for a damaged or mixed UTF-8 file, which a one-byte encoding would read as rubbish."""
     accented = sum(byte > 127 for byte in data)
-    return b"\0" not in data and 4 * sum(ord(char) > 127 for char in data.decode("utf-8", "ignore")) > accented
+    return 4 * sum(ord(char) > 127 for char in data.decode("utf-8", "ignore")) > accented
 
 
 def open_text(path: Path) -> TextIO:
