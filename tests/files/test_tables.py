@@ -1,6 +1,8 @@
 import csv
 import datetime
 import json
+import re
+import zipfile
 from pathlib import Path
 
 import duckdb
@@ -74,6 +76,119 @@ def test_a_workbook_is_read_as_it_is_shown():
     book.save("cases.xlsx")
     assert cells("cases.xlsx") == ROWS
     assert [row.number for row in read_rows(Path("cases.xlsx"), ["id"])] == [4, 5]
+
+
+def workbook(*rows):
+    book = openpyxl.Workbook()
+    for row in (["id", "note", "code"], *rows):
+        book.active.append(row)
+    return book
+
+
+@pytest.mark.parametrize(
+    ("number", "number_format", "shown"),
+    [
+        (250, "0.00", "250.00"),
+        (38.9, "000.0", "038.9"),
+        (428, "0.0", "428.0"),
+        (414.1, "0.00", "414.10"),
+        (0.92, "0%", "92%"),
+        (0.0715, "0.0%", "7.2%"),
+        (2.5, "0", "3"),
+        (0, "0.0", "0.0"),
+        (-3.5, "0.00;[Red](0.00)", "-3.50"),
+        (-0.01, "0.0", "0.0"),
+        (1.5, "0.0##", "1.5"),
+        (12, "0.##", "12"),
+        (1250, "#,##0", "1250"),
+        (1250.5, r"_(* #,##0.00_);_(* \(#,##0.00\)", "1250.50"),
+        (5, '0.0" mg/dL"', "5.0 mg/dL"),
+        (12345, r'"P"00\-0000', "P01-2345"),
+        (0.5, "# ?/?", "0.5"),
+        (1500, "0.00E+00", "1500"),
+        (38.9, "General", "38.9"),
+        (38.9, "@", "38.9"),
+    ],
+)
+def test_a_number_in_a_workbook_is_read_in_its_format(number, number_format, shown):
+    book = workbook([1, "x", number])
+    book.active["C2"].number_format = number_format
+    book.save("cases.xlsx")
+    assert cells("cases.xlsx")[0]["code"] == shown
+
+
+def test_a_formula_that_was_never_calculated_is_refused():
+    workbook([1, "x", "I10"], [2, "y", "=C2"]).save("cases.xlsx")
+    with pytest.raises(BedsideError, match=r"cases\.xlsx, row 3: the cell C3 holds a formula.*\nOpen the workbook"):
+        cells("cases.xlsx")
+
+
+@pytest.mark.parametrize("result", ["I10", ""])
+def test_a_calculated_formula_gives_its_result(result):
+    workbook([1, "x", "=D2"]).save("draft.xlsx")
+    calculated = f'<c r="C2" t="str"><f>D2</f><v>{result}</v></c>'.encode()
+    with zipfile.ZipFile("draft.xlsx") as draft, zipfile.ZipFile("cases.xlsx", "w") as saved:
+        for name in draft.namelist():
+            saved.writestr(name, re.sub(rb'<c r="C2".*?</c>', calculated, draft.read(name)))
+    assert cells("cases.xlsx")[0]["code"] == result
+
+
+def test_a_merged_cell_applies_to_every_row_that_it_spans():
+    book = workbook([1, "a", "I10"], [2, "b"], [3, "c"], [4, "d"], [5, "tall", "J45"])
+    for span in ("C2:C4", "A6:A7", "B6:B7", "C6:C7"):
+        book.active.merge_cells(span)
+    book.save("cases.xlsx")
+    assert [row["code"] for row in cells("cases.xlsx")] == ["I10", "I10", "I10", "", "J45"]
+
+
+def test_stray_quotes_in_a_tsv_file_swallow_no_rows():
+    Path("cases.tsv").write_text('id\tnote\tcode\n1\tok\tw\n2\t"I feel awful\tx\n3\tok\ty\n4\tHeight 5\'10"\tz\n')
+    with pytest.raises(BedsideError, match=r"cases\.tsv, row 3: a double quote"):
+        cells("cases.tsv")
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Temp 39°C – “unwell”, the patient’s café",
+        "Fièvre élevée depuis hier, gêne à la poitrine, œdème, où ça ? Cœur normal",
+        "Dolor torácico, niño de 5 años, ¿fiebre? ¡Sí! 38 ºC, 2ª dosis, nº 4",
+        "Übelkeit, größer, Fuß",
+        "Não há febre, coração, infecções",
+        "Smerter i brystet, åndenød, træt",
+        "perché è così, più",
+        "50 µg, 1.73 m², 4000/mm³, ½ tablet ±2, £50",
+        "Sjögren, Ménière, São Paulo",
+    ],
+)
+def test_western_text_in_windows_1252_is_read(note):
+    Path("cases.csv").write_bytes(f"id;note;code\n1;{note};x\n".encode("cp1252"))
+    assert cells("cases.csv")[0]["note"] == note
+
+
+@pytest.mark.parametrize("rows_before", [0, 150_000])
+@pytest.mark.parametrize(
+    ("encoding", "note"),
+    [
+        ("cp1250", "Ból w klatce piersiowej, duszność, gorączka"),
+        ("cp1250", "ból głowy"),
+        ("cp1250", "Bolest na hrudi, horečka od včerejška"),
+        ("cp1250", "Mellkasi fájdalom, erős fejfájás"),
+        ("cp1250", "Durere în piept, febră şi tuse"),
+        ("cp1250", "Bol u prsima, mučnina, povraćanje"),
+        ("cp1254", "Göğüs ağrısı"),
+        ("mac_roman", "Temp 39°C and 50 µg given"),
+        ("mac_roman", "the patient’s pain"),
+        ("mac_roman", "pain – severe"),
+        ("mac_roman", "café"),
+        ("mac_roman", "Übelkeit, größer"),
+        ("mac_roman", "Dolor torácico, niño"),
+    ],
+)
+def test_an_encoding_that_only_looks_like_windows_1252_is_refused(encoding, note, rows_before):
+    Path("cases.csv").write_bytes(("id;note;code\n" + "0;well;x\n" * rows_before + f"1;{note};x\n").encode(encoding))
+    with pytest.raises(BedsideError, match="Save the file again as UTF-8"):
+        cells("cases.csv")
 
 
 def test_parquet_with_lists_times_and_an_awkward_name():
