@@ -1,17 +1,19 @@
 """A prompt template over a row's columns. The case's own text is only ever a value in it."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
+from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta, nodes
+from jinja2.defaults import DEFAULT_NAMESPACE
 from jinja2.exceptions import SecurityError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from bedside.core.errors import BedsideError
 from bedside.files.tables import column_key
 
-_ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
 _WHOLE_ROW, LABELS = "row", "labels"
+_FUNCTION_MARK = "_jinja_"
 
 
 class _Cells(dict[str, Any]):
@@ -30,12 +32,40 @@ class TemplateFailedError(Exception):
     """Says why, without quoting the row."""
 
 
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """`row.values` is the cell of that name, where there is one, before it is the method."""
+        return self.getitem(obj, attribute) if isinstance(obj, dict) else super().getattr(obj, attribute)
+
+
+def _printable(value: Any) -> Any:
+    if inspect.isroutine(value):
+        raise UndefinedError(f'there is no column or field "{value.__name__}"')
+    return value
+
+
+_ENVIRONMENT = _Environment(undefined=StrictUndefined, finalize=_printable)
+# Jinja's own functions would hide columns such as "range". So only a call reaches them.
+_ENVIRONMENT.globals = {_FUNCTION_MARK + name: function for name, function in DEFAULT_NAMESPACE.items()}
+
+
+def _parsed(text: str) -> nodes.Template:
+    tree = _ENVIRONMENT.parse(text)
+    for name in tree.find_all(nodes.Name):
+        if name.name == "self":
+            name.name = "Self"  # Jinja keeps "self" for the template, and columns ignore letter case.
+    for call in tree.find_all(nodes.Call):
+        if isinstance(call.node, nodes.Name) and call.node.name in DEFAULT_NAMESPACE:
+            call.node.name = _FUNCTION_MARK + call.node.name
+    return tree
+
+
 class Template:
     def __init__(self, text: str, where: str, labels: Sequence[str]) -> None:
         self.text = text
         try:
-            self.variables = sorted(meta.find_undeclared_variables(_ENVIRONMENT.parse(text)))
-            self._compiled = _ENVIRONMENT.from_string(text)
+            self.variables = sorted(meta.find_undeclared_variables(_parsed(text)))
+            self._compiled = _ENVIRONMENT.from_string(_parsed(text))
         except TemplateSyntaxError as error:
             raise BedsideError(
                 f"{where}, line {error.lineno} of the template: {error.message}.\n"
