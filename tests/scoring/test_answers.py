@@ -176,6 +176,7 @@ def test_several_labels(reply, expected):
 def test_no_answer_is_wrong_even_where_no_label_applies():
     assert FINDINGS.score("", []).tally["accuracy"] == 0
     assert FINDINGS.score("none", []).tally["accuracy"] == 1
+    assert [FINDINGS.score(reply, []).tally["jaccard"] for reply in ("", "none")] == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -304,7 +305,15 @@ def test_the_tolerance_is_inclusive_despite_rounding():
         (FINDINGS, None, []),
         (kind("codes"), "0389, 250.00", ["0389", "25000"]),
         (kind("codes"), "I10 E11.9", ["I10", "E119"]),
+        (kind("codes"), "['I10' 'E11.9'\n 'J45']", ["I10", "E119", "J45"]),
+        (kind("codes"), "I10/E11.9", ["I10", "E119"]),
+        (kind("codes"), "8140/3", ["8140/3"]),
+        (kind("codes"), "401,428.0", ["401", "4280"]),
+        (FINDINGS, "['cough' 'fever']", ["fever", "cough"]),
+        (kind("entities"), """['gout' "Crohn's disease"]""", ["gout", "crohn's disease"]),
         (kind("number"), "3,5", 3.5),
+        (kind("number"), "92%", 92),
+        (kind("number"), "–3.5", -3.5),
         (kind("entities"), "breast, ovarian cancer; gout", ["breast, ovarian cancer", "gout"]),
     ],
 )
@@ -319,6 +328,7 @@ def test_references(answer, cell, expected):
         (TRIAGE, ""),
         (FINDINGS, "fever; sneeze"),
         (kind("codes"), "I10 essential hypertension"),
+        *((kind("codes"), cell) for cell in ("NA", "N/A", "nan", "#N/A", "NULL", "I10; n.a.", "428,0", "I10; E11,9")),
         (kind("number"), "1,250"),
         (kind("number"), "5 mg"),
         (kind("number"), float("nan")),

@@ -52,6 +52,9 @@ def test_several_labels_equal_scikit_learn(pairs):
     gold, given_ = (MultiLabelBinarizer(classes=LABELS).fit_transform(side) for side in zip(*pairs, strict=True))
     found = values(LABELS, pairs, answer="labels", labels=LABELS)
     assert found["accuracy"] == pytest.approx(100 * oracle.accuracy_score(gold, given_))
+    assert found["jaccard"] == pytest.approx(
+        100 * oracle.jaccard_score(gold, given_, average="samples", zero_division=1)
+    )
     for mean in ("micro", "macro"):
         expected = oracle.precision_recall_fscore_support(gold, given_, average=mean, zero_division=0)[:3]
         assert [found[f"{name}_{mean}"] / 100 for name in ("precision", "recall", "f1")] == pytest.approx(expected)

@@ -12,25 +12,37 @@ from bedside.core.metrics import Metric, Tally
 from bedside.core.task import Score
 from bedside.files.tables import as_text
 from bedside.scoring import tallies
-from bedside.scoring.answers import prose
+from bedside.scoring.answers import entity_lines, prose, structure
+from bedside.scoring.answers.checklists import is_absent_heading
+from bedside.scoring.answers.cues import final_parts
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError, Output, list_schema, object_schema
 from bedside.scoring.answers.vocabulary import Vocabulary
 
 _Entity = tuple[str, str | None]
 
-_TEXT_KEYS = ("text", "entity", "mention", "name", "span", "value")
-_TYPE_KEYS = ("type", "label", "category")
+_TEXT_KEYS = ("text", "entity", "mention", "name", "span", "value", "texto")
+_TYPE_KEYS = ("type", "label", "category", "tipo")
+_ANSWER_KEYS = ("final_answer", "answer", "entities", "result", "output")
 _WRAPPING = " \t\"'.,;"
 _TYPE_LAST = regex.compile(r"(.+?) ?(?:[(\[]([^()\[\]]{1,60})[)\]]|(?:[:|\t]| [-–—] ) ?([^:|\t]{1,60}))")
-_INTRODUCTION = regex.compile(r"^[\p{L} ]{1,80}: |^(?:the|i) [\p{L} ]{1,60}? (?:are|is|include|were|found) ", regex.I)
+_BROKEN_JSON = regex.compile(r"[\[{]\s{0,20}[\"']")
 _DECLINING = regex.compile(
     r"^\W*+(?:sorry|unfortunately|as an ai|i(?:'m| am| cannot| can't| do not| don't))\b", regex.I
+)
+_PROSE_AFTER_CUE = regex.compile(
+    r"(?:not|based|for|only|intended|meant|provided|limited|derived|taken|supported|correct|complete|in|from|as|because"
+    r"|the|these|this|there|all)\b",
+    regex.I,
 )
 _LONGEST_ITEM = 400
 
 
 def _mention_key(text: str) -> str:
     return " ".join(prose.plain(text).casefold().split()).strip(_WRAPPING)
+
+
+def _is_a_listing(text: str) -> bool:
+    return not _PROSE_AFTER_CUE.match(text)
 
 
 class Entities(AnswerKind):
@@ -60,7 +72,12 @@ class Entities(AnswerKind):
             text = next((fields[key] for key in _TEXT_KEYS if key in fields), None)
             if text is None:
                 for key, field in value.items():
-                    yield from self._from_value(field, self._type(str(key)), depth + 1)
+                    named_type = self._type(str(key))
+                    is_count = isinstance(field, str | int) and str(field).isdigit()
+                    if named_type or not (
+                        is_count or structure.is_beside_answer(key) or str(key).casefold() in _TYPE_KEYS
+                    ):
+                        yield from self._from_value(field, named_type, depth + 1)
                 return
             kind = as_text(next((fields[key] for key in _TYPE_KEYS if key in fields), ""))
             yield as_text(text), (self._type(kind) or kind or heading) if self.spec.labels else None
@@ -93,36 +110,43 @@ class Entities(AnswerKind):
 
     def read(self, output: Output, whole: frozenset[str] = frozenset()) -> list[Any] | None:
         """A line is split at commas and "and", unless it is one of the `whole` mentions."""
-        value = prose.structured(output) if isinstance(output, str) else list(output)
+        value = structure.structured(output, _ANSWER_KEYS) if isinstance(output, str) else list(output)
         if isinstance(value, list | dict):
             return self._stored(self._from_value(value))
-        text = prose.final_parts(prose.plain(value if isinstance(value, str) else str(output)))[0]
-        if prose.says_nothing_found(text) and _mention_key(text) not in whole:
-            return []
-        if _DECLINING.match(text):
+        text = final_parts(prose.plain(value if isinstance(value, str) else str(output)), _is_a_listing, several=True)[
+            0
+        ]
+        if _BROKEN_JSON.search(text):
             return None
-        entities = self._stored(self._from_lines(text, whole))
-        if self.spec.labels and not any(entity["type"] for entity in entities):
+        lines = entity_lines.listing_lines(text, lambda item: _mention_key(item) in whole)
+        if _DECLINING.match(text) and all(prose.without_bullet(line) == line for line in lines):
             return None
-        return entities or None
+        entities = self._stored(self._from_lines(lines, whole))
+        if entities and (not self.spec.labels or any(entity["type"] for entity in entities)):
+            return entities
+        all_none = bool(lines) and all(prose.says_nothing_found(line.rpartition(":")[2]) for line in lines)
+        return [] if all_none or prose.says_nothing_found(text) else None
 
-    def _from_lines(self, text: str, whole: frozenset[str]) -> Iterator[_Entity]:
-        lines = [line.strip() for line in text.split("\n") if line.strip()]
+    def _from_lines(self, lines: list[str], whole: frozenset[str]) -> Iterator[_Entity]:
         bulleted = any(prose.without_bullet(line) != line for line in lines)
-        heading = None
+        is_sole_line = sum(not line.endswith(":") for line in lines) == 1
+        heading, absent = None, False
         for line in lines:
             item = prose.without_bullet(line)
             head, colon, rest = item.partition(":")
+            is_list = is_sole_line and not bulleted
             if colon and (not rest.strip() or self._type(head)):
-                heading, item = self._type(head), rest
-            elif bulleted and item == line:
-                continue  # Talk around a list.
-            elif len(lines) == 1 and not self.spec.labels and _mention_key(item) not in whole:
-                item = _INTRODUCTION.sub("", item)
+                heading, item, is_list = self._type(head), rest, True
+                absent = not heading and is_absent_heading(head)
+            elif absent or (bulleted and item == line) or (colon and is_absent_heading(head)):
+                continue
+            elif not self.spec.labels and _mention_key(item) not in whole:
+                is_list |= entity_lines.names_a_field(item)
+                item = entity_lines.without_introduction(item) if is_list else entity_lines.without_gloss(item)
             for piece in regex.split(r";" if self.spec.labels else r"[;|]", item):
                 mention, _ = self._typed(piece, heading)
-                is_list = ";" not in item and (len(lines) == 1 or bool(colon)) and _mention_key(mention) not in whole
-                for part in regex.split(r",(?!\d)(?: and )?| and ", piece) if is_list else [piece]:
+                splits = is_list and ";" not in item and _mention_key(mention) not in whole
+                for part in regex.split(r",(?!\d)(?: and )?| and ", piece) if splits else [piece]:
                     if _mention_key(part) != "none":
                         yield self._typed(part, heading)
 

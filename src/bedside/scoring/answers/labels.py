@@ -1,6 +1,6 @@
 """Answers from a fixed list: one label, or any number of them."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Set
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +10,14 @@ from bedside.core.errors import some_of
 from bedside.core.metrics import Metric, Tally
 from bedside.files.tables import as_id, as_text
 from bedside.scoring import tallies
-from bedside.scoring.answers import prose
+from bedside.scoring.answers import prose, structure
+from bedside.scoring.answers.cues import final_parts
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError, Output, list_schema
-from bedside.scoring.answers.stance import Mention
+from bedside.scoring.answers.verdict import chosen_label, stands_alone
 from bedside.scoring.answers.vocabulary import Vocabulary
 
-_LETTER = regex.compile(r"[\p{L}\p{N}]")
-_VERDICT_OPENING = regex.compile(
-    r"\b(?:(?:this|it|that|case|patient|note)(?: one)?(?: is|'s)|(?:classif|categori[sz]|label|triag|rat|mark)\w{0,4}"
-    r"(?: \w+){0,3} as|i(?: would|'d)? (?:say|choose|pick))(?: \w+ly)?(?: an?)?[ \"']{1,2}$",
-    regex.I,
-)
-_CONCLUDING = regex.compile(r"\b(?:therefore|thus|hence|overall|so|in (?:conclusion|summary)|on balance)\b", regex.I)
+# A label's probability does not say whether the label is given.
+_CHANCE = regex.compile(r"0\.0*+[1-9]\d*+")
 _LIST_NUMBER = regex.compile(r"^[ \t]{0,8}\d{1,2}[.)] (?=\p{L})", regex.M)
 
 _DIAGNOSTIC_METRICS = {
@@ -39,6 +35,9 @@ class _FromList(AnswerKind):
 
     def _known(self, item: Any) -> str | None:
         return self._vocabulary.exactly(as_text(item)) or self._vocabulary.exactly(as_id(item))
+
+    def _opens_with_label(self, text: str) -> bool:
+        return self._vocabulary.opens(text) or self._known(prose.first_line(text)) is not None
 
     def _gold(self, item: Any) -> str:
         if label := self._known(item):
@@ -85,19 +84,19 @@ class Label(_FromList):
             return self._known(output[0]) if output else None
         if label := self._known(output):
             return label
-        value = prose.sole_value(prose.structured(output))
-        if isinstance(value, list) and len(value) == 1:
+        value = structure.sole_value(structure.structured(output))
+        if isinstance(value, list) and len(value) == 1 and self._known(value[0]):
             value = value[0]
         reply = as_text(value) if isinstance(value, str | bool | int | float) else output
         bold = {self._known(span) for span in prose.BOLD.findall(reply)}
-        for part in prose.final_parts(text := prose.plain(reply)):
+        for part in final_parts(text := prose.plain(reply), self._opens_with_label):
             for passage in (part,) if part is text else (prose.first_line(part), part):
                 if label := self._known(passage):
                     return label
                 if len(_LIST_NUMBER.findall(passage)) > 1:
                     passage = _LIST_NUMBER.sub("", passage)
                 if mentions := self._vocabulary.mentions(passage):
-                    return _chosen([m for m in mentions if m.asserted and not m.listed], bold)
+                    return chosen_label(mentions, bold, declining=part is text and prose.declines(text))
         return None
 
     def tally(self, answer: str | None, reference: str) -> Tally:
@@ -120,20 +119,6 @@ class Label(_FromList):
 
     def constraint(self) -> dict[str, Any]:
         return {"choices": [self.spec.shown(label) for label in self.spec.labels]}
-
-
-def _chosen(mentions: Sequence[Mention], bold: Set[str | None]) -> str | None:
-    """The label that the reply settles on. The plainest kind of statement decides, unless it names two."""
-    alone = {m for m in mentions if not _LETTER.search(m.before + m.after)}
-    firm = [m for m in mentions if not m.supposed]
-    stated = {m for m in firm if _VERDICT_OPENING.search(m.before)}
-    concluded = [m for m in firm if _CONCLUDING.search(m.sentence_before) and (m in alone or m in stated)]
-    if concluded and concluded[-1] is firm[-1]:
-        return concluded[-1].name
-    for statements in (alone | stated, [m for m in mentions if m.name in bold], firm, mentions):
-        if names := {mention.name for mention in statements}:
-            return names.pop() if len(names) == 1 else None
-    return None
 
 
 class Labels(_FromList):
@@ -160,21 +145,51 @@ class Labels(_FromList):
     def read(self, output: Output) -> list[str] | None:
         if not isinstance(output, str):
             return self._given(output)
-        value = prose.structured(output)
-        if isinstance(items := prose.sole_value(value), list) and not any(isinstance(i, dict) for i in items):
-            return self._given(items)
-        for part in prose.final_parts(prose.plain(value if isinstance(value, str) else output)):
-            mentions = self._vocabulary.mentions(part)
+        value = structure.structured(output)
+        if isinstance(value, dict) and any(
+            self._known(key) and _CHANCE.fullmatch(as_text(value[key])) for key in value
+        ):
+            return None
+        if isinstance(value, list | dict) and (given := self._from_json(value)) is not None:
+            return given
+        text = prose.plain(value if isinstance(value, str) else output)
+        for part in final_parts(text, self._opens_with_answer, several=True):
+            mentions = [mention for mention in self._vocabulary.mentions(part) if not mention.conditional]
+            refused = part is text and mentions and prose.declines(text[: mentions[0].start])
+            if refused and not any(m.asserted and stands_alone(m) for m in mentions):
+                return None
             if named := {mention.name for mention in mentions if mention.asserted}:
                 return self._in_order(named)
             if prose.says_nothing_found(part) or (mentions and all(mention.denied for mention in mentions)):
                 return []
         return None
 
+    def _opens_with_answer(self, text: str) -> bool:
+        return self._opens_with_label(text) or prose.says_nothing_found(text)
+
+    def _from_json(self, value: list[Any] | dict[str, Any]) -> list[str] | None:
+        """None where the JSON holds sentences, which are then read as such."""
+        keyed_by_label = isinstance(value, dict) and any(map(self._known, value))
+        items = value if keyed_by_label else structure.sole_value(value)
+        if isinstance(items, list) and not any(isinstance(item, dict) for item in items):
+            return self._given(items)
+        if isinstance(items, str):
+            return self.read(items) if len(items) < 20_000 and "{" not in items else None
+        present = map(self._known, structure.given_items(value, lambda key: self._known(key) is not None))
+        if named := set(filter(None, present)):
+            return self._in_order(named)
+        return [] if keyed_by_label or (isinstance(items, list) and self._names_any(items)) else None
+
+    def _names_any(self, records: list[Any]) -> bool:
+        return any(
+            self._known(field) for item in records if isinstance(item, dict) for field in (*item, *item.values())
+        )
+
     def tally(self, answer: list[str] | None, reference: list[str]) -> Tally:
         given, wanted = set(answer or ()), set(reference)
         return {
             "accuracy": int(answer is not None and given == wanted),
+            "jaccard": len(given & wanted) / len(given | wanted) if given | wanted else int(answer is not None),
             **tallies.pooled_counts(given, wanted),
             **self._diagnostic_tally(None if answer is None else given, wanted),
             **tallies.label_counts(given, wanted, self.universe),
@@ -184,6 +199,7 @@ class Labels(_FromList):
         return {
             **tallies.micro_metrics(),
             "accuracy": Metric.mean("accuracy"),
+            "jaccard": Metric.mean("jaccard"),
             **self._diagnostic_metrics(),
             **tallies.macro_metrics(self.universe),
         }

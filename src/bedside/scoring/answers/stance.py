@@ -1,9 +1,14 @@
 """Whether a reply asserts what it names, or denies it, asks about it or only supposes it."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
+
+from bedside.scoring.answers.checklists import NOT_FOUND, absent_stretches, is_marked_absent
+from bedside.scoring.answers.enumerations import denied_in_list
 
 # Only this much text on either side is read, which keeps the work linear in the reply.
 _REACH = 160
@@ -18,34 +23,50 @@ _CLAUSE_END = regex.compile(
 )
 _DENIED_BEFORE = regex.compile(
     r"\b(?:not(?! only)|no(?! doubt| question)|never|neither|nor|cannot|without(?! (?:a )?doubt)|nothing|none|hardly"
-    r"|unlikely|unable|unclear|unsure|uncertain|whether|than|instead of|opposed to|negative for|free of|absence of"
+    r"|unlikely|unable|unclear|unsure|uncertain|whether|than(?! \d)|unlike|instead of|opposed to|negative for"
+    r"|free of|absence of"
     r"|den(?:y|ies|ied)|rul(?:es?|ed|ing) out|exclud(?:es?|ed|ing)|dont|doesnt|isnt"
     r"|не|ни|нет|без|sin|não|sem|pas|sans|nicht|kein\w{0,2}|ohne|ikke)\b|n't\b|\bnon[ _-]?$"
-    r"|(?:不|非(?!常)|无|没有|未|否认|排除)\p{Han}{0,2}$",
+    r"|(?:不|非(?!常)|无|没有|未|否认|排除)\p{Han}{0,2}$|不(?:建议|推荐|需要)\p{Han}{0,3}$",
     regex.I,
 )
+# In "pain that does not ease is urgent" the negation describes the subject, and ends at the verb.
+_NEGATION_IN_SUBJECT = regex.compile(
+    r"\b(?:with no|without|(?<=\w )(?:that|who|which) (?:\w+ not?|\w+n't|cannot)|not (?:respond|reliev|improv"
+    r"|controll)\w+)"
+    r"(?: (?!that\b|whether\b|(?:evidence|signs?|indications?|suggest\w*|think\w*|believ\w+|mean) (?:this|it"
+    r"|the)\b)[^ ]+){1,10}?"
+    r" (?:is|are|was|were|requires?|needs?|warrants?|makes?|(?:should|would|can|must) be)\b",
+    regex.I,
+)
+_INTERJECTION = regex.compile(r"(?<=\b(?:that|think|believe|say)), [^,]{1,60},", regex.I)
 _DENIED_AFTER = regex.compile(
     r"(?: (?!it\b|this\b|that\b|there\b|as\b|with\b)\w+){0,2}"
     r"(?: (?:is|are|was|were|seems|appears|would be|has been|can be))?"
     r"(?: (?:(?:very |less )?unlikely|less likely|ruled out|excluded|absent|denied|unnecessary|incorrect|wrong"
-    r"|not (?:\w+ed|seen|present|necessary|appropriate|applicable|likely|correct))\b"
-    r"|(?<= is| are| was| were) not\b| (?:is|are|was|does|do)n't\b| does not apply\b| or not\b)"
+    rf"|(?<=be |is )(?:unsafe|inappropriate)|{NOT_FOUND})\b"
+    r"|(?:(?<= is| are| was| were) not| (?:is|are|was|does|do)n't)\b(?! (?:controll|respond|reliev|improv"
+    r"|resolv|settl))"
+    r"| does not apply\b| or not\b)"
     r"|では(?:ない|ありません)|なし",
     regex.I,
 )
-_MARKED_ABSENT = regex.compile(
-    r"[\"' ]{0,3}[:=|(–—-][\"' ]{0,3}(?:no|false|absent|none|not present|not mentioned|denied)"
-    r"[\"' ]{0,3}(?:$|[,;.)}|])",
+_OFFERED = regex.compile(
+    r"^\W*(?:(?:out )?of|among|from|between)(?: the \w+)? \(?$|\b(?:options|choices)(?: are)?:? $", regex.I
+)
+_CONDITION = regex.compile(
+    r"(?<!\b(?:see|check|ask|determine|assess) )\b(?:if|in case of)\b"
+    r"(?! i had to| forced| anything| left untreated| untreated| (?:we|you) (?:look|consider))"
+    r"(?!.*(?:;|\b(?:so|therefore|thus|but|otherwise)\b))",
     regex.I,
 )
-_CONDITION = regex.compile(r"\b(?:if|unless)\b", regex.I)
-_POSSIBILITY = regex.compile(r"\b(?:could|might|may)\b", regex.I)
+_POSSIBILITY = regex.compile(r"\b(?:could|might|may|unless)\b", regex.I)
 _LIST_GLUE = regex.compile(
-    r"[\s,;\"'()]{0,8}(?P<word>(?:and/or|or|nor|vs\.?|versus|to|или|либо|o|ou|oder|或者?|还是|[/|])|and|и|y|&)?"
-    r"(?: (?:maybe|possibly|perhaps|an?))?[\s\"'(]{0,4}",
+    r"[\s,;\"'()]{0,8}(?P<word>(?:and/or|or|nor|vs\.?|versus|to|или|либо|o|ou|oder|或者?|还是|/)|and|и|y|[&|])?"
+    r"(?: (?:maybe|possibly|perhaps|(?<!; )an?))?[\s\"'(]{0,4}",
     regex.I,
 )
-_CONJUNCTIONS = ("and", "и", "y", "&")
+_CONJUNCTIONS = ("and", "и", "y", "&", "|")
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -61,16 +82,19 @@ class Mention:
     after: str
     asked: bool
     denied: bool
+    # It stands under a heading such as "Absent:".
+    listed_as_absent: bool = False
     # It stands in a list with others; `either` if they are offered as alternatives.
     listed: bool = False
     either: bool = False
 
     @property
+    def conditional(self) -> bool:
+        return bool(_CONDITION.search(self.sentence_before) or _CONDITION.search(self.after))
+
+    @property
     def supposed(self) -> bool:
-        return bool(
-            _CONDITION.search(f"{self.sentence_before} {self.after}")
-            or _POSSIBILITY.search(f"{self.before} {self.after}")
-        )
+        return self.conditional or bool(_POSSIBILITY.search(f"{self.before} {self.after}"))
 
     @property
     def asserted(self) -> bool:
@@ -79,6 +103,7 @@ class Mention:
 
 def _mention(text: str, name: str, start: int, end: int) -> Mention:
     sentence_before = _SENTENCE_END.split(text[max(start - _REACH, 0) : start].replace("_", " "))[-1]
+    sentence_before = _INTERJECTION.sub("", sentence_before)
     following = text[end : end + _REACH]
     stop = _SENTENCE_END.search(following)
     sentence_after = following[: stop.start()] if stop else following
@@ -93,7 +118,9 @@ def _mention(text: str, name: str, start: int, end: int) -> Mention:
         after=after,
         asked=stop is not None and stop[0] == "?",
         denied=bool(
-            _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(after) or _MARKED_ABSENT.match(sentence_after)
+            _DENIED_BEFORE.search(_NEGATION_IN_SUBJECT.sub("", before))
+            or _DENIED_AFTER.match(after)
+            or is_marked_absent(sentence_before, sentence_after, following)
         ),
     )
 
@@ -117,6 +144,7 @@ def _lists(text: str, mentions: Sequence[Mention]) -> Iterator[tuple[list[Mentio
 def read_stances(text: str, found: Sequence[tuple[str, int, int]]) -> list[Mention]:
     """From each (name, start, end) in plain text, in order."""
     mentions = [_mention(text, *place) for place in found]
+    edges = [edge for stretch in absent_stretches(text) for edge in stretch] if mentions else []
     for run, words in _lists(text, mentions):
         if len({mention.name for mention in run}) < 2:
             continue
@@ -126,5 +154,14 @@ def read_stances(text: str, found: Sequence[tuple[str, int, int]]) -> list[Menti
         for mention in run:
             mention.denied |= run[0].denied
             mention.listed = True
-            mention.either = bool(words.difference(_CONJUNCTIONS))
+            mention.either = bool(words.difference(_CONJUNCTIONS) or _OFFERED.search(run[0].sentence_before))
+    for field, value in pairwise(mentions):
+        # "Rash: the patient denies rash."
+        explains = field.sentence_after.startswith((":", " - ")) and value.start < field.end + len(field.sentence_after)
+        field.denied |= explains and value.denied and value.name == field.name
+    for mention in mentions:
+        mention.listed_as_absent = bisect(edges, mention.start) % 2 == 1
+        mention.denied |= mention.listed_as_absent or denied_in_list(
+            mention.sentence_before, mention.sentence_after, mention.after
+        )
     return mentions

@@ -13,10 +13,19 @@ _IS_WORD = regex.compile(_WORD, regex.V1)
 # Labels that are also everyday words count only where no noun follows: "No." but not "no fever".
 _EVERYDAY = frozenset({"a", "i", "no", "none", "other", "нет", "non", "não"})
 _GOES_ON = regex.compile(
-    r"[ \t]{1,3}(?!(?:or|and|because|as|since|is|it|this|the|there|he|she|they|based|given|или|это|так)\b)[\p{L}\p{N}]"
+    r"[ \t]{1,3}(?!(?:or|and|because|as|since|is|it|this|the|there|he|she|they|based|given|или|это"
+    r"|так)\b)[\"']?[\p{L}\p{N}]"
     r"|'\p{L}",
     regex.I,
 )
+# After such a word a letter is a label, whatever follows: "Stage I disease", but not "at this stage I would".
+_DESIGNATED = regex.compile(
+    r"(?<=(?<!\b(?:this|that|which|what|each|any) )\b(?:option|choice|answer|stage|class|grade|type|level|group"
+    r"|category"
+    r"|phase|tier) )(?:A|I(?!'| (?:think|would|am|believe|can|cannot|will|have|do|need|choose|pick)\b))",
+    regex.I,
+)
+_PART_OF_A_NAME = regex.compile(r"(?<=\b(?:hepatitis|vitamin|influenza|ha?emophilia|protein|factor|strep) )", regex.I)
 _WRAPPING = " \t\n\"'.,;:!()[]{}"
 
 
@@ -44,14 +53,24 @@ class Vocabulary:
         key = name_key(text)
         return self._labels.get(key) or self._labels.get(key.strip(_WRAPPING))
 
+    def opens(self, text: str) -> bool:
+        """Whether the text begins with a label."""
+        return bool(self._names) and (match := self._finder.match(text)) is not None and bool(self._named(match))
+
+    def _named(self, match: regex.Match[str]) -> str | None:
+        name, text = self._names[(match.lastindex or 1) - 1], match.string
+        is_letter = len(name) == 1 and name.isascii() and name.isalpha()
+        if (
+            name in _EVERYDAY
+            and _GOES_ON.match(text, match.end())
+            and not (is_letter and _DESIGNATED.match(text, match.start()))
+        ):
+            return None
+        # A small letter is an option only as in "(b)" or "b)".
+        if len(name) == 1 and match[0].islower() and text[match.end() : match.end() + 1] != ")":
+            return None
+        return None if is_letter and _PART_OF_A_NAME.match(text, match.start()) else self._labels[name]
+
     def mentions(self, text: str) -> list[Mention]:
-        found = []
-        for match in self._finder.finditer(text) if self._names else ():
-            name = self._names[(match.lastindex or 1) - 1]
-            if name in _EVERYDAY and _GOES_ON.match(text, match.end()):
-                continue
-            # A small letter is an option only as in "(b)" or "b)".
-            if len(name) == 1 and match[0].islower() and text[match.end() : match.end() + 1] != ")":
-                continue
-            found.append((self._labels[name], match.start(), match.end()))
-        return read_stances(text, found)
+        matches = self._finder.finditer(text) if self._names else ()
+        return read_stances(text, [(label, *match.span()) for match in matches if (label := self._named(match))])

@@ -1,0 +1,127 @@
+"""Finding the codes that a reply gives, among descriptions full of things that look like codes."""
+
+from collections.abc import Callable, Set
+
+import regex
+
+from bedside.scoring.answers.stance import Mention, read_stances
+
+_LETTERS = "[A-ZАВСЕНКМОРТХ]"
+ICD10 = rf"{_LETTERS}\d[\dA-Z](?:\.?[\dA-Z]{{1,4}})?"
+ICD9 = r"(?:\d{3}|V\d{2}|E\d{3})(?:\.?\d{1,2})?"
+_EITHER_ICD = f"{ICD10}|{ICD9}"
+
+_MEASURED = r"vitamin|витамина?|bp|hr|pulse|rate|pressure|glucose|sodium|temp(?:erature)?|weight|height|aged?|call"
+_UNITS = r"mg|mcg|g|ml|mmhg|mmol|meq|bpm|kg|lbs?|cm|units|iu|days|weeks|hours|minutes"
+_NOT_AFTER = r"(?<![\p{Latin}\p{Cyrillic}\d]|\d\.|\b(?:vitamin|витамина?) )"
+_NOT_BEFORE = rf"(?![\p{{Latin}}\p{{Cyrillic}}\d]|\.\d| ?(?:[%°]|(?:{_UNITS})\b))"
+# Clinical shorthand in the shape of an ICD-10 code. No edition has a code B12.
+_SHORTHAND = regex.compile(
+    r"T[12]DM|H\dN\d|S\dS\d|G\dP\d+|[TN]\d[NM]\d\w*|A1C|[CLT]\d[CLTS]\d|B12|Q\d{1,2}(?:H|HRS?|D|MIN)|(?-i:x)\d{2}D?"
+    r"|D\d{1,2}(?:W|NS)",
+    regex.I,
+)
+# Stretches of text that hold no code, whatever their parts look like.
+_LOOK_ALIKE = regex.compile(
+    r"\b[A-Z]\d[\dA-Z](?:[-–]| to | through )[A-Z]\d[\dA-Z]\b(?!\.\d)"
+    r"|\b[CTL]\d{1,2}[-–][CTLS]?\d{1,2}\b(?!\.\d)|\bT\d{1,2}/[TL]\d{1,2}\b(?!\.\d)"
+    r"|\b(?:of|at) T1[0-2]\b(?!\.\d)|\bT1[0-2] (?:vertebra|level|compression|burst|dermatom|nerve|spin)"
+    rf"|\b(?:{_MEASURED})(?: of| is| was)? \d{{3}}(?![\d/]|\.\d)|\btemp(?:erature)?(?: of)? \d{{3}}\.\d\b"
+    r"|(?<![\w.])\d{2,3}/\d{2,3}\b(?!\.\d)|(?<![\w.])\d{3}[-–]\d{3}\b(?!\.\d)|(?<![\w.])\d{1,2}/\d{1,2}/\d{2,4}\b",
+    regex.I,
+)
+_DECIMAL_COMMA = regex.compile(rf"(?<=\b(?:{_LETTERS}\d\d|\d{{3}})),(?=\d{{1,2}}\b(?!\.\d))")
+_ANY_ENDING = regex.compile(r"(?<=\d)\.x{1,3}\b", regex.I)
+_CATEGORY = regex.compile(r"\b(?:category|chapter|block|under|parent)(?: code)?:? $", regex.I)
+# Titles hold words such as "without" and "absent", so only a denial aimed at the code itself counts.
+_DENIED_BEFORE = regex.compile(
+    r"(?:\b(?:not|no|never|nor|neither|cannot|than|instead of|rul(?:es?|ed|ing) out|exclud\w+|omit\w*|avoid\w*|не)|n't)"
+    r"(?: (?:be|to|the|an?|for|of|evidence|support|need|cod(?:e|ed|es|ing)|assign\w*|us(?:e|ed|ing)|includ\w+|add\w*"
+    r"|report\w*|list\w*|appl\w+)){0,4}\s{1,3}$",
+    regex.I,
+)
+_REJECTED = (
+    r"ruled out|excluded|incorrect|wrong|unlikely|not (?:applicable|coded|assigned|supported|documented|present)"
+)
+_DENIED_AFTER = regex.compile(
+    r"(?:,? (?:and |or )?[A-Z]?\d[\w.]{1,7}(?=.{0,60} (?:are|were|do)\b)){0,5}(?: \([^()]{1,80}\))?"
+    r"(?: (?:is|are|was|were|does|do|should|would|has been|can be)"
+    rf"(?:(?: not|n't)\b(?! only| \w*(?:controlled|specified))| (?:{_REJECTED}))| cannot be (?!ruled|excluded)"
+    rf"|(?: |: | [-–—] | \()(?:{_REJECTED})\b)"
+    rf"|(?: [-–—])?[\p{{L}} ]{{1,60}}(?: \(| [-–—] |: )(?:{_REJECTED})\)?$",
+    regex.I,
+)
+_ALTERNATIVE = regex.compile(r",? (?:or|nor) |/", regex.I)
+
+
+def _shape(code: str) -> str:
+    """A pattern for codes like this one: letters for letters, digits for digits, dots optional."""
+    return r"\.?".join(r"\d" if c.isdigit() else "[A-Z]" if c.isalpha() else regex.escape(c) for c in code)
+
+
+def code_pattern(universe: Set[str], *, shortened: bool) -> str:
+    """What a code looks like: an ICD code where most references are, and otherwise like one of them."""
+    families = (ICD10, ICD9, _EITHER_ICD)
+    odd_ones = {family: {code for code in universe if not regex.fullmatch(family, code)} for family in families}
+    family = min(families, key=lambda family: len(odd_ones[family]))
+    if not odd_ones[family]:
+        return family
+    mostly_icd = 2 * len(odd_ones[family]) <= len(universe)
+    # A code without a digit has the shape of any word, and a short one among ICD codes that of any number.
+    shapes = {
+        _shape(code) if regex.search(r"\d", code) and (len(code) > 3 or not mostly_icd) else regex.escape(code)
+        for code in (odd_ones[family] if mostly_icd else universe)
+    }
+    longer = r"[\dA-Z.]{0,8}?" if shortened else ""
+    others = f"(?:{'|'.join(sorted(shapes, key=lambda shape: (-len(shape), shape)))}){longer}"
+    return f"{others}|{family}" if mostly_icd else others
+
+
+def split_at_slashes(item: str) -> list[str]:
+    """I10/E11.9 is two codes, and the morphology code 8140/3 is one."""
+    parts = item.split("/")
+    return parts if all(regex.fullmatch(_EITHER_ICD, part, regex.I) for part in parts) else [item]
+
+
+class CodeFinder:
+    def __init__(self, pattern: str, is_known: Callable[[str], bool]) -> None:
+        self._finder = regex.compile(f"{_NOT_AFTER}(?:{pattern}){_NOT_BEFORE}", regex.I)
+        self._is_icd = pattern in (ICD10, ICD9, _EITHER_ICD)
+        self._is_known = is_known
+
+    def opens(self, text: str) -> bool:
+        return bool(self._finder.match(self._prepared(text)))
+
+    def _prepared(self, text: str) -> str:
+        if self._is_icd:
+            text = _ANY_ENDING.sub("", _DECIMAL_COMMA.sub(".", text))
+        return _LOOK_ALIKE.sub(self._unless_codes, text)
+
+    def _unless_codes(self, stretch: regex.Match[str]) -> str:
+        known = self._is_known(stretch[0]) or all(map(self._is_known, stretch[0].split("/")))
+        return stretch[0] if known else "…"
+
+    def given(self, text: str) -> list[str]:
+        """The codes in plain text, in order, less those that it denies."""
+        text = self._prepared(text)
+        places = [
+            (match[0], match.start(), match.end())
+            for match in self._finder.finditer(text)
+            if self._is_known(match[0]) or not _SHORTHAND.fullmatch(match[0])
+        ]
+        kept: list[Mention] = []
+        denied_until = None
+        for mention in read_stances(text, places):
+            follows_denied = denied_until is not None and _ALTERNATIVE.fullmatch(text, denied_until, mention.start)
+            if follows_denied or _is_denied(mention):
+                denied_until = mention.end
+            else:
+                kept.append(mention)
+        parents = {mention.name[:3] for mention in kept if len(mention.name) > 3}
+        return [m.name for m in kept if not (m.name in parents and _CATEGORY.search(m.sentence_before))]
+
+
+def _is_denied(mention: Mention) -> bool:
+    return bool(
+        mention.listed_as_absent or _DENIED_BEFORE.search(mention.before) or _DENIED_AFTER.match(mention.sentence_after)
+    )

@@ -1,0 +1,97 @@
+"""The lines of a reply that list mentions, without the talk around them."""
+
+from collections.abc import Callable, Iterator
+
+import regex
+
+from bedside.scoring.answers import prose
+
+_TALK = regex.compile(
+    r"(?:(?:sure|certainly|of course|okay|ok|claro)\b[!.,]|(?:note|explanation|reasoning|rationale|disclaimer|nota):"
+    r"|(?:here(?:'s| is| are)|these|those|this|that|it (?:is|was|does)|there (?:is|are|was|were)|let me|hope|please"
+    r"|feel free|if you|i(?:'m|'ve| am| have| hope| did| can)|no other|all of|aquí|espero)\b"
+    r"|the (?:above|list|following|rest|others?)\b)",
+    regex.I,
+)
+_INTRODUCTION = regex.compile(
+    r"^[\p{L} !,']{1,80}: "
+    r"|^(?:[\p{L} ]{1,60}, )?(?:the|i|this|these|he|she) (?:[\p{L} ]{1,60}? )??"
+    r"(?:are|is|includes?|were|found|identified|has|had|mentions|names|describes|contains) (?!(?:in|are|is|were) )",
+    regex.I,
+)
+_SENTENCE = regex.compile(r"(?:[\p{L}']+ ){5,40}[\p{L}']+[.!?]|.{1,80} (?:is|are|was|were|has|does|do)\b.{1,300}[.!?]")
+_TITLE = regex.compile(
+    r"(?:\w+ed )?(?:entities|diagnoses|diseases|conditions|mentions|drugs|medications)(?: \w+ed| found)?", regex.I
+)
+_SUB_ITEM = regex.compile(r"[ \t]{2,12}[-•+] ")
+_REMARK_HEADING = regex.compile(r"(?:notes?|explanations?|reasoning|rationale|disclaimer):", regex.I)
+_TABLE_RULE = regex.compile(r"[ |:-]{3,}")
+_FIELD_NAME = regex.compile(
+    r"(?:\w+ ){0,2}(?:entit(?:y|ies)|diagnos[ei]s|(?:disease|condition|mention|name|text|drug|medication|symptom"
+    r"|finding|problem|procedure)s?)(?: \w+ed| found| \d+)?: ",
+    regex.I,
+)
+# A bracket that holds an abbreviation may belong to the mention.
+_GLOSS = regex.compile(r"(?: [-–—]|:) .*| \((?=[^()]{0,200}\p{Ll}{3})[^()]{1,200}\)\.?$")
+
+
+def listing_lines(text: str, is_mention: Callable[[str], bool]) -> list[str]:
+    """Items and their headings, one a line. A row of a table becomes a bullet: "- cell - cell"."""
+    lines = [line.strip() for line in _without_sub_items(text)]
+    if (
+        len(lines) == 1
+        and not prose.says_nothing_found(text)
+        and _INTRODUCTION.match(text)
+        and not _REMARK_HEADING.match(text)
+    ):
+        return lines
+    remarks = next((index for index, line in enumerate(lines) if index and _REMARK_HEADING.fullmatch(line)), None)
+    lines = lines[:remarks]
+    rules = [index for index, line in enumerate(lines) if "|" in line and _TABLE_RULE.fullmatch(line)]
+    if rules:
+        skipped = {*rules, *(index - 1 for index in rules)}
+        rows = [line.strip("| ").split("|") for index, line in enumerate(lines) if "|" in line and index not in skipped]
+        return ["- " + " - ".join(cell.strip() for cell in row[row[0].strip().isdigit() :]) for row in rows]
+    bulleted = any(prose.without_bullet(line) != line for line in lines)
+    kept = []
+    for line in lines:
+        item = prose.without_bullet(line)
+        if is_mention(item) or not (
+            _is_talk(item, bulleted=item != line) or (bulleted and item == line and ":" not in line)
+        ):
+            kept.append(line)
+    return kept
+
+
+def _without_sub_items(text: str) -> Iterator[str]:
+    """What is indented below an item remarks on it. Below a heading, it is the items."""
+    below_item = False
+    for line in filter(str.strip, text.split("\n")):
+        if not _SUB_ITEM.match(line):
+            item = prose.without_bullet(line)
+            below_item = item != line.strip() and not item.endswith(":") and not _TITLE.fullmatch(item)
+        elif below_item:
+            continue
+        yield line
+
+
+def _is_talk(item: str, *, bulleted: bool) -> bool:
+    if prose.says_nothing_found(item) or prose.declines(item) or _TABLE_RULE.fullmatch(item):
+        return True
+    if bulleted or (":" in item and not _REMARK_HEADING.match(item)):
+        return False
+    return bool(_TALK.match(item) or _SENTENCE.fullmatch(item) or _TITLE.fullmatch(item))
+
+
+def without_introduction(line: str) -> str:
+    return _INTRODUCTION.sub("", line, count=1)
+
+
+def without_gloss(item: str) -> str:
+    """The mention in "Gout - treated last year", "Gout: an arthritis" or "Disease: gout"."""
+    field = _FIELD_NAME.match(item)
+    return _GLOSS.sub("", item[field.end() :] if field else item)
+
+
+def names_a_field(line: str) -> bool:
+    return bool(_FIELD_NAME.match(line))

@@ -1,0 +1,111 @@
+"""Numbers as they are written: digits, words, fractions and multiples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+
+from bedside.scoring.answers import prose
+
+_WORDS = regex.split(
+    " ",
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen twenty",
+)
+_MULTIPLES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9}
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3}){1,5}(?:\.\d{1,20})?"
+_GROUPED_WITH_DOTS = r"[1-9]\d{0,2}(?:[. ]\d{3}){1,5},\d{1,20}"
+DIGITS = rf"[-+]?(?:{_GROUPED}|{_GROUPED_WITH_DOTS}|\d{{1,20}}(?:[.,]\d{{1,20}})?(?:e[-+]?\d{{1,2}})?|\.\d{{1,20}})"
+# Not the digits of HbA1c, CURB-65, 1.73 m2 or a telephone, nor the "10" of "7 out of 10".
+_NUMBER = regex.compile(
+    r"(?<![\p{Latin}\p{Cyrillic}\d^]|\d[.,]|\p{L}-|[/⁄] ?|\b(?:out of|call|dial) )(?!(?<=type )\d diabetes"
+    r"|\d{1,4}/\d{1,2}/\d)"
+    r"(?:(?P<minus>-)?(?:(?P<whole>\d{1,3}) )?(?P<top>\d{1,4}) ?(?P<bar>[/⁄]) ?(?P<bottom>[1-9]\d{0,5})"
+    rf"|(?P<digits>{DIGITS})(?: ?(?:[x×]|\\times) ?10\^\{{?(?P<power>-?\d{{1,2}})\}}?"
+    rf"| (?P<multiple>{'|'.join(_MULTIPLES)})\b)?)"
+    r"(?![.,]?\d|-(?:year|month|day)s?-old)",
+    regex.I,
+)
+_NUMBER_WORD = regex.compile(
+    rf"(?<![\w-]|\bout of |\b(?:no|this|the|which) )(?:{'|'.join(_WORDS)})"
+    rf"(?![\w-]| (?:of|{'|'.join(_MULTIPLES)}|half|thirds?|quarters?|and a half)\b)",
+    regex.I,
+)
+_WORD_AS_RESULT = regex.compile(r"(?<=(?:\bis|:) )\w+(?: points?)?(?:[.,;\n]|$)", regex.I)
+_PER = regex.compile(r" ?(?:/|per |cells)", regex.I)
+_PORTION = regex.compile(r" (?:of an? )?(?:tab|cap|pill|dose|vial|amp|tsp|tea|cup|inch|hour|m[gl]\b|[gl]\b)", regex.I)
+_SCORING = regex.compile(r"scor|point|criteria", regex.I)
+_DASH_AS_MINUS = regex.compile(r"(?<![\w%)]|[\d%)] )[–‒](?=\.?\d)")
+_VULGAR_FRACTION = regex.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
+_POWER_OF_TEN = regex.compile(r"(?<=10)(?=[⁻⁰¹²³⁴-⁹])")
+_LATEX_FRACTION = regex.compile(r"\\[dt]?frac\{(\d{1,4})\}\{(\d{1,6})\}")
+
+
+@dataclass(frozen=True, slots=True)
+class Numeral:
+    value: float
+    start: int
+    end: int
+    # It could as well be meant as another number.
+    ambiguous: bool = False
+
+
+def plain_numbers(text: str) -> str:
+    """Plain text, in which 1½ and 10³ have not become 11/2 and 103."""
+    text = _POWER_OF_TEN.sub("^", _VULGAR_FRACTION.sub(" ", text))
+    text = _LATEX_FRACTION.sub(r" \1⁄\2", text).replace("{,}", ",")
+    return _DASH_AS_MINUS.sub("-", prose.plain(text))
+
+
+def value_of(digits: str) -> float:
+    unsigned = digits.lstrip("+-")
+    if regex.fullmatch(_GROUPED, unsigned):
+        return float(digits.replace(",", ""))
+    if regex.fullmatch(_GROUPED_WITH_DOTS, unsigned):
+        digits = regex.sub("[. ]", "", digits)
+    return float(digits.replace(",", "."))
+
+
+def _with_slash(match: regex.Match[str]) -> tuple[float, bool]:
+    """1/2 is a half and 7/10 is seven points. 3/4 may be either, and 120/80 is neither."""
+    top, bottom, sign = int(match["top"]), int(match["bottom"]), -1 if match["minus"] else 1
+    scoring = bool(_SCORING.search(match.string, max(match.start() - 40, 0), match.end() + 10))
+    half = (top, bottom) == (1, 2)
+    if match["bar"] == "⁄" or (top < bottom and (_PORTION.match(match.string, match.end()) or (half and not scoring))):
+        return sign * (int(match["whole"] or 0) + top / bottom), False
+    on_a_scale = top <= bottom and not half and (scoring or (4 < bottom <= 100 and bottom != 8))
+    return sign * top, bool(match["whole"]) or not on_a_scale
+
+
+def _multiplied(match: regex.Match[str]) -> tuple[float, bool]:
+    value = value_of(match["digits"])
+    power = int(match["power"] or _MULTIPLES.get((match["multiple"] or "").casefold(), 0))
+    # In "4.5 x 10^9/L" the power belongs to the unit. In "4.5 million/µL" it may.
+    if _PER.match(match.string, match.end()):
+        return value, bool(match["multiple"])
+    return float(f"{value * 10.0**power:.15g}") if power else value, False
+
+
+def _in_digits(text: str) -> Iterator[Numeral]:
+    for match in _NUMBER.finditer(text):
+        value, ambiguous = _with_slash(match) if match["bar"] else _multiplied(match)
+        yield Numeral(float(value), match.start(), match.end(), ambiguous)
+
+
+def has_digits(text: str) -> bool:
+    return bool(_NUMBER.search(text))
+
+
+def opens_with_number(text: str) -> bool:
+    return bool(_NUMBER.match(text) or _NUMBER_WORD.match(text))
+
+
+def numerals(text: str) -> list[Numeral]:
+    """Where there are digits, a number in words counts only as a stated result."""
+    in_digits = list(_in_digits(text))
+    in_words = [
+        Numeral(float(_WORDS.index(word)), match.start(), match.end())
+        for match in _NUMBER_WORD.finditer(text)
+        if (word := match[0].casefold()) in _WORDS and (not in_digits or _WORD_AS_RESULT.match(text, match.start()))
+    ]
+    return sorted([*in_digits, *in_words], key=lambda numeral: numeral.start)
