@@ -26,6 +26,8 @@ _DECLINES = regex.compile(
 _COMMENTARY = frozenset({"note", "notes", "analysis", "result", "answer", "explanation", "reason", "comment"})
 _WRAPPING = " \t\r\"'[].;"
 _LONGEST_LABEL_LINE = 300
+# Of a long reply without a cue. A verdict opens or closes it, and reading prose is slow.
+_READ_AT_EACH_END = 1500
 
 
 class CorrectedParser(ABC):
@@ -103,6 +105,8 @@ class _Label(_Cued):
         return stated[1].lower() if stated and not _DECLINES.match(text) else self._carefully(text)
 
     def _carefully(self, text: str) -> str | None:
+        if len(text) > 2 * _READ_AT_EACH_END:
+            text = f"{text[:_READ_AT_EACH_END].rpartition(' ')[0]}\n{text[-_READ_AT_EACH_END:].partition(' ')[2]}"
         return None if _DECLINES.match(text) else self._careful.read(text)
 
 
@@ -134,7 +138,8 @@ class _LabelSet(_Set):
     def _labels_in(self, item: str) -> list[str]:
         if label := self._vocabulary.exactly(item) or (len(item) > 3 and self._vocabulary.exactly(item.rstrip("sS"))):
             return [label]
-        return [mention.name for mention in self._vocabulary.mentions(prose.plain(item)) if mention.asserted]
+        mentions = self._vocabulary.mentions(prose.plain(item[:_READ_AT_EACH_END]))
+        return [mention.name for mention in mentions if mention.asserted]
 
     def _read(self, answer: Cleaned) -> list[str] | None:
         items, cued = self._items(answer)
