@@ -137,3 +137,37 @@ def test_a_functions_exception_quotes_no_restricted_text(triage):
     (result,) = bedside.run(triage(1), lambda messages: int(messages[-1]["content"])).results
     assert "ValueError in test_guard.py, line" in result.notes[0]
     assert "Confidential" not in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        " 127.0.0.1:{}",
+        "127.0.0.1 :{}",
+        "127.0.0.1:{} ",
+        "127.0.0.1\\t:{}",
+        "127.0.0.1.{}",
+        "localhost.{}",
+        "127.1:{}",
+        "127.0.0.1,{}",
+        "127.0.0.1:",
+        "127.0.0.1:0",
+        "127.0.0.1:{}#relay",
+        "127.0.0.1:{}/v1",
+        "*:{}",
+        "",
+    ],
+)
+def test_a_key_that_is_no_host_is_refused(serve, triage, key):
+    server = serve()
+    Path("bedside.toml").write_text(f'[hosts."{key.format(server.port)}"]\ntrust = "none"')
+    with pytest.raises(BedsideError, match="is not a host or host:port"):
+        bedside.run(triage(), "openai/m", base_url=server.url)
+    assert server.seen == []
+
+
+@pytest.mark.parametrize("key", ["::1", "::", "[::1]", "[::1]:{}", "LOCALHOST.:{}", "127.0.0.1"])
+def test_every_spelling_of_a_host_is_read(closed_port, key):
+    hosts = {key.format(closed_port): "none", "gpu_1.hôpital.invalid": "none"}
+    with pytest.raises(BedsideError, match="is marked"):
+        cleared("openai/m", hosts, base_url=f"http://127.0.0.1:{closed_port}")

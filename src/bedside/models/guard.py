@@ -2,6 +2,7 @@
 
 import datetime
 import ipaddress
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -32,16 +33,27 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def _is_host(name: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(name))
+    except ValueError:
+        # A last label of digits is a mistyped address, or a port after a dot.
+        return bool(re.fullmatch(r"([\w-]+\.)*[\w-]+", name)) and not name.rpartition(".")[2].isdigit()
+
+
 def _host_and_port(key: str) -> tuple[str, int | None]:
+    """Strict, since a "none" that matches nothing would let text through."""
     try:
         parts = urlsplit(f"//[{key}]" if key.count(":") > 1 and "[" not in key and "/" not in key else f"//{key}")
-        if parts.hostname and not parts.path and "*" not in key and "@" not in key:
-            return _canonical(parts.hostname), parts.port
+        host = _canonical(parts.hostname or "")
+        if _is_host(host) and parts.port != 0 and not re.search(r"[\s/@?#]|[^:]:$", key):
+            return host, parts.port
     except ValueError:
         pass
+    named = "a key" if re.search("[@?]", key) else f"the key {key!r}"  # An address can hold a password.
     raise BedsideError(
-        f"{FILE_NAME}: a key under [hosts] is not a host or host:port.\n"
-        'Write it with no scheme, path or wildcard, as in [hosts."gpu1.hospital.example:8000"].'
+        f"{FILE_NAME}: {named} under [hosts] is not a host or host:port.\n"
+        'Write it with no spaces, scheme, path or wildcard, as in [hosts."gpu1.hospital.example:8000"].'
     )
 
 
