@@ -171,3 +171,14 @@ def test_every_spelling_of_a_host_is_read(closed_port, key):
     hosts = {key.format(closed_port): "none", "gpu_1.hôpital.invalid": "none"}
     with pytest.raises(BedsideError, match="is marked"):
         cleared("openai/m", hosts, base_url=f"http://127.0.0.1:{closed_port}")
+
+
+@pytest.mark.parametrize("provider", ["ollama", "openai", "anthropic"])
+@pytest.mark.parametrize(
+    ("name", "settings"), [("large:120b-cloud", {}), ("large:Cloud", {}), ("m", {"extra_body": {"model": "m:cloud"}})]
+)
+def test_ollamas_cloud_models_are_guarded_in_every_api_that_it_speaks(closed_port, provider, name, settings):
+    address = f"http://127.0.0.1:{closed_port}"
+    assert len(cleared(f"{provider}/cloud-reader", {}, base_url=address)) == 1
+    with pytest.raises(BedsideError, match=r"cloud service, ollama\.com"):
+        cleared(f"{provider}/{name}", {}, base_url=address, **settings)

@@ -72,6 +72,7 @@ class Anthropic(Dialect):
     }
     feature_names: ClassVar = {"schema": ("format", "schema"), "tools": ("tools",)}
     other_ways: ClassVar = {"enable_thinking": "the model has no adaptive thinking, so it was given a fixed budget"}
+    spoken_by_ollama = True
 
     def base(self, url: URL) -> URL:
         return dialect.with_path(url, without=("/messages", "/v1"))

@@ -35,6 +35,7 @@ class Dialect(ABC):
     thinks_in_content: ClassVar[bool] = False
     # The server may be vLLM or llama-server, which can do more than the API says.
     may_be_self_hosted: ClassVar[bool] = False
+    spoken_by_ollama: ClassVar[bool] = False
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         self.model = model
@@ -68,7 +69,9 @@ class Dialect(ABC):
 
     def relays(self) -> list[Destination]:
         """Hosts to which the server is known to pass requests on."""
-        return []
+        asked_for = str(self.settings.extra_body.get("model", self.model))
+        hosted = self.spoken_by_ollama and asked_for.strip().casefold().endswith(("-cloud", ":cloud"))
+        return [Destination(host="ollama.com", port=443, kind="cloud service")] * hosted
 
     def bare_choices(self, request: Request) -> Body:
         """Fields that hold the reply to one of the choices itself, where the server has such."""

@@ -9,7 +9,6 @@ from bedside.core.calls import Request
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
 from bedside.models.conversation import as_chat_message, as_function, tool_names
-from bedside.models.model import Destination
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
 
@@ -33,6 +32,7 @@ class Ollama(Dialect):
     }
     feature_names: ClassVar = {"schema": ("format",), "tools": ("tools",), "logprobs": ("logprobs",)}
     identifying = ("context_length",)
+    spoken_by_ollama = True
 
     def address_from(self, variable: str) -> str:
         """OLLAMA_HOST may be a bare host, or host:port."""
@@ -46,10 +46,6 @@ class Ollama(Dialect):
 
     def route(self, base: URL) -> str:
         return "/api/chat"
-
-    def relays(self) -> list[Destination]:
-        hosted = self.model.casefold().endswith(("-cloud", ":cloud"))
-        return [Destination(host="ollama.com", port=443, kind="cloud service")] * hosted
 
     def write(self, request: Request, other_ways: Collection[str]) -> tuple[Body, Prompt | None]:
         messages = [

@@ -83,6 +83,7 @@ class OpenAI(Dialect):
     other_ways: ClassVar = {"max_tokens": "the token limit was sent as max_completion_tokens"}
     thinks_in_content = True
     may_be_self_hosted = True
+    spoken_by_ollama = True
 
     def base(self, url: URL) -> URL:
         return dialect.with_path(url, without=("/chat/completions", "/completions"), default="/v1")
@@ -167,6 +168,7 @@ class Azure(OpenAI):
     takes_prefill = False
     thinks_in_content = False
     may_be_self_hosted = False
+    spoken_by_ollama = False
 
     def base(self, url: URL) -> URL:
         return url.with_path(url.path.partition("/openai")[0], keep_query=True)
