@@ -224,3 +224,42 @@ def test_mistakes_in_the_settings_are_named(triage, config, message):
     Path("bedside.toml").write_text(config)
     with pytest.raises(BedsideError, match=message):
         bedside.run(triage(), "a")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"api_key": KEY},
+        {"extra_headers": {"Authorization": f"Bearer {KEY}"}},
+        {"sources": [{"authentication": {"key": KEY}}]},
+        {"gateway": KEY},
+    ],
+)
+def test_a_key_in_extra_body_is_sent_but_not_stored(serve, triage, cli, extra):
+    server = serve(lambda seen: error(400, f"Bad: {KEY}") if "number 1 " in seen.last else echo(seen))
+    task, setting = triage(2, 'access = "open"'), f"extra_body={json.dumps(extra)}"
+    outcome = cli("run", task, "--model", "openai/m", "--base-url", server.url, setting, "--json")
+    assert server.seen[0].body.items() >= extra.items()
+    assert KEY not in outcome.output + everything_in("runs")
+
+
+def test_a_key_in_extra_body_may_change_on_a_resume_and_other_fields_may_not(serve, triage):
+    server, task = serve(chat("acute_appendicitis")), triage(1)
+
+    def run(**extra):
+        return bedside.run(task, "openai/m", base_url=server.url, out="run", extra_body=extra)
+
+    run(api_key=KEY, guided_regex="acute_appendicitis")
+    assert '"text":"acute_appendicitis"' in everything_in("run")
+    assert (run(api_key="another", guided_regex="acute_appendicitis").complete, len(server.seen)) == (True, 1)
+    with pytest.raises(BedsideError, match="guided_regex"):
+        run(api_key=KEY, guided_regex="acute_cholecystitis")
+
+
+@pytest.mark.parametrize("pasted", [KEY, "ABCDEF0123456789ABCDEF0123456789", "GSK_0A1B2C3D4E5F6A7B8C9D"])
+@pytest.mark.parametrize("more", [(), ("api_key=wrong",)])
+def test_a_key_pasted_as_its_variable_is_not_printed(serve, triage, cli, pasted, more):
+    address = serve(error(401)).url
+    outcome = cli("run", triage(1), "--model", "openai/m", "--base-url", address, f"api_key_env={pasted}", *more)
+    assert (outcome.exit_code, "api_key_env" in outcome.stderr) == (2, True)
+    assert pasted not in outcome.output + everything_in("runs")

@@ -1,6 +1,7 @@
 """Where a server is, how to reach it, and which parts of that are secret."""
 
 import os
+import re
 import ssl
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from yarl import URL
 from bedside.core.errors import BedsideError
 from bedside.models.guard import is_loopback
 from bedside.models.model import Destination
+from bedside.models.remote.extra_body import keys_in
 from bedside.models.settings import ModelSettings
 
 _HIDDEN = "[secret]"
@@ -56,19 +58,34 @@ def _secrets_in(url: URL | None) -> Iterable[str]:
     return [*url.query.values(), *encoded, url.password or url.user or "", credentials]
 
 
-class Secrets:
-    def __init__(self, values: Iterable[str]) -> None:
-        spellings = {form for value in values for form in (value, quote(value, safe=""), quote_plus(value))}
-        self._values = sorted(spellings, key=len, reverse=True)
+def _spellings(values: Iterable[str], shortest: int) -> list[str]:
+    forms = {form for value in values for form in (value, quote(value, safe=""), quote_plus(value))}
+    return sorted((form for form in forms if len(form) >= shortest), key=len, reverse=True)
 
-    def hide(self, text: str, shortest: int = _SHORTEST_IN_ERRORS) -> str:
-        for value in self._values:
-            if len(value) >= shortest:
-                text = text.replace(value, _HIDDEN)
-        return text
+
+def _hidden(text: str, values: Iterable[str]) -> str:
+    for value in values:
+        text = text.replace(value, _HIDDEN)
+    return text
+
+
+class Secrets:
+    def __init__(self, values: Sequence[str], possible: Sequence[str] = ()) -> None:
+        """What is only `possible` as a secret is left in answers, where it may be the answer."""
+        self._in_errors = _spellings([*values, *possible], _SHORTEST_IN_ERRORS)
+        self._in_answers = _spellings(values, _SHORTEST_IN_ANSWERS)
+
+    def hide(self, text: str) -> str:
+        return _hidden(text, self._in_errors)
 
     def hide_in_answer(self, text: str) -> str:
-        return self.hide(text, _SHORTEST_IN_ANSWERS)
+        return _hidden(text, self._in_answers)
+
+
+def _printable(variable: str) -> str:
+    """The name may be the key, pasted in the wrong place."""
+    is_name = variable in os.environ or re.fullmatch(r"[A-Z]{1,12}\d{0,2}(_[A-Z]{0,12}\d{0,2})+", variable)
+    return variable if is_name else "the variable that api_key_env names"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -76,7 +93,7 @@ class Endpoint:
     url: URL
     proxy: URL | None
     key: str
-    # The variable that the key is, or should be, in.
+    # The variable that the key is, or should be, in. Safe to print.
     key_variable: str
     secrets: Secrets
     ca_bundle: Path | None
@@ -87,12 +104,13 @@ class Endpoint:
         variable = next((name for name in variables if os.environ.get(name, "").strip()), variables[0])
         key = (settings.api_key.get_secret_value() if settings.api_key else os.environ.get(variable, "")).strip()
         proxy = _proxy_for(url, settings)
+        credentials, possible_keys = keys_in(settings.extra_body)
         return cls(
             url=url,
             proxy=proxy,
             key=key,
-            key_variable=variable,
-            secrets=Secrets([key, *_secrets_in(url), *_secrets_in(proxy)]),
+            key_variable=_printable(variable),
+            secrets=Secrets([key, *credentials, *_secrets_in(url), *_secrets_in(proxy)], possible_keys),
             ca_bundle=settings.ca_bundle,
         )
 

@@ -1,8 +1,7 @@
 """One attempt at a call: written in the server's dialect, sent, and read back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from yarl import URL
 
@@ -12,6 +11,7 @@ from bedside.models.completion import Completion, markers_of, settle
 from bedside.models.remote.adapting import THINKS, Adapter
 from bedside.models.remote.dialects.dialect import Dialect
 from bedside.models.remote.endpoint import Endpoint
+from bedside.models.remote.extra_body import overlaid
 from bedside.models.remote.faults import FaultError, Kind, classify
 from bedside.models.remote.transport import Response, Transport
 from bedside.models.remote.truncation import MAYBE_CUT, TruncationWatch
@@ -19,14 +19,6 @@ from bedside.models.text_tools import extract_tool_calls
 from bedside.models.tokens import estimate_tokens, prompt_tokens
 
 CHOICE_AS_JSON = "the choice was enforced as a JSON object, which can lower a small model's score"
-
-
-def _overlaid(body: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(body)
-    for key, value in extra.items():
-        both_tables = isinstance(value, dict) and isinstance(body.get(key), dict)
-        merged[key] = _overlaid(body[key], value) if both_tables else value
-    return merged
 
 
 class Exchange:
@@ -55,7 +47,7 @@ class Exchange:
             await self._ask_what_server()
             deviations += [CHOICE_AS_JSON] * (not self._dialect.bare_choices(request))
         body, note = self._dialect.write(adapted, self.adapter.other_ways())
-        response = await self._transport.send(self._url, to_json(_overlaid(body, self._dialect.settings.extra_body)))
+        response = await self._transport.send(self._url, to_json(overlaid(body, self._dialect.settings.extra_body)))
         try:
             completion = self._read(response, adapted)
         except FaultError as fault:

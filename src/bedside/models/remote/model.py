@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from bedside.models.model import Destination, Model
 from bedside.models.remote.dialects import dialect_for
 from bedside.models.remote.endpoint import Endpoint, parse_address, shown
 from bedside.models.remote.exchange import Exchange
+from bedside.models.remote.extra_body import without_keys
 from bedside.models.remote.faults import FaultError
 from bedside.models.remote.retrying import Retrier
 from bedside.models.remote.server import ManagedServer, free_port
@@ -63,6 +63,8 @@ class RemoteModel(Model):
 
     def identity(self) -> dict[str, Any]:
         chosen = self.settings.changed("revision", "extra_body", "prefill", *self._dialect.identifying)
+        if "extra_body" in chosen:
+            chosen["extra_body"] = without_keys(chosen["extra_body"])
         return {
             "provider": self._provider,
             "name": self._dialect.model,
@@ -81,8 +83,6 @@ class RemoteModel(Model):
 
     def _check_key(self) -> None:
         key, variable = self._endpoint.key, self._endpoint.key_variable
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):  # It may be the key, pasted in the wrong place.
-            variable = "the variable that api_key_env names"
         if not key and (self._is_vendors or self.settings.api_key_env):
             raise BedsideError(f"{self.name} needs a key, and {variable} is not set. Set it and run the command again.")
         if not (key.isascii() and key.isprintable()):
