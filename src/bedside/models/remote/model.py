@@ -9,7 +9,7 @@ from typing import Any
 from yarl import URL
 
 from bedside.core.calls import Reply, Request, Slot
-from bedside.core.encoding import to_json, well_formed
+from bedside.core.encoding import digest, to_json, well_formed
 from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models.chat_format import format_identity
 from bedside.models.model import Destination, Model
@@ -76,7 +76,10 @@ class RemoteModel(Model):
         return [*self._endpoint.destinations(), *self._dialect.relays()]
 
     def whereabouts(self) -> dict[str, Any]:
-        return {"address": "started by Bedside" if self._server else shown(self._endpoint.url)}
+        if not self.settings.serve:
+            return {"address": shown(self._endpoint.url)}
+        # Another command may load other weights. It is hashed, since it can hold a key.
+        return {"address": f"the server of `serve` command {digest(self.settings.serve, 8)}"}
 
     def prepare(self, *, log: Path | None, restricted: bool) -> None:
         self._log, self._restricted = log, restricted
