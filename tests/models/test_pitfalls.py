@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import bedside
 from bedside import BedsideError, Message
 from bedside.models.remote.faults import retry_after
-from tests.support.scripted import DROP, Http, chat, echo, error, in_turn
+from tests.support.scripted import DROP, Http, chat, echo, error, in_turn, said
 from tests.support.tasks import Asking, ask
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -88,9 +88,19 @@ def test_05_unclosed_thinking_is_no_answer(serve, content, settings):
     assert (reply.outcome, reply.text) == ("cut_off", "")
 
 
-def test_05_an_answer_that_was_cut_off_is_scored(serve, triage):
-    scored = result(triage(1), serve(chat("Urgent, because the", "length")))
+@pytest.mark.parametrize("settings", [{}, {"reasoning_effort": "low"}, {"enable_thinking": False}])
+def test_05_an_answer_that_was_cut_off_is_scored(serve, triage, settings):
+    scored = result(triage(1), serve(chat("Urgent, because the", "length")), **settings)
     assert (scored.outcomes, scored.metrics["accuracy"].value) == ({"cut_off": 1}, 100)
+
+
+@pytest.mark.parametrize("thinker", [0, 3])
+def test_05_reasoning_in_one_reply_does_not_change_how_another_is_read(serve, triage, thinker):
+    def script(seen):
+        thinks = f"number {thinker} " in seen.last
+        return chat(f"<think>Hmm.</think>{said(seen)}") if thinks else chat(f"{said(seen)}, because", "length")
+
+    assert result(triage(4), serve(script), concurrency=1).metrics["accuracy"].value == 100
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ class Adapter:
             + [_NO_PREFILL] * (dialect.settings.prefill == "instruct" or not dialect.takes_prefill)
         )
 
-    def thinks(self, request: Request) -> bool:
+    def _may_think(self, request: Request) -> bool:
+        """Only for withholding stops. What other replies have shown must not decide how this one is read."""
         asked = request.decoding.get("enable_thinking")
         if asked is not None:
             return bool(asked) or THINKS in self.lessons
@@ -48,7 +49,7 @@ class Adapter:
             del decoding[setting]
             if setting != "stop":  # Stops are applied to the reply anyway.
                 deviations.append(f"the server takes no {setting} here, so it was left out")
-        if self.thinks(request):
+        if self._may_think(request):
             decoding.pop("stop", None)
         # A schema applies from the reply's first token, so it cannot follow a prefill.
         if prefill and (_NO_PREFILL in self.lessons or request.schema or request.choices):

@@ -62,8 +62,9 @@ class Exchange:
             deviations += _limit_advice(fault)
         self._hide_secrets(completion)
         completion.deviations = [*deviations, *(note.deviations if note else ())]
+        told_to_think = self._dialect.settings.thinking or bool(adapted.decoding.get("enable_thinking"))
         completion.began_thinking = bool(note and note.began_thinking) or (
-            self._dialect.thinks_in_content and self.adapter.thinks(request)
+            self._dialect.thinks_in_content and told_to_think
         )
         if note:
             completion.stops, completion.may_repeat_prefill = note.stops, False
