@@ -266,3 +266,22 @@ def test_a_base_model_can_call_tools_in_text(serve):
     reply = ask(server, tools=[ORDER], settings={"api": "completions"})
     assert (reply.text, reply.tool_calls[0].arguments) == ("Let me see.", '{"test": "CRP"}')
     assert "Order a test." in server.seen[0].body["prompt"]
+
+
+def anthropic_text(text, **fields):
+    return {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn", **fields}
+
+
+@pytest.mark.parametrize(
+    ("model", "software", "body", "settings"),
+    [
+        ("anthropic/m", "other", anthropic_text("[1]]", id="msg_1"), {}),
+        ("ollama/m", "other", {"message": {"content": "[1]]"}, "done": True}, {}),
+        ("openai/m", "vllm", chat("[1]]"), {}),
+        ("openai/m", "llamacpp", chat("[[1]]"), {}),
+        ("anthropic/m", "llamacpp", anthropic_text("[[1]]", id="chatcmpl-1"), {}),
+        ("anthropic/m", "other", anthropic_text("[[1]]", id="msg_1"), {"prefill": "instruct"}),
+    ],
+)
+def test_a_prefill_is_removed_only_where_the_server_repeats_it(serve, model, software, body, settings):
+    assert ask(serve(body, software=software), model=model, prefill="[", settings=settings).text == "[1]]"

@@ -43,8 +43,9 @@ class Exchange:
     async def attempt(self, request: Request, slot: Slot) -> Reply:
         """Raises FaultError for anything but a completion, a refusal or an overflow."""
         adapted, deviations = self.adapter.adapt(request)
-        if request.choices:
+        if request.choices or adapted.prefill:
             await self._ask_what_server()
+        if request.choices:
             deviations += [CHOICE_AS_JSON] * (not self._dialect.bare_choices(request))
         body, note = self._dialect.write(adapted, self.adapter.other_ways())
         response = await self._transport.send(self._url, to_json(overlaid(body, self._dialect.settings.extra_body)))
@@ -66,6 +67,7 @@ class Exchange:
         completion.began_thinking = bool(note and note.began_thinking) or (
             self._dialect.thinks_in_content and told_to_think
         )
+        completion.may_repeat_prefill = not adapted.prefill or self._dialect.repeats_prefill(response.body)
         if note:
             completion.stops, completion.may_repeat_prefill = note.stops, False
             if request.tools:
@@ -79,7 +81,7 @@ class Exchange:
         return reply
 
     async def _ask_what_server(self) -> None:
-        """Servers ignore each other's constraints in silence, so none is sent on a guess."""
+        """Servers ignore each other's constraints in silence, and differ in whether they repeat a prefill."""
         if self._dialect.may_be_self_hosted and self._dialect.server is None:
             response = await self._transport.send(self._models_url, None)
             if response.status in (429, 503):

@@ -83,6 +83,10 @@ class Anthropic(Dialect):
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": self.settings.api_version or _API_VERSION} | ({"x-api-key": key} if key else {})
 
+    def repeats_prefill(self, body: Any) -> bool:
+        # llama-server speaks this API too, and gives itself away by its ids.
+        return isinstance(body, dict) and str(body.get("id")).startswith("chatcmpl")
+
     def write(self, request: Request, other_ways: Collection[str]) -> tuple[Body, Prompt | None]:
         if request.logprobs:
             raise BedsideError(

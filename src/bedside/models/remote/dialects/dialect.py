@@ -77,6 +77,10 @@ class Dialect(ABC):
         """Fields that hold the reply to one of the choices itself, where the server has such."""
         return {}
 
+    def repeats_prefill(self, body: Any) -> bool:
+        """Whether the reply to a native prefill may begin with it, as llama-server's does."""
+        return False
+
     def has_other_way(self, setting: str, message: str) -> bool:
         return setting in self.other_ways
 

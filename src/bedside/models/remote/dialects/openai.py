@@ -91,6 +91,9 @@ class OpenAI(Dialect):
     def route(self, base: URL) -> str:
         return "/chat/completions"
 
+    def repeats_prefill(self, body: Any) -> bool:
+        return self.server not in ("vllm", "sglang") or bool(self.settings.extra_body.get("echo"))
+
     def has_other_way(self, setting: str, message: str) -> bool:
         return setting == "max_tokens" and "too large" not in message
 
