@@ -263,3 +263,30 @@ def test_a_key_pasted_as_its_variable_is_not_printed(serve, triage, cli, pasted,
     outcome = cli("run", triage(1), "--model", "openai/m", "--base-url", address, f"api_key_env={pasted}", *more)
     assert (outcome.exit_code, "api_key_env" in outcome.stderr) == (2, True)
     assert pasted not in outcome.output + everything_in("runs")
+
+
+@pytest.mark.parametrize("prefill", ["", "Triage:"])
+def test_a_server_error_about_its_prefill_stage_gets_the_usual_attempts(serve, prefill):
+    reply = ask(serve(in_turn(*[error(500, "Prefill transfer failed for request")] * 9)), prefill=prefill)
+    assert (reply.text, reply.attempts, reply.deviations) == ("urgent", 10, ())
+
+
+def test_a_server_error_that_rejects_a_prefill_is_cured(serve):
+    rejection = error(500, "Assistant response prefill is incompatible with enable_thinking.")
+    server = serve(lambda seen: rejection if "continue_final_message" in seen.body else echo(seen))
+    assert ask(server, prefill="Triage:").attempts == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "message", "requests"),
+    [
+        ("anthropic/m", "max_tokens: 200000 > 64000", 1),
+        ("openai/m", "max_tokens is too large: 200000. This model supports at most 16384 completion tokens", 1),
+        ("openai/m", "Input validation error: `max_new_tokens` must be <= 1024. Given: 200000", 2),
+    ],
+)
+def test_a_token_limit_above_the_models_stops_the_run(serve, triage, model, message, requests):
+    server = serve(error(400, message, type="invalid_request_error"))
+    with pytest.raises(BedsideError, match="--max-tokens"):
+        bedside.run(triage(), model, base_url=server.address, max_tokens=200000)
+    assert len(server.seen) == requests

@@ -202,6 +202,16 @@ def test_10_a_refusal_has_no_answer(serve):
     assert [(reply.outcome, reply.text, reply.attempts) for reply in (openai, anthropic)] == [("refused", "", 1)] * 2
 
 
+RECENT_VLLM = (
+    "You passed {prompt} input tokens and requested {reply} output tokens. "
+    "However, the model's context length is only 4096 tokens."
+)
+TGI = (
+    "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096. "
+    "Given: {prompt} `inputs` tokens and {reply} `max_new_tokens`"
+)
+
+
 @pytest.mark.parametrize(
     "reply",
     [
@@ -214,6 +224,9 @@ def test_10_a_refusal_has_no_answer(serve):
         error(400, "The input token count (2000000) exceeds the maximum number of tokens allowed"),
         Http(400, {"error": "the input length exceeds the context length"}),
         Http(413, "Payload Too Large"),
+        error(400, RECENT_VLLM.format(prompt=4097, reply=0), param="input_tokens"),
+        Http(422, {"error": TGI.format(prompt=5000, reply=256)}),
+        Http(422, {"error": "Input validation error: `inputs` must have less than 1024 tokens. Given: 2000"}),
     ],
 )
 def test_11_a_context_overflow_is_too_long_and_not_retried(serve, reply):

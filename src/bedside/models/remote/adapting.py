@@ -67,11 +67,11 @@ class Adapter:
     def learn(self, lesson: str) -> None:
         self.lessons |= {lesson}
 
-    def cure(self, fault: FaultError, sent: Request, known: frozenset[str], reason: str) -> bool:
+    def cure(self, fault: FaultError, known: frozenset[str], reason: str) -> bool:
         """Learn from a rejection of what was sent with the `known` lessons. True if asking again can help."""
         if fault.kind is Kind.NO_SYSTEM_ROLE:
             lesson = _NO_SYSTEM_ROLE
-        elif fault.kind is Kind.NO_PREFILL and sent.prefill:
+        elif fault.kind is Kind.NO_PREFILL:
             lesson = _NO_PREFILL
         elif fault.kind is not Kind.SETTING:
             return False

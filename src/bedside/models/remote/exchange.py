@@ -105,7 +105,8 @@ class Exchange:
                         kind=Kind.PASSING, summary=f"HTTP {response.status} that is not a completion"
                     ) from None
         prompts = [message.content for message in request.messages]
-        fault = classify(response.status, response.headers, body, self._dialect.sent_names(request), prompts)
+        sent = self._dialect.sent_names(request)
+        fault = classify(response.status, response.headers, body, sent, prompts, prefilled=bool(request.prefill))
         if fault.kind is Kind.REDIRECT:
             fault.message = _target(self._url, response.headers.get("location", ""))
         raise fault

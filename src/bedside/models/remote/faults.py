@@ -81,6 +81,9 @@ _BY_BODY = (
             r"input token count .{0,30}exceeds",
             r"max_(?:completion_)?tokens'? is too large: \d+\. This model's",
             "exceed context limit",
+            "context length is only",
+            "maximum input length",
+            r"`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)",
         ),
     ),
     (
@@ -110,7 +113,8 @@ _BY_BODY = (
     (
         Kind.NO_PREFILL,
         _phrases(
-            "prefill",
+            "prefill.{0,60}(?:incompatible|unsupported|not (?:supported|allowed))",
+            "not (?:support|allow).{0,40}prefill",
             "continue_final_message",
             "add_generation_prompt",
             "must end with a user",
@@ -132,6 +136,10 @@ _REJECTING = _phrases(
     "must",
     "only",
     "too large",
+    r"\d > \d",
+    "at most",
+    "maximum allowed",
+    "out of range",
 )
 _BY_STATUS = {
     401: Kind.BAD_KEY,
@@ -225,8 +233,20 @@ def _without_echo(message: str, prompts: Collection[str]) -> str:
     return "".join(" " if is_quoted else char for char, is_quoted in zip(message, quoted, strict=True))
 
 
+def _kind_by_body(said: str, status: int, prefilled: bool) -> Kind | None:
+    kinds = (kind for kind, phrases in _BY_BODY if phrases.search(said) and (prefilled or kind is not Kind.NO_PREFILL))
+    # To a server that is failing, "prefill" is the reading of the prompt.
+    return next(kinds, Kind.NO_PREFILL if prefilled and status in (400, 422) and "prefill" in said.casefold() else None)
+
+
 def classify(
-    status: int, headers: Mapping[str, str], body: Any, sent: Mapping[str, str], prompts: Collection[str]
+    status: int,
+    headers: Mapping[str, str],
+    body: Any,
+    sent: Mapping[str, str],
+    prompts: Collection[str],
+    *,
+    prefilled: bool = False,
 ) -> FaultError:
     """`body` is the parsed JSON, or else the text."""
     fields = list(_fields(body))
@@ -241,7 +261,7 @@ def classify(
     delays = [_seconds(str(value).removesuffix("s")) for key, value in fields if key == "retryDelay"]
     wait = max((seconds for seconds in (retry_after(headers), *delays) if seconds is not None), default=None)
     said = " ".join([*codes, own_words])
-    kind = next((kind for kind, phrases in _BY_BODY if phrases.search(said)), None)
+    kind = _kind_by_body(said, status, prefilled)
     # Gemini words a limit per minute just as OpenAI words an empty account, but gives a wait.
     if status == 429 and wait is None and "RESOURCE_EXHAUSTED" not in said and _QUOTA_USED_UP.search(said):
         kind = Kind.NO_CREDIT

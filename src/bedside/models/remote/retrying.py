@@ -74,7 +74,7 @@ class Retrier:
                 attempts.total += 1
                 reply = await self._exchange.attempt(request, slot)
         except FaultError as fault:
-            if not self._exchange.adapter.cure(fault, request, known, self._reason(fault)):
+            if not self._exchange.adapter.cure(fault, known, self._reason(fault)):
                 await self._wait_out(fault, attempts, sent_at)
             return None
         self._reached = self._has_answered = True

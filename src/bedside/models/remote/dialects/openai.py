@@ -65,7 +65,7 @@ class OpenAI(Dialect):
     address_variable = "OPENAI_BASE_URL"
     key_variables = ("OPENAI_API_KEY",)
     wire_names: ClassVar = {
-        "max_tokens": ("max_tokens", "max_completion_tokens"),
+        "max_tokens": ("max_tokens", "max_completion_tokens", "max_new_tokens"),
         "reasoning_effort": ("reasoning_effort",),
         "enable_thinking": ("chat_template_kwargs", "enable_thinking"),
         "temperature": ("temperature",),
