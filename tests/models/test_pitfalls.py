@@ -239,6 +239,44 @@ def test_11_a_limit_that_leaves_the_prompt_no_room_is_named(serve, triage):
     assert "lower --max-tokens" in " ".join(result(triage(1), serve(error(400, message))).notes)
 
 
+OVERFLOWS = [
+    RECENT_VLLM,
+    TGI,
+    "This model's maximum context length is 4096 tokens. However, you requested more "
+    "({prompt} in the messages, {reply} in the completion).",
+    "'max_tokens' or 'max_completion_tokens' is too large: {reply}. This model's maximum context length is 4096 tokens "
+    "and your request has {prompt} input tokens",
+    "input length and `max_tokens` exceed context limit: {prompt} + {reply} > 4096",
+]
+
+
+@pytest.mark.parametrize("wording", OVERFLOWS)
+@pytest.mark.parametrize("limit", [4090, 8192])
+def test_11_a_limit_beside_which_no_prompt_fits_stops_the_run(serve, triage, wording, limit):
+    server = serve(error(400, wording.format(prompt=58, reply=limit)))
+    with pytest.raises(BedsideError, match="Lower --max-tokens"):
+        run(triage(), server, max_tokens=limit)
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("wording", OVERFLOWS)
+@pytest.mark.parametrize("prompt", [3000, 5000])
+def test_11_the_limit_is_blamed_only_for_a_prompt_that_fits(serve, triage, wording, prompt):
+    overflow = error(400, wording.format(prompt=prompt, reply=2000))
+    scored = result(triage(3), serve(lambda seen: overflow if "number 0 " in seen.last else echo(seen)))
+    notes = " ".join(scored.notes)
+    assert scored.outcomes == {"ok": 2, "too_long": 1}
+    assert ("the prompt fits" in notes) == ("--max-tokens" in notes) == (prompt < 4096)
+
+
+def test_11_a_limit_that_crowds_out_prompt_after_prompt_stops_the_run_but_cannot_block_it(serve, triage):
+    overflow = error(400, TGI.format(prompt=300, reply=4000))
+    server = serve(lambda seen: overflow if int(seen.last.split()[3]) < 12 else echo(seen))
+    first, second = (run(triage(20), server, concurrency=1) for _ in range(2))
+    assert "Lower --max-tokens" in first.stopped
+    assert (second.complete, second.results[0].outcomes) == (True, {"ok": 8, "too_long": 12})
+
+
 def test_11_no_judge_is_called_for_a_case_without_an_answer(serve):
     class Judged(Asking):
         async def assess(self, case, result, models):

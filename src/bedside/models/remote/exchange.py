@@ -13,6 +13,7 @@ from bedside.models.remote.dialects.dialect import Dialect
 from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.extra_body import overlaid
 from bedside.models.remote.faults import FaultError, Kind, classify
+from bedside.models.remote.overflow import OverflowWatch
 from bedside.models.remote.transport import Response, Transport
 from bedside.models.remote.truncation import MAYBE_CUT, TruncationWatch
 from bedside.models.text_tools import extract_tool_calls
@@ -39,6 +40,7 @@ class Exchange:
         self._models_url = endpoint.at("/models")
         self._markers = markers_of(dialect.settings)
         self._truncation = TruncationWatch()
+        self._overflow = OverflowWatch(name)
 
     async def attempt(self, request: Request, slot: Slot) -> Reply:
         """Raises FaultError for anything but a completion, a refusal or an overflow."""
@@ -60,7 +62,10 @@ class Exchange:
                 raise
             finish = "refused" if fault.kind is Kind.REFUSED else "too_long"
             completion = Completion(finish=finish, detail=f"{fault.summary}: {fault.message}", usage=Usage())  # type: ignore[arg-type]
-            deviations += _limit_advice(fault)
+            if fault.kind is Kind.TOO_LONG:
+                deviations += self._overflow.advice(fault.message, prompt_tokens(adapted, estimate_tokens))
+        else:
+            self._overflow.fitted()
         self._hide_secrets(completion)
         completion.deviations = [*deviations, *(note.deviations if note else ())]
         told_to_think = self._dialect.settings.thinking or bool(adapted.decoding.get("enable_thinking"))
@@ -134,11 +139,6 @@ class Exchange:
             output_tokens=count(completion.reasoning + completion.content),
             estimated=self._count("") is None,
         )
-
-
-def _limit_advice(fault: FaultError) -> list[str]:
-    limit_alone = fault.kind is Kind.TOO_LONG and "max_tokens" in fault.message
-    return ["the prompt may fit, but not with the reply's token limit; lower --max-tokens"] * limit_alone
 
 
 def _target(url: URL, location: str) -> str:

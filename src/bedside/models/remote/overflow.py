@@ -1,0 +1,55 @@
+"""Telling a prompt that is too long from one that the reply's token limit has crowded out."""
+
+import re
+
+from bedside.core.errors import BedsideError, RunStoppedError
+
+_FITS = "the prompt fits, but not with the reply's token limit; lower --max-tokens"
+_MAY_FIT = "the prompt may fit, but not with the reply's token limit; lower --max-tokens"
+
+_SHORTEST_PROMPT = 16
+_CROWDED_OUT_THAT_STOP = 10
+
+# As OpenAI, vLLM, SGLang, TGI, OpenRouter and Anthropic word these token counts.
+_WINDOW = re.compile(r"context length (?:is|of) (?:only )?(\d+)|must be <= (\d+)|\d \+ \d+ > (\d+)")
+_REPLY = re.compile(
+    r"(\d+) (?:tokens )?(?:in|for) the (?:completion|output)|is too large: (\d+)"
+    r"|(\d+) (?:output tokens|`max_new_tokens`)|\d \+ (\d+) >"
+)
+_PROMPT = re.compile(
+    r"(\d+) (?:in the messages|in your prompt|of text input|tokens from the input|(?:input|`inputs`) tokens)"
+    r"|(\d+) \+ \d+ >"
+)
+
+
+def _count(pattern: re.Pattern[str], message: str) -> int | None:
+    found = pattern.search(message)
+    return int("".join(found.groups(""))) if found else None
+
+
+class OverflowWatch:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._any_fitted = False
+        self._crowded_out = 0
+
+    def fitted(self) -> None:
+        self._any_fitted = True
+
+    def advice(self, message: str, estimated_prompt: int) -> list[str]:
+        """What to record with an overflow. Raises if the limit would leave every case unanswered."""
+        window, reply, prompt = (_count(pattern, message) for pattern in (_WINDOW, _REPLY, _PROMPT))
+        if not (window and reply):
+            return [_MAY_FIT] * bool(re.search("max_(?:completion_)?tokens", message))
+        sizes = f"{self._name} has {window} tokens for prompt and reply, and the reply's limit takes {reply}"
+        if window - reply < _SHORTEST_PROMPT:
+            raise BedsideError(f"No prompt fits: {sizes}. Lower --max-tokens.")
+        # Recent vLLM stops counting at the first token too many.
+        counted = prompt if prompt and prompt + reply > window + 1 else None
+        if (counted or estimated_prompt) >= window:
+            return []
+        self._crowded_out += 1
+        # Only this one call is held back, so that a resume gets further if shorter prompts follow.
+        if self._crowded_out == _CROWDED_OUT_THAT_STOP and not self._any_fitted:
+            raise RunStoppedError(f"No prompt has fitted so far: {sizes}. Lower --max-tokens.")
+        return [_FITS if counted else _MAY_FIT]
