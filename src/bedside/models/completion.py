@@ -32,6 +32,8 @@ _CHOICE_KEY = "answer"
 class Completion:
     content: str = ""
     finish: Finish = "stop"
+    # A finish reason without a known meaning, which was taken as a normal stop.
+    unknown_ending: str = ""
     # What the provider itself set apart from the content.
     reasoning: str = ""
     # The prompt ended inside a reasoning tag, or may have.

@@ -10,6 +10,7 @@ from bedside.core.encoding import to_json
 from bedside.models.completion import Completion, markers_of, settle
 from bedside.models.remote.adapting import THINKS, Adapter
 from bedside.models.remote.dialects.dialect import Dialect
+from bedside.models.remote.dialects.endings import BrokenOffError
 from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.extra_body import overlaid
 from bedside.models.remote.faults import FaultError, Kind, classify
@@ -61,13 +62,15 @@ class Exchange:
             if fault.kind not in (Kind.REFUSED, Kind.TOO_LONG):
                 raise
             finish = "refused" if fault.kind is Kind.REFUSED else "too_long"
-            completion = Completion(finish=finish, detail=f"{fault.summary}: {fault.message}", usage=Usage())  # type: ignore[arg-type]
+            completion = Completion(finish=finish, detail=f"{fault.summary}: {fault.message}", usage=fault.usage)  # type: ignore[arg-type]
             if fault.kind is Kind.TOO_LONG:
                 deviations += self._overflow.advice(fault.message, prompt_tokens(adapted, estimate_tokens))
         else:
             self._overflow.fitted()
         self._hide_secrets(completion)
         completion.deviations = [*deviations, *(note.deviations if note else ())]
+        if completion.unknown_ending:
+            completion.deviations.append(self._unknown_ending(completion.unknown_ending, request))
         told_to_think = self._dialect.settings.thinking or bool(adapted.decoding.get("enable_thinking"))
         completion.began_thinking = bool(note and note.began_thinking) or (
             self._dialect.thinks_in_content and told_to_think
@@ -98,23 +101,33 @@ class Exchange:
 
     def _read(self, response: Response, request: Request) -> Completion:
         body = response.body
+        billed = self._dialect.usage(body) if isinstance(body, dict) else None
         if response.status < 300 and not (
             isinstance(body, dict) and (body.get("error") or body.get("object") == "error")
         ):
             try:
                 return self._dialect.read(body)
+            except BrokenOffError as error:
+                raise FaultError(kind=Kind.UNUSABLE, summary=str(error), usage=billed or Usage()) from None
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
                 # Not classified by its words: they may be half an answer.
                 if not isinstance(body, list):
-                    raise FaultError(
-                        kind=Kind.PASSING, summary=f"HTTP {response.status} that is not a completion"
-                    ) from None
+                    summary = f"HTTP {response.status} that is not a completion"
+                    kind = Kind.UNUSABLE if billed else Kind.PASSING
+                    raise FaultError(kind=kind, summary=summary, usage=billed or Usage()) from None
         prompts = [message.content for message in request.messages]
         sent = self._dialect.sent_names(request)
         fault = classify(response.status, response.headers, body, sent, prompts, prefilled=bool(request.prefill))
         if fault.kind is Kind.REDIRECT:
             fault.message = _target(self._url, response.headers.get("location", ""))
+        if billed:
+            fault.kind, fault.usage = Kind.UNUSABLE if fault.kind is Kind.PASSING else fault.kind, billed
         raise fault
+
+    def _unknown_ending(self, reason: str, request: Request) -> str:
+        quotes_case = any(reason in message.content for message in request.messages)
+        named = "" if quotes_case else f" ({self._secrets.hide(reason)})"
+        return f"the reply ended for an unknown reason{named}, and was taken as complete"
 
     def _hide_secrets(self, completion: Completion) -> None:
         hide = self._secrets.hide_in_answer

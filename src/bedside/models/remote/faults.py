@@ -4,16 +4,19 @@ import datetime
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
+
+from bedside.core.calls import Usage
 
 
 class Kind(Enum):
     # About one call.
     PASSING = auto()
     RATE_LIMIT = auto()
+    UNUSABLE = auto()
     REFUSED = auto()
     TOO_LONG = auto()
     REJECTED = auto()
@@ -39,6 +42,7 @@ class FaultError(Exception):
     message: str = ""
     retry_after: float | None = None
     setting: str = ""
+    usage: Usage = field(default_factory=Usage)
 
 
 def _phrases(*patterns: str) -> re.Pattern[str]:

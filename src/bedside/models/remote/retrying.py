@@ -14,6 +14,8 @@ from bedside.models.remote.pacing import Pacer, backoff
 from bedside.models.settings import ModelSettings
 
 _EMPTY_ATTEMPTS = 5
+# Fewer than for a transport fault, since each is billed.
+_UNUSABLE_ATTEMPTS = 3
 _RATE_LIMITS_PER_ATTEMPT = 3
 _ATTEMPTS_AT_FIRST_CONTACT = 3
 _LONGEST_WAIT = 3600
@@ -27,6 +29,7 @@ class _Attempts:
     faults: int = 0
     rate_limits: int = 0
     empty: int = 0
+    unusable: int = 0
     usage: Usage = field(default_factory=Usage)
 
 
@@ -74,6 +77,7 @@ class Retrier:
                 attempts.total += 1
                 reply = await self._exchange.attempt(request, slot)
         except FaultError as fault:
+            attempts.usage += fault.usage
             if not self._exchange.adapter.cure(fault, known, self._reason(fault)):
                 await self._wait_out(fault, attempts, sent_at)
             return None
@@ -99,6 +103,11 @@ class Retrier:
                     f"{self._name} has turned one request away {attempts.rate_limits} times ({self._reason(fault)}). "
                     "Set requests_per_minute, or try later."
                 )
+        elif fault.kind is Kind.UNUSABLE:
+            attempts.unusable += 1
+            wait = max(fault.retry_after or 0.0, backoff(attempts.unusable))
+            if attempts.unusable >= min(_UNUSABLE_ATTEMPTS, self._settings.attempts):
+                self._fail(fault, attempts)
         elif fault.kind in (Kind.PASSING, Kind.UNREACHABLE):
             attempts.faults += 1
             wait = max(fault.retry_after or 0.0, backoff(attempts.faults))

@@ -6,22 +6,18 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Message, Request
+from bedside.core.calls import Message, Request, Usage
 from bedside.core.errors import BedsideError
 from bedside.models.chat_format import Prompt
-from bedside.models.completion import Completion, Finish
+from bedside.models.completion import Completion
 from bedside.models.conversation import arguments_of, system_apart
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
+from bedside.models.remote.dialects.endings import ending_of
 
 _API_VERSION = "2023-06-01"
 _DEFAULT_MAX_TOKENS = 4096
 _SMALLEST_THINKING_BUDGET = 1024
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refused",
-}
 # The API rejects a schema with these. Replies are still checked against the whole schema.
 _UNSUPPORTED_KEYWORDS = ("maxItems", "minItems", "minLength", "maxLength", "minimum", "maximum", "multipleOf")
 
@@ -119,23 +115,29 @@ class Anthropic(Dialect):
             ]
         return body, None
 
+    def usage(self, body: Body) -> Usage | None:
+        usage = body.get("usage")
+        read = count_of(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        return dialect.usage_of(read, count_of(usage, "output_tokens"), count_of(usage, "cache_read_input_tokens"))
+
     def read(self, body: Any) -> Completion:
-        blocks, reason, usage = body["content"], body.get("stop_reason"), body.get("usage")
-        if not isinstance(blocks, list) or reason in ("pause_turn", "schema_enforcement_failed"):
-            raise ValueError("not a finished message")
+        blocks, reason = body["content"], body.get("stop_reason")
+        finish, unknown = ending_of(reason)
+        if not isinstance(blocks, list):
+            raise TypeError("not a message")
         thoughts = [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]
         calls = [block for block in blocks if block["type"] == "tool_use"]
         signed = json.dumps(thoughts) if thoughts else None
-        read = count_of(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         return Completion(
             content="".join(text_of(block["text"]) for block in blocks if block["type"] == "text"),
-            finish=_FINISHES.get(reason, "stop"),
+            finish=finish,
+            unknown_ending=unknown,
             reasoning="".join(text_of(block.get("thinking")) for block in thoughts),
             tool_calls=tuple(
                 dialect.tool_call(index, call["id"], call["name"], call["input"], None if index else signed)
                 for index, call in enumerate(calls)
             ),
-            usage=dialect.usage_of(read, count_of(usage, "output_tokens"), count_of(usage, "cache_read_input_tokens")),
-            detail=str((body.get("stop_details") or {}).get("category") or reason) if reason == "refusal" else "",
+            usage=self.usage(body),
+            detail=str((body.get("stop_details") or {}).get("category") or reason) if finish == "refused" else "",
             served_by=str(body.get("model") or "")[:200],
         )

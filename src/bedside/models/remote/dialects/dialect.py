@@ -52,7 +52,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def read(self, body: Any) -> Completion:
-        """May raise any of Python's errors for a wrong shape; the caller takes that as a passing fault."""
+        """May raise BrokenOffError, or any of Python's errors for a wrong shape."""
+
+    @abstractmethod
+    def usage(self, body: Body) -> Usage | None:
+        """What is billed, also for a reply that cannot be read."""
 
     def address_from(self, variable: str) -> str:
         return variable

@@ -6,23 +6,16 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Message, Request, TokenLogprob
+from bedside.core.calls import Message, Request, TokenLogprob, Usage
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
 from bedside.models.conversation import arguments_of, system_apart, tool_names
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
+from bedside.models.remote.dialects.endings import BrokenOffError, Ending, ending_of
 
-_REFUSALS = (
-    "SAFETY",
-    "RECITATION",
-    "LANGUAGE",
-    "BLOCKLIST",
-    "PROHIBITED_CONTENT",
-    "SPII",
-    "MODEL_ARMOR",
-    "ESCALATION",
-)
+# Refusals that their words do not show to be such.
+_REFUSALS = ("LANGUAGE", "ESCALATION")
 # The model's own slips, which leave a reply without content.
 _SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576}
@@ -134,18 +127,23 @@ class Gemini(Dialect):
             body["tools"] = [{"functionDeclarations": declared}]
         return body, None
 
-    def read(self, body: Any) -> Completion:
+    def usage(self, body: Body) -> Usage | None:
         counts = body.get("usageMetadata")
         written = count_of(counts, "candidatesTokenCount", "thoughtsTokenCount")
-        usage = dialect.usage_of(
+        return dialect.usage_of(
             count_of(counts, "promptTokenCount"), written, count_of(counts, "cachedContentTokenCount")
         )
+
+    def read(self, body: Any) -> Completion:
+        usage = self.usage(body)
         if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
             return Completion(finish="refused", detail=str(blocked), usage=usage)
         candidate = body["candidates"][0]
         reason = candidate.get("finishReason", "STOP")
-        if reason not in ("STOP", "MAX_TOKENS", *_REFUSALS, *_SLIPS):
-            raise ValueError("broken off")
+        finish, unknown = Ending("refused") if reason in _REFUSALS else ending_of(reason)
+        # This API has one word for a normal stop, and keeps adding words for faults.
+        if unknown and reason not in _SLIPS:
+            raise BrokenOffError(reason)
         parts = (candidate.get("content") or {}).get("parts") or []
         calls = [(part["functionCall"], part.get("thoughtSignature")) for part in parts if "functionCall" in part]
         harms = [
@@ -153,7 +151,7 @@ class Gemini(Dialect):
         ]
         return Completion(
             content="".join(text_of(part.get("text")) for part in parts if not part.get("thought")),
-            finish="refused" if reason in _REFUSALS else "length" if reason == "MAX_TOKENS" else "stop",
+            finish=finish,
             reasoning="".join(text_of(part.get("text")) for part in parts if part.get("thought")),
             tool_calls=tuple(
                 dialect.tool_call(index, call.get("id"), call["name"], call.get("args"), text_of(signature) or None)
@@ -161,6 +159,6 @@ class Gemini(Dialect):
             ),
             logprobs=_logprobs(candidate.get("logprobsResult") or {}),
             usage=usage,
-            detail=", ".join([reason, *harms]) if reason in (*_REFUSALS, *_SLIPS) else "",
+            detail=", ".join([reason, *harms]) if finish == "refused" or reason in _SLIPS else "",
             served_by=str(body.get("modelVersion") or "")[:200],
         )

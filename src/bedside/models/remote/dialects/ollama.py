@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Request
+from bedside.core.calls import Request, Usage
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
 from bedside.models.conversation import as_chat_message, as_function, tool_names
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
+from bedside.models.remote.dialects.endings import ending_of
 
 _PORT = 11434
 
@@ -71,19 +72,24 @@ class Ollama(Dialect):
             body |= {"logprobs": True, "top_logprobs": dialect.ALTERNATIVES}
         return body, None
 
+    def usage(self, body: Body) -> Usage | None:
+        return dialect.usage_of(count_of(body, "prompt_eval_count"), count_of(body, "eval_count"))
+
     def read(self, body: Any) -> Completion:
         message = body["message"]
         if not body["done"]:
-            raise ValueError("broken off")
+            raise ValueError("not finished")
+        finish, unknown = ending_of(body.get("done_reason"))
         return Completion(
             content=text_of(message.get("content")),
-            finish="length" if body.get("done_reason") == "length" else "stop",
+            finish=finish,
+            unknown_ending=unknown,
             reasoning=text_of(message.get("thinking")),
             tool_calls=tuple(
                 dialect.tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
                 for index, call in enumerate(message.get("tool_calls") or ())
             ),
             logprobs=dialect.listed_logprobs(body.get("logprobs")),
-            usage=dialect.usage_of(count_of(body, "prompt_eval_count"), count_of(body, "eval_count")),
+            usage=self.usage(body),
             served_by=str(body.get("model") or "")[:200],
         )

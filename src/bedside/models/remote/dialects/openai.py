@@ -6,23 +6,15 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Request, TokenLogprob
+from bedside.core.calls import Request, TokenLogprob, Usage
 from bedside.models.chat_format import ChatFormat, Prompt
 from bedside.models.completion import Completion, Finish
 from bedside.models.conversation import as_chat_message, as_function
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, text_of
+from bedside.models.remote.dialects.endings import BrokenOffError, ending_of
 from bedside.models.remote.faults import filter_detail
 from bedside.models.settings import ModelSettings
-
-_FINISHES: dict[str, Finish] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-    "refusal": "refused",
-}
-# The server broke the reply off, so its text is not the model's answer.
-_BROKEN_OFF = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 
 
 def _is_closed(schema: Any) -> bool:
@@ -133,30 +125,36 @@ class OpenAI(Dialect):
             body |= {"logprobs": True, "top_logprobs": dialect.ALTERNATIVES}
         return body, None
 
-    def _message(self, choice: Any) -> Any:
-        return choice.get("message") or {} if choice.get("finish_reason") in _FINISHES else choice["message"]
+    def _message(self, choice: Any, finish: Finish) -> Any:
+        return choice["message"] if finish == "stop" else choice.get("message") or {}
+
+    def usage(self, body: Body) -> Usage | None:
+        usage = body.get("usage")
+        cached = count_of(usage.get("prompt_tokens_details"), "cached_tokens") if isinstance(usage, dict) else 0
+        return dialect.usage_of(count_of(usage, "prompt_tokens"), count_of(usage, "completion_tokens"), cached)
 
     def read(self, body: Any) -> Completion:
         choice = body["choices"][0]
         reason = choice.get("finish_reason")
-        if reason in _BROKEN_OFF or choice.get("error"):
-            raise ValueError("broken off")
-        message, usage = self._message(choice), body.get("usage")
+        ending = ending_of(reason)
+        if choice.get("error"):
+            raise BrokenOffError("error")
+        message = self._message(choice, ending.finish)
         content, thoughts = _content(message.get("content"))
         reasoning = message.get("reasoning") or message.get("reasoning_content")
         refusal = message.get("refusal") if not content.strip() else None
-        cached = count_of(usage.get("prompt_tokens_details"), "cached_tokens") if isinstance(usage, dict) else 0
-        finish = "refused" if refusal else _FINISHES.get(reason, "stop")
+        finish = "refused" if refusal else ending.finish
         return Completion(
             content=content,
             finish=finish,
+            unknown_ending=ending.unknown,
             reasoning=reasoning if isinstance(reasoning, str) else thoughts,
             tool_calls=tuple(
                 dialect.tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
                 for index, call in enumerate(message.get("tool_calls") or ())
             ),
             logprobs=_logprobs(choice.get("logprobs")),
-            usage=dialect.usage_of(count_of(usage, "prompt_tokens"), count_of(usage, "completion_tokens"), cached),
+            usage=self.usage(body),
             detail=str(refusal or filter_detail(choice) or reason) if finish == "refused" else "",
             served_by=str(body.get("model") or "")[:200],
         )
@@ -212,5 +210,5 @@ class RawCompletions(OpenAI):
             body["logprobs"] = dialect.ALTERNATIVES
         return body, prompt
 
-    def _message(self, choice: Any) -> Any:
+    def _message(self, choice: Any, finish: Finish) -> Any:
         return {"content": choice["text"]}
