@@ -48,7 +48,7 @@ def test_a_server_that_is_down_gives_one_line(triage, cli, closed_port):
     ("reply", "cure"),
     [
         (error(401, code="invalid_api_key"), "OPENAI_API_KEY"),
-        (Http(403, "Forbidden"), "OPENAI_API_KEY"),
+        (error(403, code="invalid_api_key"), "OPENAI_API_KEY"),
         (error(404, "The model `m` does not exist."), "Check the model's name"),
         (error(500, code="model_not_found"), "Check the model's name"),
     ],

@@ -341,8 +341,8 @@ def test_14_a_spent_quota_stops_the_run_and_it_resumes(serve, triage, cli):
 
 def test_14_endless_rate_limits_end(serve, triage):
     server = serve(error(429, "slow down"))
-    assert "30 times" in run(triage(), server).stopped
-    assert len(server.seen) == 30
+    assert "turns every request away" in run(triage(), server).stopped
+    assert len(server.seen) == 33
     assert "hours" in run("triage.toml", serve(error(429, headers={"Retry-After": 86400}))).stopped
 
 

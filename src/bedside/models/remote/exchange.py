@@ -86,6 +86,8 @@ class Exchange:
         reply = settle(completion, request, self._markers)
         if reply.reasoning:
             self.adapter.learn(THINKS)
+        if request.logprobs and reply.text and not reply.logprobs:
+            raise FaultError(kind=Kind.NO_LOGPROBS, summary="a reply without log probabilities", usage=reply.usage)
         return reply
 
     async def _ask_what_server(self) -> None:
@@ -113,7 +115,7 @@ class Exchange:
                 # Not classified by its words: they may be half an answer.
                 if not isinstance(body, list):
                     summary = f"HTTP {response.status} that is not a completion"
-                    kind = Kind.UNUSABLE if billed else Kind.PASSING
+                    kind = Kind.UNUSABLE if billed else Kind.NO_COMPLETION
                     raise FaultError(kind=kind, summary=summary, usage=billed or Usage()) from None
         prompts = [message.content for message in request.messages]
         sent = self._dialect.sent_names(request)

@@ -20,6 +20,11 @@ class Kind(Enum):
     REFUSED = auto()
     TOO_LONG = auto()
     REJECTED = auto()
+    OVER_ALLOWANCE = auto()
+    # About one call or about all, which a harmless request tells.
+    FORBIDDEN = auto()
+    NO_COMPLETION = auto()
+    NO_LOGPROBS = auto()
     # Cured by asking in another way.
     SETTING = auto()
     NO_SYSTEM_ROLE = auto()
@@ -71,6 +76,8 @@ _BY_BODY = (
             r"\blimit: 0\b",
         ),
     ),
+    # Larger than the account's whole allowance for a minute, so no wait helps. The model could take it.
+    (Kind.OVER_ALLOWANCE, _phrases(r"request too large for .{0,300}\bper (?:min|day)")),
     (
         Kind.TOO_LONG,
         _phrases(
@@ -96,7 +103,6 @@ _BY_BODY = (
             "invalid_api_key",
             "API_KEY_INVALID",
             "authentication_error",
-            "permission_error",
             "(?:incorrect|invalid) (?:x-)?api[ -]key",
             "API key not valid",
         ),
@@ -148,7 +154,7 @@ _REJECTING = _phrases(
 _BY_STATUS = {
     401: Kind.BAD_KEY,
     402: Kind.NO_CREDIT,
-    403: Kind.BAD_KEY,
+    403: Kind.FORBIDDEN,
     404: Kind.NOT_FOUND,
     405: Kind.NOT_FOUND,
     407: Kind.PROXY_LOGIN,

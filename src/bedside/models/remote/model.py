@@ -17,9 +17,11 @@ from bedside.models.remote.dialects import dialect_for
 from bedside.models.remote.endpoint import Endpoint, parse_address, shown
 from bedside.models.remote.exchange import Exchange
 from bedside.models.remote.extra_body import without_keys
-from bedside.models.remote.faults import FaultError
-from bedside.models.remote.retrying import Retrier
+from bedside.models.remote.faults import FaultError, Kind
+from bedside.models.remote.pacing import backoff
+from bedside.models.remote.retrying import HARMLESS_PROMPT, Retrier
 from bedside.models.remote.server import ManagedServer, free_port
+from bedside.models.remote.stopping import stop_for
 from bedside.models.remote.transport import Transport
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import load_tokenizer
@@ -114,22 +116,36 @@ class RemoteModel(Model):
         if self._tokenizer or not self._server_counts:
             return self.count_offline(text)
         await self._started()
+        try:
+            return await self._count_on_server(text)
+        except FaultError:
+            pass
+        try:
+            await self._count_on_server(HARMLESS_PROMPT)
+        except FaultError as fault:
+            if fault.kind is not Kind.PASSING:
+                raise stop_for(fault, fault.summary, self.name, self._endpoint) from None
+        raise CallFailedError("the server did not count the tokens")
+
+    async def _count_on_server(self, text: str) -> int | None:
         assert self._transport
         # llama-server reads "content", and vLLM "prompt".
         body = to_json({"model": self._dialect.model, "content": text, "prompt": text, "add_special_tokens": False})
         url = self._endpoint.url.with_path(self._endpoint.url.path.removesuffix("/v1") + "/tokenize", keep_query=True)
         for attempt in range(_COUNT_ATTEMPTS):
-            await asyncio.sleep(attempt)
+            await asyncio.sleep(backoff(attempt + 3) if attempt else 0)
             try:
                 response = await self._transport.send(url, body)
-            except FaultError:
+            except FaultError as fault:
+                last = fault
                 continue
             if isinstance(response.body, dict) and isinstance(tokens := response.body.get("tokens"), list):
                 return len(tokens)
             if response.status < 500 and response.status != 429:
                 self._server_counts = False
                 return None
-        raise CallFailedError("the server did not count the tokens")
+            last = FaultError(kind=Kind.PASSING, summary=f"HTTP {response.status}")
+        raise last
 
     async def close(self) -> None:
         if self._starting:

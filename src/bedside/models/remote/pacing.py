@@ -1,6 +1,7 @@
 """How fast requests go to one server: its stated rate, and backing off together when it pushes back."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import random
@@ -20,12 +21,6 @@ def backoff(faults: int) -> float:
     return random.uniform(0.5, 1.0) * min(_FIRST_WAIT * 2.0 ** min(faults - 1, 20), _LONGEST_BACKOFF)
 
 
-async def wait_until(moment: float) -> None:
-    # An event loop may wake a hair early.
-    while (left := moment - time.monotonic()) > 0:  # noqa: ASYNC110
-        await asyncio.sleep(left)
-
-
 class Pacer:
     """Under a rate limit everyone pauses and the window halves; each window of good replies widens it by one."""
 
@@ -35,16 +30,17 @@ class Pacer:
         self._window = math.inf
         self._in_flight = 0
         self._freed = asyncio.Event()
+        self._abandoned = asyncio.Event()
         self._not_before = 0.0
         self._narrowed_at = self._announced_until = 0.0
         self._latest: deque[bool] = deque(maxlen=_OF_LATEST)
 
     async def __aenter__(self) -> None:
-        while self._in_flight >= self._window or time.monotonic() < self._not_before:
+        while not self._abandoned.is_set() and (self._in_flight >= self._window or time.monotonic() < self._not_before):
             if self._in_flight >= self._window:
                 self._freed.clear()
                 await self._freed.wait()
-            await wait_until(self._not_before)
+            await self._wait_until(self._not_before)
         self._in_flight += 1
         self._not_before = time.monotonic() + self._interval
 
@@ -71,4 +67,15 @@ class Pacer:
         if seconds >= _LONG_WAIT and until > self._announced_until + _LONG_WAIT:
             self._announced_until = until
             _log.info("Waiting %.0f s before asking %s again (%s).", seconds, self._name, reason)
-        await wait_until(until)
+        await self._wait_until(until)
+
+    def abandon(self) -> None:
+        """End every wait, since nothing more will be sent."""
+        self._abandoned.set()
+        self._freed.set()
+
+    async def _wait_until(self, moment: float) -> None:
+        # An event loop may wake a hair early.
+        while (left := moment - time.monotonic()) > 0 and not self._abandoned.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._abandoned.wait(), left)

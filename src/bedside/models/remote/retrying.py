@@ -2,35 +2,57 @@
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
-from bedside.core.calls import Outcome, Reply, Request, Slot, Usage
+from bedside.core.calls import Message, Outcome, Reply, Request, Slot, Usage
 from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError
-from bedside.models.remote.endpoint import Endpoint, shown
+from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.exchange import Exchange
 from bedside.models.remote.faults import FaultError, Kind
 from bedside.models.remote.pacing import Pacer, backoff
+from bedside.models.remote.stopping import stop_for
 from bedside.models.settings import ModelSettings
+
+HARMLESS_PROMPT = "Reply with the word OK."
 
 _EMPTY_ATTEMPTS = 5
 # Fewer than for a transport fault, since each is billed.
 _UNUSABLE_ATTEMPTS = 3
 _RATE_LIMITS_PER_ATTEMPT = 3
 _ATTEMPTS_AT_FIRST_CONTACT = 3
+_ATTEMPTS_BEFORE_PROBING = 5
+_PROBE_ATTEMPTS = 3
 _LONGEST_WAIT = 3600
 
+_TRANSIENT = (Kind.PASSING, Kind.NO_COMPLETION, Kind.UNREACHABLE)
+_BILLED = (Kind.UNUSABLE, Kind.NO_LOGPROBS)
+_FAIL_AT_ONCE = {
+    Kind.REJECTED: "",
+    Kind.NO_SYSTEM_ROLE: "",
+    Kind.NO_PREFILL: "",
+    Kind.SETTING: "",
+    Kind.FORBIDDEN: "; a firewall may object to this case's wording, so ask who runs the server",
+    Kind.OVER_ALLOWANCE: "; the request is larger than the account's rate limit, so raise that or lower --max-tokens",
+}
 
-@dataclass(slots=True)
-class _Attempts:
-    """Counted apart, so that one kind of trouble does not use up the patience for another."""
 
-    total: int = 0
-    faults: int = 0
-    rate_limits: int = 0
+@dataclass(kw_only=True, slots=True)
+class _Call:
+    request: Request
+    slot: Slot
+    attempts: int = 0
+    sent_at: float = 0.0
+    # What the adapter had learnt by then.
+    lessons: frozenset[str] = frozenset()
+    # Counted apart, so that one kind of trouble does not use up the patience for another.
+    faults: Counter[Kind] = field(default_factory=Counter)
     empty: int = 0
-    unusable: int = 0
     usage: Usage = field(default_factory=Usage)
+
+    def met(self, *kinds: Kind) -> int:
+        return sum(self.faults[kind] for kind in kinds)
 
 
 class Retrier:
@@ -38,91 +60,137 @@ class Retrier:
         self, name: str, settings: ModelSettings, exchange: Exchange, endpoint: Endpoint, *, restricted: bool
     ) -> None:
         self._name = name
-        self._settings = settings
+        self._patience = settings.attempts
         self._exchange = exchange
         self._endpoint = endpoint
         self._restricted = restricted
         self._pacer = Pacer(name, settings.requests_per_minute)
         self._alone = asyncio.Lock()
-        self._tried = self._reached = self._has_answered = False
+        self._tried = self._reached = self._has_answered = self._gives_logprobs = False
         self._fatal: Exception | None = None
 
     async def complete(self, request: Request, slot: Slot) -> Reply:
+        call = _Call(request=request, slot=slot)
         # The first call goes alone: a wrong key or setting is then met once, not by every worker.
         if not self._tried:
             async with self._alone:
                 if not self._tried:
                     try:
-                        return await self._until_settled(request, slot)
+                        return await self._until_settled(call)
                     finally:
                         self._tried = True
-        return await self._until_settled(request, slot)
+        return await self._until_settled(call)
 
-    async def _until_settled(self, request: Request, slot: Slot) -> Reply:
-        attempts = _Attempts()
-        while not self._fatal:
-            try:
-                if reply := await self._attempt(request, slot, attempts):
-                    return reply
-            except (BedsideError, RunStoppedError) as error:
-                self._fatal = error
-        raise self._fatal
-
-    async def _attempt(self, request: Request, slot: Slot, attempts: _Attempts) -> Reply | None:
+    async def _until_settled(self, call: _Call) -> Reply:
         try:
-            async with self._pacer:
-                if self._fatal:
-                    return None
-                known, sent_at = self._exchange.adapter.lessons, time.monotonic()
-                attempts.total += 1
-                reply = await self._exchange.attempt(request, slot)
-        except FaultError as fault:
-            attempts.usage += fault.usage
-            if not self._exchange.adapter.cure(fault, known, self._reason(fault)):
-                await self._wait_out(fault, attempts, sent_at)
-            return None
-        self._reached = self._has_answered = True
-        self._pacer.answered()
-        attempts.usage += reply.usage
-        attempts.empty += reply.outcome is Outcome.EMPTY
-        if reply.outcome is Outcome.EMPTY and attempts.empty < _EMPTY_ATTEMPTS:
-            return None
-        if request.logprobs and reply.text and not reply.logprobs:
-            raise BedsideError(f"The task needs log probabilities, and {self._name} gave none. Use a server that does.")
-        return replace(reply, usage=attempts.usage, attempts=attempts.total, seconds=time.monotonic() - sent_at)
+            while not (reply := await self._attempt(call)):
+                pass
+        except (BedsideError, RunStoppedError) as error:
+            is_own_refusal = self._fatal is None and isinstance(error, BedsideError)
+            self._fatal = self._fatal or error
+            self._pacer.abandon()
+            if is_own_refusal or call.usage == Usage():
+                raise self._fatal from None
+            # Only a failed call brings its tokens to the journal. The next call stops the run.
+            raise CallFailedError(str(self._fatal).rstrip("."), usage=call.usage) from None
+        return reply
 
-    async def _wait_out(self, fault: FaultError, attempts: _Attempts, sent_at: float) -> None:
-        self._reached |= fault.kind is not Kind.UNREACHABLE
-        if fault.kind is Kind.RATE_LIMIT:
-            attempts.rate_limits += 1
-            wait = max(fault.retry_after or 0.0, backoff(attempts.rate_limits))
-            self._pacer.limited(sent_at, wait)
-            used_up = attempts.rate_limits >= _RATE_LIMITS_PER_ATTEMPT * self._settings.attempts
-            if used_up:
-                raise RunStoppedError(
-                    f"{self._name} has turned one request away {attempts.rate_limits} times ({self._reason(fault)}). "
-                    "Set requests_per_minute, or try later."
-                )
-        elif fault.kind is Kind.UNUSABLE:
-            attempts.unusable += 1
-            wait = max(fault.retry_after or 0.0, backoff(attempts.unusable))
-            if attempts.unusable >= min(_UNUSABLE_ATTEMPTS, self._settings.attempts):
-                self._fail(fault, attempts)
-        elif fault.kind in (Kind.PASSING, Kind.UNREACHABLE):
-            attempts.faults += 1
-            wait = max(fault.retry_after or 0.0, backoff(attempts.faults))
-            # A connection that timed out has already taken its seconds.
-            if not self._reached and (attempts.faults >= _ATTEMPTS_AT_FIRST_CONTACT or time.monotonic() - sent_at > 2):
-                self._give_up(fault)
-            if attempts.faults >= self._settings.attempts:
-                self._fail(fault, attempts)
+    async def _send(self, request: Request, call: _Call) -> Reply:
+        async with self._pacer:
+            if self._fatal:
+                raise self._fatal
+            call.lessons, call.sent_at = self._exchange.adapter.lessons, time.monotonic()
+            call.attempts += 1
+            try:
+                reply = await self._exchange.attempt(request, call.slot)
+            except FaultError as fault:
+                call.usage += fault.usage
+                self._reached |= fault.kind is not Kind.UNREACHABLE
+                self._has_answered |= fault.kind in _BILLED
+                raise
+        call.usage += reply.usage
+        self._reached = self._has_answered = True
+        self._gives_logprobs |= bool(reply.logprobs)
+        self._pacer.answered()
+        return reply
+
+    async def _attempt(self, call: _Call) -> Reply | None:
+        try:
+            reply = await self._send(call.request, call)
+        except FaultError as fault:
+            if not self._exchange.adapter.cure(fault, call.lessons, self._reason(fault)):
+                await self._deal_with(fault, call)
+            return None
+        call.empty += reply.outcome is Outcome.EMPTY
+        if reply.outcome is Outcome.EMPTY and call.empty < _EMPTY_ATTEMPTS:
+            return None
+        return replace(reply, usage=call.usage, attempts=call.attempts, seconds=time.monotonic() - call.sent_at)
+
+    async def _deal_with(self, fault: FaultError, call: _Call) -> None:
+        """Returns once it is time to ask again."""
+        call.faults[fault.kind] += 1
+        if fault.kind in _FAIL_AT_ONCE:
+            alike, allowed = 1, 1
+        elif fault.kind in _TRANSIENT:
+            alike, allowed = call.met(*_TRANSIENT), self._patience
+        elif fault.kind in _BILLED:
+            alike, allowed = call.met(*_BILLED), min(_UNUSABLE_ATTEMPTS, self._patience)
+        elif fault.kind is Kind.RATE_LIMIT:
+            alike, allowed = call.met(Kind.RATE_LIMIT), _RATE_LIMITS_PER_ATTEMPT * self._patience
         else:
-            # A firewall may forbid one note's wording; the key cannot be wrong if it has just worked.
-            if not (self._has_answered and fault.kind is Kind.BAD_KEY and fault.summary == "HTTP 403"):
-                self._give_up(fault)
-            self._fail(fault, attempts)
+            self._stop(fault)
+        # A connection that timed out has already taken its seconds.
+        if not self._reached and (alike >= _ATTEMPTS_AT_FIRST_CONTACT or time.monotonic() - call.sent_at > 2):
+            self._stop(fault)
+        if self._may_meet_all(fault.kind, call, used_up=alike >= allowed):
+            if fault.retry_after:
+                await self._wait(fault, call, alike)
+            if await self._harmless_request_meets(fault.kind, call):
+                self._stop(fault)
+        if alike >= allowed:
+            tried = f", after {call.attempts} attempts" if call.attempts > 1 else ""
+            message = self._reason(fault) + tried + _FAIL_AT_ONCE.get(fault.kind, "")
+            raise CallFailedError(message, detail=fault.message, usage=call.usage)
+        await self._wait(fault, call, alike)
+
+    def _may_meet_all(self, kind: Kind, call: _Call, *, used_up: bool) -> bool:
+        """Whether nothing so far shows if the fault lies with the case or with the server."""
+        match kind:
+            case Kind.FORBIDDEN:
+                return not self._has_answered
+            case Kind.NO_LOGPROBS:
+                return not self._gives_logprobs and call.met(kind) == 1
+            case Kind.NO_COMPLETION:
+                nothing_else = call.met(kind) == call.attempts
+                return (
+                    not self._has_answered and nothing_else and (used_up or call.attempts >= _ATTEMPTS_BEFORE_PROBING)
+                )
+        return kind is Kind.RATE_LIMIT and used_up
+
+    async def _harmless_request_meets(self, kind: Kind, call: _Call) -> bool:
+        """Other cases cannot tell: on a resume, only those that fail are left."""
+        messages = (Message("user", HARMLESS_PROMPT),)
+        harmless = Request(messages=messages, decoding=call.request.decoding, logprobs=call.request.logprobs)
+        met: list[Kind] = []
+        while len(met) < _PROBE_ATTEMPTS:
+            try:
+                await self._send(harmless, call)
+            except FaultError as fault:
+                if fault.kind not in (*_TRANSIENT, Kind.RATE_LIMIT):
+                    return fault.kind is kind
+                met.append(fault.kind)
+                if len(met) < _PROBE_ATTEMPTS or set(met) != {kind}:
+                    await self._wait(fault, call, len(met))
+            else:
+                return False
+        return set(met) == {kind}
+
+    async def _wait(self, fault: FaultError, call: _Call, faults: int) -> None:
+        wait = max(fault.retry_after or 0.0, backoff(faults))
         if wait > _LONGEST_WAIT:
             raise RunStoppedError(f"{self._name} asks for a wait of {wait / 3600:.1f} hours ({self._reason(fault)}).")
+        if fault.kind is Kind.RATE_LIMIT:
+            self._pacer.limited(call.sent_at, wait)
         await self._pacer.wait(wait, fault.summary)
 
     def _reason(self, fault: FaultError) -> str:
@@ -130,41 +198,5 @@ class Retrier:
         words = "" if self._restricted else " ".join(fault.message.split())[:300]
         return f"{fault.summary}: {words}" if words else fault.summary
 
-    def _fail(self, fault: FaultError, attempts: _Attempts) -> NoReturn:
-        tried = f", after {attempts.total} attempts" if attempts.total > 1 else ""
-        raise CallFailedError(self._reason(fault) + tried, detail=fault.message, usage=attempts.usage)
-
-    def _give_up(self, fault: FaultError) -> None:
-        """Raises for a fault that every call would meet."""
-        server, reason = f"{self._name} at {shown(self._endpoint.url)}", self._reason(fault)
-        match fault.kind:
-            case Kind.UNREACHABLE:
-                raise RunStoppedError(
-                    f"{server} cannot be reached ({reason}). Start the server, or correct --base-url."
-                )
-            case Kind.NO_CREDIT:
-                raise RunStoppedError(
-                    f"The quota or credit for {self._name} is used up ({reason}). Add to it, or wait."
-                )
-            case Kind.BAD_KEY:
-                what = "does not accept the key" if self._endpoint.key else "wants a key"
-                raise BedsideError(
-                    f"{server} {what} ({fault.summary}). Put a valid one in {self._endpoint.key_variable}."
-                )
-            case Kind.NOT_FOUND:
-                raise BedsideError(
-                    f"{server} was not found ({reason}). Check the model's name, and the path of --base-url."
-                )
-            case Kind.CERTIFICATE:
-                raise BedsideError(
-                    f"The certificate of {server} is not trusted ({reason}). Give your CA's as ca_bundle=FILE."
-                )
-            case Kind.PROXY_LOGIN:
-                raise BedsideError(
-                    f"The proxy wants a login ({fault.summary}). Write it as http://USER:PASSWORD@HOST:PORT."
-                )
-            case Kind.REDIRECT:
-                raise BedsideError(
-                    f"{server} redirects to {fault.message}, and Bedside follows no redirect, so that case text stays "
-                    "with hosts that were checked. If that is the right server, give it as --base-url."
-                )
+    def _stop(self, fault: FaultError) -> NoReturn:
+        raise stop_for(fault, self._reason(fault), self._name, self._endpoint)
