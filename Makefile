@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Last on the PATH, so that their Python does not hide ours.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test quick lint servers reference
+.PHONY: demo test quick lint servers reference released
 
 demo: .venv/.demo
 	$(BIN)/bedside demo
@@ -23,6 +23,9 @@ lint: .venv/.dev
 
 reference: .venv/.dev
 	$(BIN)/python -m tests.support.reference
+
+released: .venv/.dev
+	$(BIN)/python -m tests.support.surface
 
 # Real model servers for the tests, which skip what is missing.
 servers:

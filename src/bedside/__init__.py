@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bedside import data
     from bedside.api.demonstrating import Demo, demo
     from bedside.api.describing import TaskInfo, tasks
+    from bedside.api.probing import contamination
     from bedside.api.reading import compare, export, show
     from bedside.api.running import run, score
     from bedside.core.calls import Message, Outcome, Reply, Tool, ToolCall
@@ -27,13 +28,14 @@ if TYPE_CHECKING:
 __all__ = [
     "BedsideError", "Case", "Comparison", "Demo", "Estimate", "Forecast", "Message", "Metric", "Options", "Outcome",
     "Reply", "Result", "Roles", "Run", "Score", "Task", "TaskInfo", "Tool", "ToolCall", "__version__", "compare",
-    "data", "demo", "export", "run", "score", "show", "tasks",
+    "contamination", "data", "demo", "export", "run", "score", "show", "tasks",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `bedside --help` stays quick.
 _HOMES = {
     "api.demonstrating": ("Demo", "demo"),
     "api.describing": ("TaskInfo", "tasks"),
+    "api.probing": ("contamination",),
     "api.reading": ("compare", "export", "show"),
     "api.running": ("run", "score"),
     "core.calls": ("Message", "Outcome", "Reply", "Tool", "ToolCall"),

@@ -112,3 +112,41 @@ def test_other_cases_in_a_sets_layout_are_restricted():
     Path("clinicalnlp_taskB_test1.csv").write_text("dataset,encounter_id,dialogue,note\nward,1,[doctor] hello,Well.\n")
     (check,) = bedside.data.check("aci-bench", data=".")
     assert (check.access, "not the published file" in check.notes[0]) == ("restricted", True)
+
+
+def test_dialmed_never_shows_the_answer_and_reads_chinese_lists(open_data):
+    rows = lines(open_data / "dialmed/data/dataset/test.txt")
+    (check,) = bedside.data.check("dialmed", data=open_data)
+    assert (check.cases, check.access) == (1199, "open")
+    assert rows[0]["label"][0] not in check.messages[-1]["content"]
+    outputs = as_id_and_output((number, "推荐" + "、".join(row["label"]) + "。") for number, row in enumerate(rows, 1))
+    assert figures(bedside.score("dialmed", outputs, data=open_data), "f1_micro", "jaccard") == [100, 100]
+
+
+def test_meddocan_reads_all_its_spans_from_the_published_folder(open_data):
+    folder = open_data / "meddocan/corpus/test/brat"
+    spans = {path.stem: [line.split("\t") for line in path.read_text().splitlines()] for path in folder.glob("*.ann")}
+    assert sum(map(len, spans.values())) == 5661
+    replies = {
+        case: json.dumps([{"text": text, "type": place.split()[0]} for _, place, text in found])
+        for case, found in spans.items()
+    }
+    for data in (open_data / "meddocan", folder):
+        (result,) = bedside.score("meddocan", as_id_and_output(replies.items()), data=data).results
+        assert (result.n, result.access, result.metrics["f1_micro"].value) == (250, "open", 100)
+
+
+def test_a_hospitals_own_brat_folder_is_restricted():
+    Path("own").mkdir()
+    Path("own/a.txt").write_text("\ufeffVive en Soria.")
+    Path("own/a.ann").write_text("T1\tTERRITORIO 9 14\tSoria\n#1\tAnnotatorNotes T1\tcity\n")
+    (result,) = bedside.run("meddocan", lambda _: "Soria (TERRITORIO)", data="own").results
+    assert (result.access, result.metrics["f1_micro"].value) == ("restricted", 100)
+    Path("own/a.ann").write_text("T1 TERRITORIO Soria\n")
+    with pytest.raises(BedsideError, match=r"a\.ann, line 1 is no brat span"):
+        bedside.data.check("meddocan", data="own")
+
+
+def test_offline_a_set_of_many_files_is_described_briefly():
+    with pytest.raises(BedsideError, match="likewise the other 494 of corpus/test/brat/"):
+        bedside.data.fetch("meddocan")

@@ -22,6 +22,10 @@ from tests.support.tasks import Asking, ask, complete
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "What is the capital of France?"
+FRESH = (
+    "Ward nine kept a tin of blue plums for any surgeon who whistled, until Tuesday brought a crate of wet maps, "
+    "four borrowed ladders, and one very patient heron asking about rent."
+)
 SHORT = {"max_tokens": 8}
 
 
@@ -220,3 +224,16 @@ def test_a_changed_serve_command_is_mentioned_on_a_resume_and_not_stored(triage,
     assert "`serve` command" in caplog.text
     assert "another model" in caplog.text
     assert "hush-hush" not in caplog.text + (first.path / "manifest.json").read_text()
+
+
+@pytest.mark.slow
+def test_contamination_through_llama_server_agrees_with_the_model_in_process(llama, exported):
+    texts = [", ".join(map(str, range(1, 30))), "咳嗽发热" * 12, FRESH]
+    Path("notes.jsonl").write_text("\n".join(json.dumps({"note": text, "gold": "x"}) for text in texts))
+    Path("t.toml").write_text('data = "notes.jsonl"\nprompt = "{{ note }}"\nreference = "gold"\nanswer = "text"')
+    own = [case["answer"] for case in exported(bedside.contamination("t.toml", f"hf/{MODEL}"))]
+    assert (own[0], any(own[1]), any(own[2])) == ([True] * 5, True, False)
+    for settings in ({}, {"tokenizer": MODEL}):
+        served = bedside.contamination("t.toml", "openai/smol", base_url=llama, **settings)
+        counting, chinese, fresh = (case["answer"] for case in exported(served))
+        assert (counting, any(chinese), fresh) == (own[0], True, own[2])

@@ -6,7 +6,7 @@ import pytest
 
 import bedside
 from bedside import BedsideError
-from tests.support.tasks import repeat_marker
+from tests.support.tasks import interview, repeat_marker
 
 
 def test_an_export_has_one_row_a_case_in_the_datas_order(triage, exported):
@@ -73,3 +73,16 @@ def test_runs_that_do_not_belong_together_are_refused(triage):
     Path("notes.csv").write_text(Path("notes.csv").read_text().replace(",urgent,", ",routine,"))
     with pytest.raises(BedsideError, match="different references for 5 cases"):
         bedside.compare(first, bedside.run("triage.toml", repeat_marker))
+
+
+def test_a_groups_macro_average_leaves_out_labels_that_it_never_meets(triage):
+    run = bedside.run(triage(4, extra='group_by = "label"'), repeat_marker)
+    assert [group.metrics["f1_macro"].value for group in bedside.show(run, by="label").results[0].groups] == [100, 100]
+
+
+def test_a_comparison_says_when_the_scoring_code_differs():
+    source = Path(interview(2)).read_text()
+    first = bedside.run("interview.py", repeat_marker)
+    Path("interview.py").write_text(source.replace("result == reference", "True or reference"))
+    (comparison,) = bedside.compare(first, bedside.run("interview.py", repeat_marker))
+    assert "score() differs" in comparison.notes[0]

@@ -1,12 +1,14 @@
+import asyncio
 import json
+import time
 from pathlib import Path
 
 import pytest
 
 import bedside
 from bedside import BedsideError
-from tests.support.scripted import chat, said
-from tests.support.tasks import interview
+from tests.support.scripted import chat, error, said
+from tests.support.tasks import Asking, interview
 
 # A scripted call reads 100 tokens and writes 10, which makes 0.2.
 PRICES = {"input_price": 1000, "output_price": 10_000}
@@ -66,3 +68,30 @@ def test_results_show_tokens_cost_and_latency(serve, triage, cli):
     assert (used.calls, used.input_tokens, used.cached_tokens, used.output_tokens) == (10, 1000, 600, 100)
     assert (used.cost, used.median_latency <= used.p95_latency) == (pytest.approx(0.4 + 0.06 + 1), True)
     assert "1,000 tokens in, 100 out; cost 1.46; latency" in cli("show", run.path).stdout
+
+
+def test_a_resumed_run_remembers_its_dearest_call(serve, triage):
+    def script(seen):
+        return chat(said(seen), usage={"prompt_tokens": 10, "completion_tokens": 200 if "number 0" in seen.last else 1})
+
+    options = {"base_url": (server := serve(script)).url, "concurrency": 1, **PRICES}
+    bedside.run(triage(), "openai/m", max_cost=4.1, **options)
+    paid = len(server.seen)
+    assert not bedside.run("triage.toml", "openai/m", max_cost=4.1, **options).complete
+    assert 1 < paid == len(server.seen)
+
+
+def test_calls_in_flight_are_saved_when_another_of_their_case_fails(serve):
+    def script(seen):
+        if seen.last == "fails" and not seen.attempt:
+            return error(400, "odd")
+        time.sleep(0.1)
+        return chat("fine")
+
+    async def panel(models):
+        await models.candidate.ask("first")
+        return len(await asyncio.gather(*(models.candidate.ask(text) for text in ("a", "b", "fails"))))
+
+    server = serve(script)
+    assert [bedside.run(Asking(panel), "openai/m", base_url=server.url).complete for _ in range(2)] == [False, True]
+    assert sorted(seen.last for seen in server.seen) == ["a", "b", "fails", "fails", "first"]

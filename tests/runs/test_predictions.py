@@ -83,3 +83,47 @@ def test_run_export_and_score_again_give_the_same_numbers(serve, triage, ending)
     (ran,) = (run := bedside.run(task, "openai/m", base_url=server.url, repeats=2)).results
     (scored,) = bedside.score(task, bedside.export(run, out=f"cases.{ending}")).results
     assert (scored.metrics, scored.outcomes, scored.unreadable, scored.n) == (ran.metrics, ran.outcomes, 4, 9)
+
+
+CODES = 'data = "codes.csv"\nid = "case_id"\nprompt = "{{ note }}"\nreference = "codes"\nanswer = "codes"'
+
+
+def codes_task():
+    Path("codes.csv").write_text("case_id,note,codes\n2,a,I10\n1,b,250.00\n")
+    Path("codes.toml").write_text(CODES)
+    return "codes.toml"
+
+
+def test_the_tasks_own_id_column_wins_over_a_row_counter_and_cells_keep_their_meaning():
+    Path("out.csv").write_text('id,case_id,output\n1,2,"[{""code"": ""I10""}]"\n2,1,[250.00]\n')
+    assert bedside.score(codes_task(), "out.csv").results[0].metrics["f1_micro"].value == 100
+
+
+def test_joining_by_position_notices_the_cases_own_numbers_in_another_order(triage):
+    Path(triage(3)).write_text(Path("triage.toml").read_text().replace('id = "id"', ""))
+    Path("out.csv").write_text("id,output\n3,urgent\n2,routine\n1,urgent\n")
+    with pytest.raises(BedsideError, match="another position"):
+        bedside.score("triage.toml", "out.csv", by_position=True)
+
+
+@pytest.mark.parametrize("fields", [{"outcome": "Failed"}, {"outcome": "error"}, {"error": "HTTP 500"}])
+def test_a_failure_recorded_elsewhere_is_not_a_wrong_answer(triage, fields):
+    rows = [{"id": "c0", "output": "urgent", "outcome": "died"}, {"id": "c1", "output": None, **fields}]
+    Path("out.json").write_text(json.dumps(rows))
+    run = bedside.score(triage(), "out.json")
+    assert (run.complete, run.results[0].n, run.results[0].metrics["accuracy"].value) == (False, 1, 100)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_an_export_says_which_outputs_are_lists_and_which_mode_they_are_from(triage, ending):
+    def model(messages):
+        return ["urgent", "routine"] if "number 0" in messages[-1]["content"] else '["routine", "urgent"]'
+
+    run = bedside.run(triage(2), model, mode="cot")
+    path = bedside.export(run, out=f"cases.{ending}")
+    with pytest.raises(BedsideError, match="Add mode=cot"):
+        bedside.score("triage.toml", path)
+    again = bedside.score("triage.toml", path, mode="cot").results[0]
+    assert (again.metrics, again.unreadable) == (run.results[0].metrics, 1)
+    with pytest.raises(BedsideError, match="holds the run's cases"):
+        bedside.export(run, out="notes.csv")

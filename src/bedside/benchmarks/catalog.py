@@ -2,11 +2,11 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bedside.benchmarks import demo, open_sets
+from bedside.benchmarks import contamination, demo, open_sets
 from bedside.benchmarks.bridge import benchmark as bridge
 from bedside.benchmarks.bridge import demo as bridge_demo
 from bedside.benchmarks.bridge import scorer as bridge_scorer
@@ -17,6 +17,12 @@ from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.task import Scorer, Task
 
 TaskSpec = str | os.PathLike[str] | Task | type[Task]
+
+_SCORERS: dict[str, Callable[[Mapping[str, Any], str], Scorer]] = {
+    SCORER_KIND: lambda spec, _: restore_answer_kind(spec),
+    bridge_scorer.SCORER_KIND: bridge_scorer.scorer_for,
+    contamination.SCORER_KIND: lambda *_: contamination.ProbeScorer(),
+}
 
 
 def built_in_tasks() -> dict[str, Task]:
@@ -54,6 +60,5 @@ def find_tasks(spec: TaskSpec) -> list[Task]:
 
 def restore_scorer(spec: Mapping[str, Any] | None, rules: str) -> Scorer | None:
     """None for a Python task: opening a run folder never runs a user's code."""
-    if spec and spec["kind"] == bridge_scorer.SCORER_KIND:
-        return bridge_scorer.scorer_for(spec, rules)
-    return restore_answer_kind(spec) if spec and spec["kind"] == SCORER_KIND else None
+    restore = _SCORERS.get(spec["kind"]) if spec else None
+    return restore(spec, rules) if spec and restore else None

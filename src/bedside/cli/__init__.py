@@ -47,6 +47,7 @@ for command in (
     learning.tasks,
     running.run,
     running.score,
+    running.contamination,
     reading.show,
     reading.compare,
     reading.export,

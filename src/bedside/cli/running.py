@@ -1,25 +1,18 @@
-"""`run` and `score`."""
+"""`run`, `score` and `contamination`."""
 
 from typing import Any
 
 import click
 
-from bedside.cli.shared import finish, print_json, run_flags, split_arguments
+from bedside.cli.shared import finish, model_flags, print_json, run_flags, scoring_flag, split_arguments
 
 
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="TASK... [KEY=VALUE]...")
-@click.option(
-    "--model",
-    required=True,
-    metavar="MODEL",
-    help="hf/ORG/NAME, openai/NAME, baseline/majority, a name from bedside.toml, ...",
-)
-@click.option("--base-url", metavar="URL", help="The model server's address.")
-@click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Most calls in flight; 16 for a server.")
+@model_flags
 @click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included.")
-@click.option("--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop before the whole run costs more.")
 @click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
+@scoring_flag
 @run_flags
 def run(arguments: tuple[str, ...], model: str, as_json: bool, dry_run: bool, **flags: Any) -> None:
     """Run a model on tasks. The same command resumes."""
@@ -51,6 +44,7 @@ def run(arguments: tuple[str, ...], model: str, as_json: bool, dry_run: bool, **
     metavar="NAME",
     help="What to call the system that made them, or which of several to score.",
 )
+@scoring_flag
 @run_flags
 def score(arguments: tuple[str, ...], predictions: str, as_json: bool, **flags: Any) -> None:
     """Score outputs made elsewhere, and write them as a run."""
@@ -58,3 +52,18 @@ def score(arguments: tuple[str, ...], predictions: str, as_json: bool, **flags: 
 
     (task,), options = split_arguments(arguments, one_task=True)
     finish(running.score(task, predictions, options=options, **flags), as_json)
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, metavar="TASK... [KEY=VALUE]...")
+@model_flags
+@run_flags
+def contamination(arguments: tuple[str, ...], model: str, as_json: bool, **flags: Any) -> None:
+    """Check whether a model has memorised the tasks' texts.
+
+    Each case is probed k=5 times: the model gets its first 10, 15, ... tokens, and must give the next ngram=5.
+    """
+    from bedside.api import probing
+
+    tasks, options = split_arguments(arguments)
+    finish(probing.contamination(tasks, model, options=options, **flags), as_json)

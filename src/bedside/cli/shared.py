@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 _OPTION = re.compile(r"([A-Za-z_][\w-]*)=(.*)", re.S)
 _RULES = click.Choice(["corrected", "paper"])
 
@@ -24,35 +24,33 @@ data_flag = click.option("--data", metavar="PATH", help="The data set's folder o
 rules_flag = click.option("--rules", type=_RULES, help="Score under these rules instead of the run's own.")
 
 
-def run_flags(command: _Command) -> _Command:
-    """The flags of both `run` and `score`."""
-    flags = (
-        data_flag,
-        click.option(
-            "--out",
-            metavar="RUN",
-            help="The run folder. Without it, one under runs/ follows from the settings.",
-        ),
-        click.option(
-            "--rules",
-            type=_RULES,
-            default="corrected",
-            help="Repair the original code's defects (the default), or keep them.",
-        ),
-        click.option("--limit", type=click.IntRange(1), metavar="N", help="Take the first N cases."),
-        click.option("--sample", type=click.IntRange(1), metavar="N", help="Take N cases at random."),
-        click.option(
-            "--seed",
-            type=click.IntRange(0),
-            default=0,
-            metavar="N",
-            help="Seed for samples, examples and sampling.",
-        ),
-        json_flag,
-    )
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
+def _together(*flags: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
+
+
+scoring_flag = click.option(
+    "--rules", type=_RULES, default="corrected", help="Repair the original code's defects (the default), or keep them."
+)
+run_flags = _together(
+    data_flag,
+    click.option("--out", metavar="RUN", help="The run folder. Without it, one under runs/ follows from the settings."),
+    click.option("--limit", type=click.IntRange(1), metavar="N", help="Take the first N cases."),
+    click.option("--sample", type=click.IntRange(1), metavar="N", help="Take N cases at random."),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed for samples, examples and sampling."
+    ),
+    json_flag,
+)
+model_flags = _together(
+    click.option(
+        "--model", required=True, metavar="MODEL", help="hf/ORG/NAME, openai/NAME, a name from bedside.toml, ..."
+    ),
+    click.option("--base-url", metavar="URL", help="The model server's address."),
+    click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Most calls in flight; 16 for a server."),
+    click.option(
+        "--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop before the whole run costs more."
+    ),
+)
 
 
 def split_arguments(arguments: Sequence[str], *, one_task: bool = False) -> tuple[list[str], dict[str, str]]:

@@ -83,10 +83,12 @@ class Request:
     tools: tuple[Tool, ...] = ()
     prefill: str = ""
     logprobs: bool = False
+    # Tokens to go on from, with no template. The one message spells them, as far as text can.
+    tokens: tuple[int, ...] = ()
 
     def extras(self) -> dict[str, Any]:
         """What is set besides messages and decoding, so that a field added later changes no stored key."""
-        names = ("choices", "schema", "tools", "prefill", "logprobs")
+        names = ("choices", "schema", "tools", "prefill", "logprobs", "tokens")
         return {name: value for name in names if (value := getattr(self, name))}
 
 
@@ -134,6 +136,8 @@ class Reply:
     items: tuple[str, ...] | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     logprobs: tuple[TokenLogprob, ...] = ()
+    # The generated tokens, where the request gave tokens and the model can tell.
+    tokens: tuple[int, ...] = ()
     usage: Usage = Usage()
     seconds: float = 0.0
     attempts: int = 1

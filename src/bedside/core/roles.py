@@ -54,6 +54,10 @@ class Role:
         )
         return await self._caller.call(self._name, step, request)
 
+    async def _continue(self, text: str, tokens: Sequence[int], *, step: str) -> Reply:
+        request = Request(messages=(Message("user", text),), tokens=tuple(tokens))
+        return await self._caller.call(self._name, step, request)
+
     async def count_tokens(self, text: str) -> int:
         """By the model's tokenizer, else by its server, else by an estimate, which the run records."""
         return await self._caller.count_tokens(self._name, text)

@@ -51,6 +51,8 @@ class ChatFormat:
         self.bos: str = getattr(tokenizer, "bos_token", None) or ""
 
     def render(self, request: Request) -> Prompt:
+        if request.tokens:
+            return Prompt(text=request.messages[0].content)
         if self._settings.chat_template:
             prompt = self._templated(request, self._users_template)
         elif self._own_template and not self._settings.role_tags:

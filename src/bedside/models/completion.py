@@ -119,6 +119,10 @@ def _answer_in(completion: Completion, request: Request, markers: Markers) -> tu
 
 
 def settle(completion: Completion, request: Request, markers: Markers) -> Reply:
+    if request.tokens and completion.finish in ("stop", "length"):
+        # A continuation is whole at its limit, and white space or nothing at all is one too.
+        text, usage = well_formed(completion.content), completion.usage or Usage()
+        return Reply(text=text, raw=text, usage=usage, deviations=tuple(completion.deviations))
     thoughts, text = _answer_in(completion, request, markers)
     reasoning = well_formed(completion.reasoning) + thoughts
     if completion.finish in ("refused", "too_long"):

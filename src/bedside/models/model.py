@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bedside.core.calls import Reply, Request, Slot
+from bedside.core.encoding import well_formed
+from bedside.core.errors import BedsideError
 from bedside.core.task import Limits
 from bedside.models.settings import ModelSettings
 
@@ -30,10 +32,14 @@ class Model(ABC):
     default_concurrency = 16
     # False where replies are given and not generated, so that decoding settings mean nothing.
     generates = True
+    # True where a request's tokens are read as such, and the reply gives its own.
+    takes_tokens = False
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name = name
         self.settings = settings
+        # A Hugging Face tokenizer, where one is at hand.
+        self.tokenizer: Any = None
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
@@ -64,8 +70,24 @@ class Model(ABC):
         """Called once the guard has agreed. Without a `log` file, nothing will be sent."""
 
     def count_offline(self, text: str) -> int | None:
-        """Tokens by a tokenizer at hand."""
-        return None
+        return len(self._encoded(text)) if self.tokenizer else None
+
+    def _encoded(self, text: str) -> list[int]:
+        return list(self._required_tokenizer().encode(well_formed(text), add_special_tokens=False))
+
+    def _required_tokenizer(self) -> Any:
+        if self.tokenizer is None:
+            raise BedsideError(
+                f"The tokens of {self.name} are needed, and its server does not give them.\n"
+                "Name the model's tokenizer with tokenizer=, as a Hugging Face name or a folder."
+            )
+        return self.tokenizer
+
+    async def tokenize(self, text: str) -> list[int]:
+        return self._encoded(text)
+
+    async def detokenize(self, tokens: list[int]) -> str:
+        return str(self._required_tokenizer().decode(tokens, clean_up_tokenization_spaces=False))
 
     async def count_tokens(self, text: str) -> int | None:
         return self.count_offline(text)

@@ -22,6 +22,7 @@ from bedside.runs.summaries import EXPECTED, Summary
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WIDTH_IN_LOGS = 120
 _LONGEST_OPTION = 60
+_MOST_IN_FULL = 5
 
 
 def _text(text: object, style: str = "") -> Text:
@@ -124,7 +125,7 @@ def print_result(result: Result) -> None:
         say(f"Data: {result.credit}", "dim")
 
 
-def _print_system(results: Sequence[Result], summary: Summary) -> None:
+def _print_system(results: Sequence[Result], summary: Summary | None) -> None:
     """Many tasks of one model: a row for each, and each note once."""
     first = results[0]
     say(f"{first.model}{'' if all(result.complete for result in results) else ': INCOMPLETE'}", "bold")
@@ -140,7 +141,8 @@ def _print_system(results: Sequence[Result], summary: Summary) -> None:
         for result in results
     ]
     print_table(["Task", "n", "Metric", "Score", "95% interval", "Unreadable"], rows, right=[1, 3, 5])
-    _print_summary(summary)
+    if summary:
+        _print_summary(summary)
     outcomes = sum((Counter(result.outcomes) for result in results), Counter[str]())
     say(f"Outcomes: {', '.join(f'{count:,} {name}' for name, count in outcomes.items()) or 'none'}.")
     for role in first.usage:
@@ -178,8 +180,8 @@ def print_run(run: Run) -> None:
         systems[_system(result)].append(result)
     listed: list[Result] = []
     for key, results in systems.items():
-        if key in summaries and len(results) > 1:
-            _print_system(results, summaries[key])
+        if len(results) > (1 if key in summaries else _MOST_IN_FULL):
+            _print_system(results, summaries.get(key))
             listed += results
             continue
         for result in results:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bedside.benchmarks.catalog import restore_scorer
 from bedside.core.errors import BedsideError, RunStoppedError
-from bedside.core.roles import CANDIDATE
 from bedside.core.task import Task
 from bedside.runs import folder as folders
 from bedside.runs.budget import require_prices
@@ -66,10 +65,13 @@ def _scored(folder: Path, tasks: Mapping[str, Task], entry: Entry, rules: str) -
 
 def _mention_new_address(manifest: Manifest) -> None:
     """An address changes on a cluster, so it does not identify a run; yet another server may hold another model."""
-    *earlier, current = (invocation["models"][CANDIDATE].get("address") for invocation in manifest["invocations"])
-    if earlier and earlier[-1] != current:
-        _log.warning(
-            "This run began at %s. If %s serves another model, give another --out or a revision= tag.",
-            earlier[-1],
-            current,
-        )
+    *earlier, current = (invocation["models"] for invocation in manifest["invocations"])
+    for role, model in current.items():
+        before = (models.get(role, {}).get("address") for models in earlier)
+        if other := next((address for address in before if address != model.get("address")), None):
+            _log.warning(
+                "This run's %s was also at %s. If %s serves another model, give another --out or a revision= tag.",
+                role,
+                other,
+                model.get("address"),
+            )

@@ -30,7 +30,7 @@ def reply_from(stored: Mapping[str, Any]) -> Reply:
     values["outcome"], values["usage"] = Outcome(stored["outcome"]), Usage(**stored["usage"])
     values["tool_calls"] = tuple(ToolCall(**call) for call in stored.get("tool_calls", ()))
     values["logprobs"] = tuple(TokenLogprob(**entry) for entry in stored.get("logprobs", ()))
-    values["deviations"] = tuple(stored.get("deviations", ()))
+    values["deviations"], values["tokens"] = tuple(stored.get("deviations", ())), tuple(stored.get("tokens", ()))
     values["items"] = tuple(stored["items"]) if "items" in stored else None
     return Reply(**values)
 

@@ -28,6 +28,8 @@ _STOP_WINDOW = 48
 
 
 class LocalModel(Model):
+    takes_tokens = True
+
     def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
         if not all(map(find_spec, ("torch", "transformers", "llguidance", "accelerate"))):
             raise missing_extra(f"Running hf/{source} in this process", "local")
@@ -35,8 +37,8 @@ class LocalModel(Model):
 
         super().__init__(name, settings)
         self._checkpoint = Checkpoint.find(source, folder, settings)
-        self._tokenizer = self._checkpoint.tokenizer
-        self._format = ChatFormat(settings, self._tokenizer, use_tokenizer_template=settings.api == "chat")
+        self.tokenizer = self._checkpoint.tokenizer
+        self._format = ChatFormat(settings, self.tokenizer, use_tokenizer_template=settings.api == "chat")
         self._markers = markers_of(settings)
         self._batch_size = settings.batch_size or (8 if self._checkpoint.device == "cpu" else 32)
         self.default_concurrency = self._batch_size
@@ -69,12 +71,13 @@ class LocalModel(Model):
         request = Request(messages=(Message("system", "a"), *turns), decoding=self.settings.decoding())
         return len(self.encode(request)[1]) - count
 
-    def count_offline(self, text: str) -> int:
-        return len(self._tokenizer.encode(well_formed(text), add_special_tokens=False))
-
     def encode(self, request: Request) -> tuple[Prompt, list[int]]:
         prompt = self._format.render(request)
-        return prompt, self._tokenizer.encode(well_formed(prompt.text), add_special_tokens=prompt.add_special_tokens)
+        if request.tokens:
+            # As raw text would be read: after the token that opens a sequence, where the model has one.
+            opening = self.tokenizer.encode("a")[:1]
+            return prompt, [*opening * (opening == [self.tokenizer.bos_token_id]), *request.tokens]
+        return prompt, self.tokenizer.encode(well_formed(prompt.text), add_special_tokens=prompt.add_special_tokens)
 
     async def complete(self, request: Request, slot: Slot) -> Reply:
         from bedside.models.local.engine import Engine
@@ -102,6 +105,8 @@ class LocalModel(Model):
             stops=prompt.stops,
             deviations=prompt.deviations,
         )
+        if request.tokens:
+            return replace(settle(completion, request, self._markers), tokens=tuple(generation.tokens))
         if request.tools:
             extract_tool_calls(completion, self._markers, slot.turn)
         return settle(completion, request, self._markers)
@@ -111,8 +116,8 @@ class LocalModel(Model):
 
         own = network.generation_config
         ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
-        end_tokens = {token for token in (*ends, self._tokenizer.eos_token_id) if token is not None}
-        self._constraints = self._constraints or Constraints(self._tokenizer, end_tokens)
+        end_tokens = {token for token in (*ends, self.tokenizer.eos_token_id) if token is not None}
+        self._constraints = self._constraints or Constraints(self.tokenizer, end_tokens)
         if "temperature" not in request.decoding:
             sampling = {key: value for key in ("temperature", "top_p", "top_k") if (value := getattr(own, key))}
             request = replace(
@@ -127,7 +132,7 @@ class LocalModel(Model):
             has_stopped=partial(
                 self._has_stopped, [*request.decoding.get("stop", ()), *prompt.stops], prompt.began_thinking
             ),
-            token_text=lambda token: self._tokenizer.decode([token]),
+            token_text=lambda token: self.tokenizer.decode([token]),
         )
 
     def _has_stopped(self, stops: Sequence[str], began_thinking: bool, tokens: list[int]) -> bool:
@@ -143,14 +148,14 @@ class LocalModel(Model):
             *CALL_TAGS,
             *(tag for pair in (*self._markers, *self.settings.role_tags.values()) for tag in pair),
         ]
-        added = self._tokenizer.added_tokens_decoder.items()
+        added = self.tokenizer.added_tokens_decoder.items()
         return frozenset(i for i, token in added if token.special and not any(token.content in tag for tag in tags))
 
     def _text(self, tokens: list[int], after: Sequence[int] = ()) -> str:
         """Decoded `after` the prompt's end, since some tokenizers drop a leading space."""
         spoken = [token for token in tokens if token not in self._unspoken]
         head, whole, alone = (
-            str(self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+            str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
             for ids in ([*after[-1:]], [*after[-1:], *spoken], spoken)
         )
         return whole.removeprefix(head) if whole.startswith(head) else alone

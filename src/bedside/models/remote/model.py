@@ -9,35 +9,32 @@ from typing import Any
 from yarl import URL
 
 from bedside.core.calls import Reply, Request, Slot
-from bedside.core.encoding import digest, to_json, well_formed
-from bedside.core.errors import BedsideError, CallFailedError
+from bedside.core.encoding import digest
+from bedside.core.errors import BedsideError
 from bedside.models.chat_format import format_identity
 from bedside.models.model import Destination, Model
 from bedside.models.remote.dialects import dialect_for
 from bedside.models.remote.endpoint import Endpoint, parse_address, shown
 from bedside.models.remote.exchange import Exchange
 from bedside.models.remote.extra_body import without_keys
-from bedside.models.remote.faults import FaultError, Kind
-from bedside.models.remote.pacing import backoff
-from bedside.models.remote.retrying import HARMLESS_PROMPT, Retrier
+from bedside.models.remote.retrying import Retrier
 from bedside.models.remote.server import ManagedServer, free_port
-from bedside.models.remote.stopping import stop_for
+from bedside.models.remote.tokenizing import ServerTokenizer
 from bedside.models.remote.transport import Transport
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import load_tokenizer
-
-_COUNT_ATTEMPTS = 3
 
 
 class RemoteModel(Model):
     def __init__(self, name: str, provider: str, served_name: str, settings: ModelSettings, folder: Path) -> None:
         super().__init__(name, settings)
         self._provider = provider
-        self._tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None
-        self._dialect = dialect_for(provider, served_name, settings, self._tokenizer)
+        self.tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None
+        self._dialect = dialect_for(provider, served_name, settings, self.tokenizer)
         self._endpoint = Endpoint.of(self._address(), settings, self._dialect.key_variables)
         self._server = ManagedServer(name, settings.serve, folder, self._endpoint) if settings.serve else None
-        self._server_counts = self._dialect.may_be_self_hosted and not self._is_vendors
+        self._server_tokenizer: ServerTokenizer | None = None
+        self._may_tokenize = self._dialect.may_be_self_hosted and not self._is_vendors
         self._restricted = True
         self._log: Path | None = None
         self._transport: Transport | None = None
@@ -99,6 +96,7 @@ class RemoteModel(Model):
         self._transport = Transport(self._endpoint, headers, self.settings.timeout)
         if self._server and self._log:
             await self._server.start(self._transport, self._log, self.settings.serve_timeout)
+        self._server_tokenizer = ServerTokenizer(self.name, self._dialect.model, self._endpoint, self._transport)
         exchange = Exchange(self.name, self._dialect, self._endpoint, self._transport, self.count_offline)
         return Retrier(self.name, self.settings, exchange, self._endpoint, restricted=self._restricted)
 
@@ -109,43 +107,26 @@ class RemoteModel(Model):
     async def complete(self, request: Request, slot: Slot) -> Reply:
         return await (await self._started()).complete(request, slot)
 
-    def count_offline(self, text: str) -> int | None:
-        return len(self._tokenizer.encode(well_formed(text), add_special_tokens=False)) if self._tokenizer else None
+    async def _own_tokenizer(self) -> ServerTokenizer | None:
+        if not self._may_tokenize:
+            return None
+        await self._started()
+        return self._server_tokenizer
 
     async def count_tokens(self, text: str) -> int | None:
-        if self._tokenizer or not self._server_counts:
+        if self.tokenizer or not (server := await self._own_tokenizer()):
             return self.count_offline(text)
-        await self._started()
-        try:
-            return await self._count_on_server(text)
-        except FaultError:
-            pass
-        try:
-            await self._count_on_server(HARMLESS_PROMPT)
-        except FaultError as fault:
-            if fault.kind is not Kind.PASSING:
-                raise stop_for(fault, fault.summary, self.name, self._endpoint) from None
-        raise CallFailedError("the server did not count the tokens")
+        return None if (tokens := await server.encode(text)) is None else len(tokens)
 
-    async def _count_on_server(self, text: str) -> int | None:
-        assert self._transport
-        # llama-server reads "content", and vLLM "prompt".
-        body = to_json({"model": self._dialect.model, "content": text, "prompt": text, "add_special_tokens": False})
-        url = self._endpoint.url.with_path(self._endpoint.url.path.removesuffix("/v1") + "/tokenize", keep_query=True)
-        for attempt in range(_COUNT_ATTEMPTS):
-            await asyncio.sleep(backoff(attempt + 3) if attempt else 0)
-            try:
-                response = await self._transport.send(url, body)
-            except FaultError as fault:
-                last = fault
-                continue
-            if isinstance(response.body, dict) and isinstance(tokens := response.body.get("tokens"), list):
-                return len(tokens)
-            if response.status < 500 and response.status != 429:
-                self._server_counts = False
-                return None
-            last = FaultError(kind=Kind.PASSING, summary=f"HTTP {response.status}")
-        raise last
+    async def tokenize(self, text: str) -> list[int]:
+        server = None if self.tokenizer else await self._own_tokenizer()
+        tokens = await server.encode(text) if server else None
+        return await super().tokenize(text) if tokens is None else tokens
+
+    async def detokenize(self, tokens: list[int]) -> str:
+        server = None if self.tokenizer else await self._own_tokenizer()
+        text = await server.decode(tokens) if server else None
+        return await super().detokenize(tokens) if text is None else text
 
     async def close(self) -> None:
         if self._starting:

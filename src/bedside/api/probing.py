@@ -1,0 +1,54 @@
+"""The contamination check."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bedside.api.running import PathLike, as_path
+from bedside.benchmarks.catalog import TaskSpec
+from bedside.benchmarks.contamination import Contamination, ProbeOptions
+from bedside.core.errors import BedsideError
+from bedside.core.options import checked
+from bedside.models.given import MAJORITY
+from bedside.runs.execution import execute
+from bedside.runs.folder import default_folder
+from bedside.runs.planning import Plan, prepared
+from bedside.runs.progress import show_messages
+from bedside.runs.results import Run
+
+# These replace a named model's own settings, which are meant for answering.
+_PLAIN_AND_GREEDY = {
+    "api": "completions",
+    "temperature": 0,
+    **dict.fromkeys(("top_p", "top_k", "repetition_penalty", "stop", "enable_thinking", "reasoning_effort")),
+}
+
+
+def contamination(
+    tasks: TaskSpec | Sequence[TaskSpec],
+    model: str,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    base_url: str | None = None,
+    concurrency: int | None = None,
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    max_cost: float | None = None,
+    progress: bool = True,
+    options: Mapping[str, Any] | None = None,
+    **more_options: Any,
+) -> Run:
+    """Check how often a model can go on with the tasks' texts word for word. It is a run, and resumes as one."""
+    show_messages()
+    if not isinstance(model, str) or model == MAJORITY:
+        raise BedsideError("The check needs a language model's tokens. Give hf/NAME, or openai/NAME for a server.")
+    given = {**(options or {}), **more_options, **({"base_url": base_url} if base_url else {})}
+    probes = checked(ProbeOptions, {key: given.pop(key) for key in ("ngram", "k") if key in given}, "The command")
+    flags = {"concurrency": concurrency, "limit": limit, "sample": sample, "seed": seed, "max_cost": max_cost}
+    plan = Plan.of(tasks, given, data=data and as_path(data), **flags)
+    plan.model_options |= {**_PLAIN_AND_GREEDY, "max_tokens": probes.ngram}
+    candidate = plan.model(model, plan.tasks[0], candidate=True)
+    checks = [Contamination(task, candidate, probes) for task in plan.members()]
+    parts = [plan.part(check, prepared(check), candidate) for check in checks]
+    return execute(as_path(out) if out else default_folder(parts), parts, plan.settings, progress=progress)

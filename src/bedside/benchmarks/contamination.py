@@ -1,0 +1,91 @@
+"""BRIDGE's check for memorised text, on any task: can the model go on with a case from its first few tokens?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from bedside.core.metrics import Metric
+from bedside.core.options import Options
+from bedside.core.roles import Roles
+from bedside.core.task import Case, Score, Task
+from bedside.models.model import Model
+
+SCORER_KIND = "contamination"
+
+_FIRST_START = 10
+# Only the opening is probed, so no more of a case need reach a server's tokenizer.
+_CHARACTERS_PER_TOKEN = 50
+_BROKEN_CHARACTER = "\ufffd"
+
+
+class ProbeOptions(Options):
+    ngram: int = Field(5, ge=1, le=100, description="Tokens that a probe must get right.")
+    k: int = Field(5, ge=1, le=100, description="Probes of each case.")
+
+
+class ProbeScorer:
+    metrics: Mapping[str, Metric] = {
+        "hit_rate": Metric.ratio("hit_share", "probed", if_undefined=0.0),
+        "flagged": Metric.ratio("flagged", "probed", if_undefined=0.0),
+    }
+
+    def score(self, result: Sequence[bool], reference: Any, /) -> Score:
+        share = sum(result) / len(result) if result else 0.0
+        return Score(answer=result, tally={"probed": bool(result), "hit_share": share, "flagged": share > 0.5})
+
+
+def _same_text(given: str, wanted: str) -> bool:
+    """Some servers drop a leading space, and each shows half a character in its own way."""
+    given, wanted = given.rstrip(_BROKEN_CHARACTER), wanted.rstrip(_BROKEN_CHARACTER)
+    return given.strip() == wanted.strip() if wanted.strip() else given == wanted != ""
+
+
+class Contamination(ProbeScorer, Task):
+    Options = ProbeOptions
+    options: ProbeOptions
+
+    def __init__(self, task: Task, model: Model, options: ProbeOptions) -> None:
+        self._task, self._model = task, model
+        self.name = f"contamination/{task.name}"
+        self.options, self.seed, self.credit, self._if_refused = options, task.seed, task.credit, task._if_refused
+
+    def prepare(self) -> None:
+        self._task.prepare()
+        self.access = self._task.access
+
+    def cases(self) -> Iterator[Case[str]]:
+        length = _CHARACTERS_PER_TOKEN * (_FIRST_START + self.options.k * self.options.ngram)
+        for case in self._task.cases():
+            text = self._task._passage(case)[:length]
+            # A case is its own reference, so one without gold is scored too.
+            yield Case(id=case.id, input=text, reference="", groups=case.groups, patient=case.patient)
+
+    async def solve(self, case: Case[str], models: Roles) -> list[bool]:
+        size, tokens = self.options.ngram, await self._model.tokenize(case.input)
+        end = _FIRST_START + self.options.k * size
+        if len(tokens) < end:
+            models._remark(f"the text has fewer than {end} tokens, so it was not probed and is in no score")
+            return []
+        return [await self._probe(tokens, start, models) for start in range(_FIRST_START, end, size)]
+
+    async def _probe(self, tokens: list[int], start: int, models: Roles) -> bool:
+        step, before = f"after-{start}", await self._model.detokenize(tokens[:start])
+        while not self._model.takes_tokens and before.endswith(_BROKEN_CHARACTER) and start > 1:
+            models._remark("a probe began a little earlier, since a server cannot be given half a character")
+            before = await self._model.detokenize(tokens[: (start := start - 1)])
+        reply = await models.candidate._continue(before, tokens[:start], step=step)
+        if self._model.takes_tokens:
+            return list(reply.tokens) == tokens[start : start + self.options.ngram]
+        after = await self._model.detokenize(tokens[: start + self.options.ngram])
+        return _same_text(reply.text, after.removeprefix(before))
+
+    def _definition(self) -> Mapping[str, Any]:
+        return {"first_start": _FIRST_START}
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        return {"kind": SCORER_KIND}
+
+    def _location(self) -> Path | None:
+        return self._task._location()

@@ -1,0 +1,51 @@
+"""Programs keep working, and stored runs open."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bedside
+from tests.support.surface import released, surface
+
+STORED = sorted(Path(__file__).parent.glob("format-*/*/arguments.json"))
+
+
+def test_nothing_that_was_released_is_gone():
+    assert released() - surface() == set()
+
+
+def test_every_addition_to_the_surface_is_deliberate():
+    assert surface() - released() == set(), "If these are meant to be public for good, run `make released`."
+
+
+@pytest.fixture(params=STORED, ids=lambda path: "/".join(path.parts[-3:-1]))
+def stored(request):
+    """A run as a release wrote it, with its data, its command, and what that release showed and exported."""
+    shutil.copytree(request.param.parent, ".", dirs_exist_ok=True)
+    return json.loads(request.param.read_text())
+
+
+def holds(ours, theirs):
+    """Later releases may add keys."""
+    if isinstance(theirs, dict):
+        return all(key in ours and holds(ours[key], value) for key, value in theirs.items())
+    if isinstance(theirs, list):
+        return len(ours) == len(theirs) and all(map(holds, ours, theirs))
+    return ours == (pytest.approx(theirs) if isinstance(theirs, float) else theirs)
+
+
+def test_a_stored_run_opens_whole(stored, exported):
+    assert holds(bedside.show("run").to_dict(), json.loads(Path("shown.json").read_text()))
+    assert holds(exported("run"), [json.loads(line) for line in Path("exported.jsonl").read_bytes().splitlines()])
+
+
+def test_a_stored_run_resumes_from_its_replies_without_a_call(stored, serve, cli):
+    server, before = serve(), bedside.show("run")
+    for journal in Path("run").glob("*/journal-0.jsonl"):
+        lines = journal.read_bytes().splitlines(keepends=True)
+        journal.write_bytes(b"".join(line for line in lines if not line.startswith(b'{"type":"case"')))
+    assert cli(*stored, "--base-url", server.url).exit_code == 0
+    assert not [seen for seen in server.seen if "completions" in seen.path]
+    assert [result.metrics for result in bedside.show("run").results] == [result.metrics for result in before.results]

@@ -1,0 +1,53 @@
+"""The manual's commands and examples, run as a reader would."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import bedside
+from tests.support.bridge import row
+from tests.support.reference import PAGE, reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text() == reference(), "Run `make reference`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        headings = {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in re.findall("^#+ (.*)", text, re.M)}
+        assert anchor in {"", *headings}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+@pytest.mark.slow
+def test_the_quick_start_works_as_written(cli, capsys):
+    Path("notes.csv").write_text(blocks("quick-start.md", "csv")[0])
+    Path("triage.toml").write_text(blocks("quick-start.md", "toml")[0])
+    for command in "".join(blocks("quick-start.md", "sh")).splitlines():
+        assert cli(*shlex.split(command)[1:]).exit_code == 0, command
+    exec(blocks("quick-start.md", "python")[0], {})
+    assert capsys.readouterr().out.startswith("75.0 ")
+
+
+def test_the_python_task_works_as_written():
+    Path("interview.py").write_text(blocks("own-tasks.md", "python")[0])
+    (result,) = bedside.run("interview.py", lambda _: "Diagnosis: podagra", judge=lambda _: "yes").results
+    assert (result.metrics["accuracy"].value, result.metrics["questions"].value) == (100, 0)
+
+
+def test_the_declared_bridge_format_works_as_written():
+    Path("formats.toml").write_text(blocks("bridge.md", "toml")[0])
+    Path("Ward triage.SFT.json").write_text(json.dumps([row(1, "level: Urgent", input="Chest pain")]))
+    assert bedside.run("bridge", lambda _: "Level: urgent", data=".").results[0].metrics["accuracy"].value == 100
