@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from bedside.api.probing import contamination
     from bedside.api.reading import compare, export, show
     from bedside.api.running import run, score
+    from bedside.api.studying import study
+    from bedside.benchmarks.cdm.agents.agent import Agent
+    from bedside.benchmarks.cdm.ward.ward import Ward
     from bedside.core.calls import Message, Outcome, Reply, Tool, ToolCall
     from bedside.core.errors import BedsideError
     from bedside.core.metrics import Estimate, Metric
@@ -24,11 +27,12 @@ if TYPE_CHECKING:
     from bedside.publish.comparison import Comparison
     from bedside.runs.rehearsal import Forecast
     from bedside.runs.results import Result, Run
+    from bedside.studies.conducting import Study
 
 __all__ = [
-    "BedsideError", "Case", "Comparison", "Demo", "Estimate", "Forecast", "Message", "Metric", "Options", "Outcome",
-    "Reply", "Result", "Roles", "Run", "Score", "Task", "TaskInfo", "Tool", "ToolCall", "__version__", "compare",
-    "contamination", "data", "demo", "export", "run", "score", "show", "tasks",
+    "Agent", "BedsideError", "Case", "Comparison", "Demo", "Estimate", "Forecast", "Message", "Metric", "Options",
+    "Outcome", "Reply", "Result", "Roles", "Run", "Score", "Study", "Task", "TaskInfo", "Tool", "ToolCall", "Ward",
+    "__version__", "compare", "contamination", "data", "demo", "export", "run", "score", "show", "study", "tasks",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `bedside --help` stays quick.
@@ -38,6 +42,9 @@ _HOMES = {
     "api.probing": ("contamination",),
     "api.reading": ("compare", "export", "show"),
     "api.running": ("run", "score"),
+    "api.studying": ("study",),
+    "benchmarks.cdm.agents.agent": ("Agent",),
+    "benchmarks.cdm.ward.ward": ("Ward",),
     "core.calls": ("Message", "Outcome", "Reply", "Tool", "ToolCall"),
     "core.errors": ("BedsideError",),
     "core.metrics": ("Estimate", "Metric"),
@@ -47,6 +54,7 @@ _HOMES = {
     "publish.comparison": ("Comparison",),
     "runs.rehearsal": ("Forecast",),
     "runs.results": ("Result", "Run"),
+    "studies.conducting": ("Study",),
 }
 
 

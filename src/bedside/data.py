@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.api.running import PathLike, as_path
-from bedside.benchmarks.catalog import TaskSpec
-from bedside.benchmarks.open_sets import open_sets
+from bedside.benchmarks.catalog import TaskSpec, data_sets
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.models.function import FunctionModel
 from bedside.models.settings import ModelSettings
@@ -62,14 +61,14 @@ def list() -> builtins.list[DataSet]:
             folder=each.source.cache,
             downloaded=not each.source.missing(each.source.cache),
         )
-        for name, each in open_sets().items()
+        for name, each in data_sets().items()
     ]
 
 
 def fetch(name: str, *, out: PathLike | None = None) -> Path:
     """Download a data set, named by itself or by one of its tasks, and return its folder."""
     show_messages()
-    sets = open_sets()
+    sets = data_sets()
     for each in sets.values():
         if name in (each.name, *(task["name"] for task in each.tasks)):
             return each.source.fetch(as_path(out) if out else None)

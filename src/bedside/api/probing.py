@@ -45,10 +45,16 @@ def contamination(
         raise BedsideError("The check needs a language model's tokens. Give hf/NAME, or openai/NAME for a server.")
     given = {**(options or {}), **more_options, **({"base_url": base_url} if base_url else {})}
     probes = checked(ProbeOptions, {key: given.pop(key) for key in ("ngram", "k") if key in given}, "The command")
-    flags = {"concurrency": concurrency, "limit": limit, "sample": sample, "seed": seed, "max_cost": max_cost}
+    flags: dict[str, Any] = {
+        "concurrency": concurrency,
+        "limit": limit,
+        "sample": sample,
+        "seed": seed,
+        "max_cost": max_cost,
+    }
     plan = Plan.of(tasks, given, data=data and as_path(data), **flags)
     plan.model_options |= {**_PLAIN_AND_GREEDY, "max_tokens": probes.ngram}
-    candidate = plan.model(model, plan.tasks[0], candidate=True)
+    candidate = plan.model(model, plan.tasks[0])
     checks = [Contamination(task, candidate, probes) for task in plan.members()]
     parts = [plan.part(check, prepared(check), candidate) for check in checks]
     return execute(as_path(out) if out else default_folder(parts), parts, plan.settings, progress=progress)

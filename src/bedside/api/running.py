@@ -13,7 +13,8 @@ from bedside.models.settings import ModelSettings
 from bedside.runs.execution import execute
 from bedside.runs.folder import default_folder
 from bedside.runs.loop import run_to_end
-from bedside.runs.planning import ModelSpec, Plan
+from bedside.runs.planning import Plan
+from bedside.runs.pool import ModelSpec
 from bedside.runs.predictions import predictions_for
 from bedside.runs.progress import show_messages
 from bedside.runs.rehearsal import Forecast, forecast

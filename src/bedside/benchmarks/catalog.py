@@ -10,8 +10,12 @@ from bedside.benchmarks import contamination, demo, open_sets
 from bedside.benchmarks.bridge import benchmark as bridge
 from bedside.benchmarks.bridge import demo as bridge_demo
 from bedside.benchmarks.bridge import scorer as bridge_scorer
+from bedside.benchmarks.cdm import tasks as cdm
+from bedside.benchmarks.cdm.agentclinic.task import data_set
+from bedside.benchmarks.cdm.interactive import DemoWorkUp
 from bedside.benchmarks.custom.python_file import tasks_in_python_file
 from bedside.benchmarks.custom.task_file import task_in_file
+from bedside.benchmarks.published import OpenSet
 from bedside.benchmarks.single_turn.task import SCORER_KIND, restore_answer_kind
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.task import Scorer, Task
@@ -22,11 +26,17 @@ _SCORERS: dict[str, Callable[[Mapping[str, Any], str], Scorer]] = {
     SCORER_KIND: lambda spec, _: restore_answer_kind(spec),
     bridge_scorer.SCORER_KIND: bridge_scorer.scorer_for,
     contamination.SCORER_KIND: lambda *_: contamination.ProbeScorer(),
+    **dict.fromkeys(cdm.SCORERS, cdm.restore_scorer),
 }
 
 
 def built_in_tasks() -> dict[str, Task]:
-    return {task.name: task for task in (bridge.Bridge(), *open_sets.tasks(), *demo.tasks(), *bridge_demo.tasks())}
+    demos = (*demo.tasks(), *bridge_demo.tasks(), DemoWorkUp())
+    return {task.name: task for task in (bridge.Bridge(), *cdm.tasks(), *open_sets.tasks(), *demos)}
+
+
+def data_sets() -> dict[str, OpenSet]:
+    return dict(sorted({**open_sets.open_sets(), "agentclinic": data_set()}.items()))
 
 
 def find_tasks(spec: TaskSpec) -> list[Task]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
-from bedside.cli import data, learning, reading, running
+from bedside.cli import data, learning, reading, running, studying
 from bedside.cli.shared import BAD_INPUT, INTERRUPTED
 from bedside.core.errors import BedsideError
 from bedside.core.version import __version__
@@ -47,6 +47,7 @@ for command in (
     learning.tasks,
     running.run,
     running.score,
+    studying.study,
     running.contamination,
     reading.show,
     reading.compare,

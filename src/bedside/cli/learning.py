@@ -30,7 +30,7 @@ def demo(out: str | None) -> None:
         (ours.task, ours.n, ours.primary, *(with_interval(r.metrics[r.primary]) for r in (ours, base)))
         for ours, base in pairs
     ]
-    say("Scores from 0 to 100 with 95% intervals; five examples for each task.", "bold")
+    say("Scores from 0 to 100 with 95% intervals. The single-turn tasks show five examples.", "bold")
     print_table(["Task", "n", "Metric", pairs[0][0].model.rpartition("/")[2], "Majority baseline"], rows, right=[1])
     say(_DEMO_CAVEAT, "yellow")
     say(

@@ -5,6 +5,15 @@ from typing import Any
 import click
 
 from bedside.cli.shared import finish, model_flags, print_json, run_flags, scoring_flag, split_arguments
+from bedside.core.errors import BedsideError
+
+
+def _one_model(flag: str | None, options: dict[str, str]) -> str:
+    """Hydra users write model=NAME."""
+    named = list(filter(None, [flag, options.pop("model", None)]))
+    if len(named) != 1:
+        raise BedsideError("Name one model, with --model MODEL or model=MODEL.")
+    return named[0]
 
 
 @click.command()
@@ -14,11 +23,12 @@ from bedside.cli.shared import finish, model_flags, print_json, run_flags, scori
 @click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
 @scoring_flag
 @run_flags
-def run(arguments: tuple[str, ...], model: str, as_json: bool, dry_run: bool, **flags: Any) -> None:
+def run(arguments: tuple[str, ...], model: str | None, as_json: bool, dry_run: bool, **flags: Any) -> None:
     """Run a model on tasks. The same command resumes."""
     from bedside.api import running
 
     tasks, options = split_arguments(arguments)
+    model = _one_model(model, options)
     if not dry_run:
         finish(running.run(tasks, model, options=options, **flags), as_json)
     elif as_json:
@@ -58,7 +68,7 @@ def score(arguments: tuple[str, ...], predictions: str, as_json: bool, **flags: 
 @click.argument("arguments", nargs=-1, metavar="TASK... [KEY=VALUE]...")
 @model_flags
 @run_flags
-def contamination(arguments: tuple[str, ...], model: str, as_json: bool, **flags: Any) -> None:
+def contamination(arguments: tuple[str, ...], model: str | None, as_json: bool, **flags: Any) -> None:
     """Check whether a model has memorised the tasks' texts.
 
     Each case is probed k=5 times: the model gets its first 10, 15, ... tokens, and must give the next ngram=5.
@@ -66,4 +76,5 @@ def contamination(arguments: tuple[str, ...], model: str, as_json: bool, **flags
     from bedside.api import probing
 
     tasks, options = split_arguments(arguments)
+    model = _one_model(model, options)
     finish(probing.contamination(tasks, model, options=options, **flags), as_json)

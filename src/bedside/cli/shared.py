@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-_OPTION = re.compile(r"([A-Za-z_][\w-]*)=(.*)", re.S)
+_OPTION = re.compile(r"\+{0,2}([A-Za-z_][\w-]*)=(.*)", re.S)
 _RULES = click.Choice(["corrected", "paper"])
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")
@@ -41,15 +41,16 @@ run_flags = _together(
     ),
     json_flag,
 )
-model_flags = _together(
-    click.option(
-        "--model", required=True, metavar="MODEL", help="hf/ORG/NAME, openai/NAME, a name from bedside.toml, ..."
-    ),
+server_flags = _together(
     click.option("--base-url", metavar="URL", help="The model server's address."),
     click.option("--concurrency", type=click.IntRange(1), metavar="N", help="Most calls in flight; 16 for a server."),
     click.option(
         "--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop before the whole run costs more."
     ),
+)
+model_flags = _together(
+    click.option("--model", metavar="MODEL", help="hf/ORG/NAME, openai/NAME, human, a name from bedside.toml, ..."),
+    server_flags,
 )
 
 

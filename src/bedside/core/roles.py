@@ -1,12 +1,19 @@
 """The models that a task talks to, each in a role."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack
 
 from bedside.core.calls import Decoding, Message, Reply, Request, Tool, ToolCall
 from bedside.core.errors import BedsideError
 
 CANDIDATE = "candidate"
+
+
+class RoleModel(NamedTuple):
+    """A model for a role, with settings of its own."""
+
+    name: Any
+    settings: Mapping[str, Any]
 
 
 class Caller(Protocol):
@@ -61,6 +68,14 @@ class Role:
     async def count_tokens(self, text: str) -> int:
         """By the model's tokenizer, else by its server, else by an estimate, which the run records."""
         return await self._caller.count_tokens(self._name, text)
+
+    async def _opening(self, text: str, tokens: int) -> str:
+        """The longest start of a text that exceeds `tokens`, by halving: a server's tokenizer only counts."""
+        fits, too_long = 0, len(text)
+        while too_long - fits > 1:
+            middle = (fits + too_long) // 2
+            fits, too_long = (middle, too_long) if await self.count_tokens(text[:middle]) <= tokens else (fits, middle)
+        return text[:fits]
 
     def chat(self, *, system: str | None = None, user: str | None = None, name: str = "turn") -> "Chat":
         """Begin a conversation, whose steps are called `NAME-1`, `NAME-2` and so on."""

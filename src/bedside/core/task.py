@@ -31,10 +31,11 @@ class Case(Generic[Input]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Score:
-    """The answer as it was read (None if it was unreadable) and the case's named numbers."""
+    """The answer as it was read (None if it was unreadable) and the case's named numbers. `details` go to exports."""
 
     answer: Any
     tally: Tally
+    details: Mapping[str, Any] | None = None
 
 
 class Scorer(Protocol):
@@ -71,6 +72,8 @@ class Limits:
     context: int | None
     max_tokens: int | None
     framing: Callable[[int], int]
+    in_process: bool = False
+    person: bool = False
 
 
 class Task:
@@ -125,6 +128,18 @@ class Task:
     _if_refused = ""
     # True in a dry run, whose replies are placeholders.
     _rehearsing = False
+    # The grouping field that a result shows unasked.
+    _by: str | None = None
+    # Added to the name of a run's folder.
+    _run_suffix = ""
+
+    def _translated(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The command's options, with any that an original code base spelt differently in Bedside's terms."""
+        return options
+
+    def _read_as(self) -> str:
+        """The option without which this run's outputs would be misread when they are scored again."""
+        return ""
 
     def _fit(self, limits: Limits | None) -> None:
         """Called after `prepare` with the candidate's limits, or with None where its replies are given."""

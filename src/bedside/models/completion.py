@@ -67,6 +67,15 @@ def split_reasoning(content: str, markers: Markers, *, inside: bool = False) -> 
     return content[:start] + content[end:], content[start:end]
 
 
+def raw_text(reply: Reply) -> str:
+    """The reply with its reasoning, as the original code bases read it. Reasoning that no tag shows is given one."""
+    if split_reasoning(reply.raw, THINKING_MARKERS)[1].strip() == reply.text:
+        return reply.raw
+    if not reply.reasoning or reply.outcome in (Outcome.REFUSED, Outcome.TOO_LONG):
+        return reply.text
+    return f"<think>{reply.reasoning}</think>{reply.text}" if reply.text else f"<think>{reply.raw}"
+
+
 def choice_schema(choices: Sequence[str]) -> dict[str, Any]:
     """Choices as a JSON schema, the one kind of constraint that servers have in common."""
     return {

@@ -29,7 +29,7 @@ def _code_digest(code: CodeType) -> str:
     return digest([code.co_code.hex(), code.co_names, [constant(value) for value in code.co_consts]])
 
 
-async def _in_daemon_thread(work: Callable[[], Any]) -> Any:
+async def in_daemon_thread(work: Callable[[], Any]) -> Any:
     """Unlike the default executor's threads, this one does not hold up Ctrl-C."""
     future: Future[Any] = Future()
 
@@ -72,7 +72,7 @@ class FunctionModel(Model):
         )
         call = partial(self._function, as_stored([message.to_dict() for message in asked]))
         try:
-            output = call() if self._is_async else await _in_daemon_thread(call)
+            output = call() if self._is_async else await in_daemon_thread(call)
             output = await output if inspect.isawaitable(output) else output
         except Exception as error:
             raise CallFailedError(f"{self.name} raised {type(error).__name__}") from error

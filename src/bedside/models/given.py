@@ -66,5 +66,9 @@ class Replay(_Given):
             reply = self._reply(prediction.output)
             return reply if prediction.outcome is Outcome.OK else replace(reply, outcome=prediction.outcome)
         if slot.turn < len(prediction.turns):
-            return self._reply(prediction.turns[slot.turn])
+            # A case's outcome is that of its worst turn, so the last one may carry it.
+            reply = self._reply(prediction.turns[slot.turn])
+            return replace(reply, outcome=prediction.outcome) if slot.turn == len(prediction.turns) - 1 else reply
+        if prediction.outcome is not Outcome.OK:
+            return Reply(outcome=prediction.outcome)
         return Reply(outcome=Outcome.EMPTY, detail="the given turns ran out")

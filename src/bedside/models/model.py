@@ -34,6 +34,7 @@ class Model(ABC):
     generates = True
     # True where a request's tokens are read as such, and the reply gives its own.
     takes_tokens = False
+    is_person = False
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name = name

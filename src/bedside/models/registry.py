@@ -1,15 +1,19 @@
 """From a model's name to the model."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.options import checked
-from bedside.models.config import FILE_NAME, Config
+from bedside.files.text import read_toml
+from bedside.models.config import FILE_NAME, Config, NamedModel
 from bedside.models.given import MAJORITY
 from bedside.models.model import Model
 from bedside.models.settings import ModelSettings
+
+HUMAN = "human"
 
 _SERVED = ("openai", "azure", "anthropic", "gemini", "ollama")
 _ONLY_IN_PROCESS = frozenset({"dtype", "device", "device_map", "batch_size"})
@@ -18,9 +22,38 @@ _ONLY_SERVED = frozenset(
 )
 
 
+@cache
+def _presets() -> dict[str, dict[str, Any]]:
+    return read_toml(Path(__file__).with_name("presets.toml"))
+
+
+def _preset(name: str, *, served: bool, placed: bool) -> NamedModel | None:
+    """With an address, a server has its weights. Otherwise they are spread over all GPUs."""
+    if "/" in name or name not in _presets():
+        return None
+    values = dict(_presets()[name])
+    provider, _, rest = values.pop("model").partition("/")
+    values |= {"device_map": "auto"} if provider == "hf" and not (served or placed) else {}
+    return NamedModel(model=f"{'openai' if served else provider}/{rest}", values=values, folder=Path())
+
+
+def shares_server(name: str, candidate: str, config: Config) -> bool:
+    """Whether --base-url is meant for this role too: it is for a preset's weights, and for the same provider."""
+    if name in config.models:
+        return False
+    if "/" not in name:
+        return str(_presets().get(name, {}).get("model")).startswith("hf/")
+    provider = config.models[candidate].model if candidate in config.models else candidate
+    return name.partition("/")[0] == (provider.partition("/")[0] if "/" in provider else "openai")
+
+
 def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
     """`typed` holds the settings of the command, which override those of a named model."""
-    named = config.models.get(name)
+    if name not in config.models and name.partition("/")[0].casefold() == HUMAN:
+        from bedside.models.human import Human
+
+        return Human(HUMAN + name[len(HUMAN) :], checked(ModelSettings, typed, "Model settings"))
+    named = config.models.get(name) or _preset(name, served="base_url" in typed, placed="device" in typed)
     provider, _, rest = (named.model if named else name).partition("/")
     if not rest or provider not in ("hf", *_SERVED):
         raise _unknown(named.model if named else name, config)
@@ -41,12 +74,12 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
 def _unknown(name: str, config: Config) -> BedsideError:
     rest = name.partition("/")[2]
     prefixed = [f"{provider}/{rest}" for provider in ("hf", *_SERVED)]
-    hint = did_you_mean(name, [*config.models, MAJORITY])
+    hint = did_you_mean(name, [*config.models, *_presets(), MAJORITY, HUMAN])
     if not hint and rest and not name.startswith("baseline/"):
         slip = did_you_mean(name.partition("/")[0], ("hf", *_SERVED))
         hint = did_you_mean(name, prefixed) if slip else f' Did you mean "hf/{name}"?'
     return BedsideError(
         f'There is no model "{name}".{hint}\n'
         f"A model is hf/ORG/NAME, hf/FOLDER, {', '.join(f'{provider}/NAME' for provider in _SERVED)}, "
-        f"{MAJORITY}, or a name from {FILE_NAME}."
+        f"{MAJORITY}, {HUMAN}, or a name from {FILE_NAME}."
     )

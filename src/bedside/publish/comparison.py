@@ -99,7 +99,7 @@ def _check_comparable(first: _Scored, second: _Scored, common: Sequence[str]) ->
 
 def _scoring_settings(scorer: dict[str, Any] | None) -> dict[str, Any]:
     """Without what follows from the cases or the mode."""
-    return {key: value for key, value in (scorer or {}).items() if key not in ("universe", "cot")}
+    return {key: value for key, value in (scorer or {}).items() if key not in ("universe", "cot", "per_run")}
 
 
 def _notes(first: _Scored, second: _Scored, common: Sequence[str]) -> Iterator[str]:

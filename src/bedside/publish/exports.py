@@ -56,6 +56,14 @@ def _transcript(records: Records, keys: list[str]) -> Record:
     }
 
 
+def _turns(case: Record, entry: Entry, calls: list[Record] | None) -> list[str] | None:
+    """An agent's turns, so that it can be scored again. A built-in agent keeps them as it read them."""
+    if entry["scorer"] and isinstance(case["result"], dict):
+        return case["result"].get("turns") or None
+    own = [call["reply"].get("text", "") for call in calls or () if call["role"] == CANDIDATE]
+    return own if len(own) > 1 and entry["scorer"] is None else None
+
+
 def _part_rows(folder: Path, entry: Entry, rules: str | None) -> Iterator[Record]:
     scoring = load_scoring(folder, entry, rules or entry["rules"])
     with records_of(folder, entry, texts=True) as records:
@@ -66,7 +74,7 @@ def _part_rows(folder: Path, entry: Entry, rules: str | None) -> Iterator[Record
                 "task": entry["settings"]["task"],
                 "model": entry["models"][CANDIDATE]["name"],
                 "access": entry["access"],
-                "mode": entry["options"].get("mode"),
+                "read_as": entry.get("read_as", ""),
                 "id": row["case"],
                 "repeat": row["repeat"],
                 "patient": row.get("patient"),
@@ -76,7 +84,9 @@ def _part_rows(folder: Path, entry: Entry, rules: str | None) -> Iterator[Record
                 "deviations": row.get("deviations"),
                 "output": (output := transcript.pop("output")),
                 "listed": isinstance(output, list),
+                "outputs": _turns(case, entry, transcript["calls"]),
                 "answer": row.get("answer"),
+                "details": row.get("details"),
                 "reference": case["reference"],
                 "scores": {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name},
                 **transcript,
@@ -96,7 +106,7 @@ def _flat(row: Record) -> Record:
 
 def _columns(rows: _Rows) -> list[str]:
     names = dict.fromkeys(name for row in rows() for name in _flat(row))
-    long_ones = ("reasoning", "messages", "calls")
+    long_ones = ("details", "reasoning", "outputs", "messages", "calls")
     return sorted(names, key=lambda name: name in long_ones) or ["task", "id"]
 
 

@@ -109,12 +109,17 @@ def print_result(result: Result) -> None:
         "bold",
     )
     say(f"rules={result.rules} {_options(result.options)}".strip(), "dim")
-    rows = [(name, number(e.value), interval(e.low, e.high)) for name, e in result.metrics.items()]
-    print_table(["Metric", "Score", "95% interval"], rows, right=[1], bold_first=True)
+    # Few groups fit beside the whole, as columns.
+    beside = result.groups if 1 < len(result.groups) <= _MOST_IN_FULL else []
+    rows = [
+        (name, *_with_bounds(estimate), *(number(group.metrics[name].value) for group in beside))
+        for name, estimate in result.metrics.items()
+    ]
+    headings = ["Metric", "Score", "95% interval", *(group.value or "(blank)" for group in beside)]
+    print_table(headings, rows, right=[1, *range(3, len(headings))], bold_first=True)
     if result.groups:
-        scores = [(group.value or "(blank)", f"{group.n:,}", group.metrics[result.primary]) for group in result.groups]
-        rows_by_group = [(value, n, number(e.value), interval(e.low, e.high)) for value, n, e in scores]
-        print_table([result.groups[0].field, "n", result.primary, "95% interval"], rows_by_group, right=[1, 2])
+        by_group = [(g.value or "(blank)", f"{g.n:,}", *_with_bounds(g.metrics[result.primary])) for g in result.groups]
+        print_table([result.groups[0].field, "n", result.primary, "95% interval"], by_group, right=[1, 2])
     say(_coverage(result))
     for role, used in result.usage.items():
         if used.input_tokens or used.p95_latency:
@@ -198,7 +203,7 @@ def print_run(run: Run) -> None:
     say(f"Run: {run.path}{' (restricted: it holds case text)' * restricted}")
 
 
-def _p(value: float | None) -> str:
+def p_value(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4f}" if value >= 0.0001 else f"{value:.1e}"
 
 
@@ -217,7 +222,7 @@ def print_comparison(comparison: Comparison) -> None:
             number(d.second),
             number(d.difference, "+"),
             interval(d.low, d.high, "+"),
-            _p(d.p_value),
+            p_value(d.p_value),
             d.test or "",
         )
         for name, d in comparison.metrics.items()

@@ -1,7 +1,7 @@
 """One invocation from end to end: take the folder, run the cases, score them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,9 +9,10 @@ from pathlib import Path
 from bedside.benchmarks.catalog import restore_scorer
 from bedside.core.errors import BedsideError, RunStoppedError
 from bedside.core.task import Task
+from bedside.models.model import Model
 from bedside.runs import folder as folders
 from bedside.runs.budget import require_prices
-from bedside.runs.loop import run_to_end
+from bedside.runs.loop import Loop, run_to_end
 from bedside.runs.manifest import Manifest
 from bedside.runs.part import Part
 from bedside.runs.planning import RunSettings
@@ -23,10 +24,23 @@ from bedside.runs.scorings import Entry, Scoring, load_scoring, score_part, stor
 _log = logging.getLogger("bedside")
 
 
-def execute(folder: Path, parts: Sequence[Part], settings: RunSettings, *, progress: bool) -> Run:
+def execute(
+    folder: Path,
+    parts: Sequence[Part],
+    settings: RunSettings,
+    *,
+    progress: bool,
+    loop: Loop | None = None,
+    keep: Collection[Model] = (),
+) -> Run:
+    """A study runs on one `loop`, and names the models that its later runs need."""
     if settings.max_cost is not None:
         require_prices(models_of(parts))
-    concurrency = settings.concurrency or default_concurrency(parts)
+    by_hand = any(model.is_person for model in models_of(parts))
+    concurrency, progress = (
+        1 if by_hand else settings.concurrency or default_concurrency(parts),
+        progress and not by_hand,
+    )
     title = parts[0].task.name if len(parts) == 1 else f"{len(parts)} tasks"
     try:
         with folders.writing(folder, parts, concurrency) as manifest:
@@ -34,7 +48,7 @@ def execute(folder: Path, parts: Sequence[Part], settings: RunSettings, *, progr
             runner = Runner(folder, manifest, parts, concurrency, settings.max_cost, Progress(title, visible=progress))
             stopped = None
             try:
-                run_to_end(runner.run())
+                (loop.run if loop else run_to_end)(runner.run(keep))
             except RunStoppedError as error:
                 stopped = str(error)
             except KeyboardInterrupt:

@@ -48,7 +48,8 @@ def default_folder(parts: Sequence[Part], *, fresh: bool = False) -> Path:
     tasks = parts[0].task.name if len(parts) == 1 else "-".join(families)
     model = parts[0].models[CANDIDATE].name.rpartition("/")[2]
     mark = secrets.token_hex(4) if fresh else digest([as_typed(part) for part in parts], 8)
-    return Path("runs") / f"{_slug(tasks)}-{_slug(model)}-{mark}"
+    suffix = f"-{_slug(parts[0].task._run_suffix)}" if parts[0].task._run_suffix else ""
+    return Path("runs") / f"{_slug(tasks)}-{_slug(model)}-{mark}{suffix}"
 
 
 def records_of(folder: Path, entry: dict[str, Any], **depth: bool) -> Records:

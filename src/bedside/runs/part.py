@@ -91,6 +91,7 @@ class Part:
             "sample": self.sample,
             "seed": task.seed,
             "repeats": self.repeats,
+            **({"draw": self.selection.draw} if self.sample and self.selection.draw != "by-id" else {}),
         }
         return dict(as_stored(settings))
 
@@ -112,6 +113,8 @@ class Part:
             "scorer": task._scorer_spec(),
             "score_code": None if task._scorer_spec() else _code_of(task),
             "source": place_digest(location) if (location := task._location()) else None,
+            "by": task._by,
+            "read_as": task._read_as(),
             **task._extras(),
         }
         return dict(as_stored(entry))

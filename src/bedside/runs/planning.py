@@ -3,8 +3,8 @@
 import inspect
 import json
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,21 +15,20 @@ from bedside.core.encoding import to_json
 from bedside.core.errors import BedsideError, describe_bug, did_you_mean
 from bedside.core.metrics import Metric
 from bedside.core.options import Options, checked
-from bedside.core.roles import CANDIDATE
+from bedside.core.roles import CANDIDATE, RoleModel
 from bedside.core.task import Benchmark, Majority, Task
 from bedside.models import guard
 from bedside.models.config import load_config
-from bedside.models.function import FunctionModel
 from bedside.models.given import MAJORITY, MajorityBaseline
 from bedside.models.model import Model
-from bedside.models.registry import find_model
+from bedside.models.registry import shares_server
 from bedside.models.settings import ModelSettings
 from bedside.runs.part import Part
+from bedside.runs.pool import ModelPool, ModelSpec
 from bedside.runs.selection import Survey, cases_of
 
-ModelSpec = str | Callable[..., Any]
-
 REPEATS = "repeats"
+_SERVER_SETTINGS = ("base_url", "api_key", "api_key_env", "api_version", "proxy", "ca_bundle")
 
 
 class RunSettings(Options):
@@ -41,6 +40,7 @@ class RunSettings(Options):
     seed: int = Field(0, ge=0)
     max_cost: float | None = Field(None, ge=0, allow_inf_nan=False)
     repeats: int = Field(1, ge=1, le=1000)
+    draw: Literal["by-id", "python"] = "by-id"
 
 
 @dataclass(kw_only=True)
@@ -50,14 +50,22 @@ class Plan:
     settings: RunSettings
     tasks: list[Task]
     model_options: dict[str, Any]
-    role_models: dict[str, ModelSpec]
-    _models: dict[tuple[object, bool], Model] = field(default_factory=dict)
+    role_models: dict[str, ModelSpec | RoleModel]
+    pool: ModelPool
 
     @classmethod
-    def of(cls, specs: TaskSpec | Sequence[TaskSpec], options: Mapping[str, Any], **flags: Any) -> "Plan":
+    def of(
+        cls,
+        specs: TaskSpec | Sequence[TaskSpec],
+        options: Mapping[str, Any],
+        pool: ModelPool | None = None,
+        **flags: Any,
+    ) -> "Plan":
         listed = specs if isinstance(specs, list | tuple) else [specs]
         tasks = [task for spec in listed for task in find_tasks(spec)]  # type: ignore[arg-type]
         _check_tasks(tasks)
+        for task in tasks:
+            options = task._translated(options)
         task_keys = {key for task in tasks for key in task.Options.model_fields}
         roles = {role for task in tasks for role in task.roles}
         _refuse_unknown(options, {*task_keys, *roles, REPEATS, *ModelSettings.model_fields}, tasks)
@@ -70,7 +78,9 @@ class Plan:
             task.options = checked(task.Options, own, f"Options of {task.name}")
             task.data, task.rules, task.seed = settings.data or task.data, settings.rules, settings.seed
         role_models = {role: rest.pop(role) for role in roles & rest.keys()}
-        return cls(settings=settings, tasks=tasks, model_options=rest, role_models=role_models)
+        return cls(
+            settings=settings, tasks=tasks, model_options=rest, role_models=role_models, pool=pool or ModelPool()
+        )
 
     def members(self) -> list[Task]:
         """The tasks to run, with each benchmark replaced by those that its data holds."""
@@ -78,20 +88,24 @@ class Plan:
         _refuse_twins(tasks)
         return tasks
 
-    def model(self, spec: ModelSpec, task: Task, *, candidate: bool, name: str | None = None) -> Model:
-        """Typed settings are the candidate's; other roles take theirs from bedside.toml. A model is made once."""
-        typed = self.model_options if candidate else {}
+    def model(self, spec: ModelSpec, task: Task, name: str | None = None) -> Model:
+        """The candidate, which has the typed settings."""
         if spec == MAJORITY:
             return MajorityBaseline(task._majority() or _commonest_reference(task))
-        key = (spec if isinstance(spec, str) else id(spec), bool(typed))
-        if key not in self._models:
-            if callable(spec):
-                self._models[key] = FunctionModel(spec, name, checked(ModelSettings, typed, "Model settings"))
-            elif isinstance(spec, str):
-                self._models[key] = find_model(spec, typed, load_config())
-            else:
-                raise BedsideError(f"A model is a name or a function, and not a {type(spec).__name__}.")
-        return self._models[key]
+        return self.pool.model(spec, self.model_options, name)
+
+    def _role_model(self, given: ModelSpec | RoleModel, task: Task, candidate: Model) -> Model:
+        """Other roles take their settings from bedside.toml, and at most the server from the command."""
+        spec, typed = given if isinstance(given, RoleModel) else (given, {})
+        if spec == MAJORITY:
+            return self.model(spec, task)
+        if (
+            isinstance(spec, str)
+            and "base_url" in self.model_options
+            and shares_server(spec, candidate.name, load_config())
+        ):
+            typed = {**{key: value for key, value in self.model_options.items() if key in _SERVER_SETTINGS}, **typed}
+        return self.pool.model(spec, typed)
 
     def part(
         self,
@@ -104,14 +118,16 @@ class Plan:
         settings = self.settings
         task._fit(candidate.limits())
         others = {
-            role: self.model(spec, task, candidate=False)
+            role: self._role_model(spec, task, candidate)
             for role, spec in self.role_models.items()
             if role in task.roles
         }
         part = Part(
             task=task,
             models={CANDIDATE: candidate, **dict(sorted(others.items()))},
-            selection=survey.select(limit=settings.limit, sample=settings.sample, seed=settings.seed, only=only),
+            selection=survey.select(
+                limit=settings.limit, sample=settings.sample, seed=settings.seed, only=only, draw=settings.draw
+            ),
             limit=settings.limit,
             sample=settings.sample,
             repeats=repeats or settings.repeats,
@@ -127,11 +143,8 @@ class Plan:
 
     def parts(self, model: ModelSpec, name: str | None) -> list[Part]:
         if model != MAJORITY:
-            self.model(model, self.tasks[0], candidate=True, name=name)  # A slip in its name shows before any download.
-        return [
-            self.part(task, prepared(task), self.model(model, task, candidate=True, name=name))
-            for task in self.members()
-        ]
+            self.model(model, self.tasks[0], name)  # A slip in its name shows before any download.
+        return [self.part(task, prepared(task), self.model(model, task, name)) for task in self.members()]
 
 
 def prepared(task: Task) -> Survey:

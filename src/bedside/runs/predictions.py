@@ -22,9 +22,8 @@ def _cell(row: Row, column: str) -> Any:
     return unguarded(value) if isinstance(value, str) and row.path.suffix.lower() == ".csv" else value
 
 
-def _listed(row: Row, value: Any) -> list[Any] | None:
+def _listed(row: Row, value: Any, *, is_list: str) -> list[Any] | None:
     """A list, or its JSON where the file's format has no lists. An export says which of its outputs are lists."""
-    is_list = as_text(row.get("listed")).casefold()
     flat = row.path.suffix.lower() in _FLAT_FORMATS
     if not (isinstance(value, str) and value.startswith("[") and (is_list == "true" or (flat and is_list != "false"))):
         return value if isinstance(value, list) else None
@@ -41,14 +40,14 @@ def _prediction(row: Row, own_column: str) -> Prediction:
     blank = row.get("outputs") in (None, "") and not as_text(row.get(column)).strip()
     outcome = outcome_of(as_text(row.get("outcome")), blank=blank, has_error=bool(row.get("error")))
     if row.get("outputs") not in (None, ""):
-        if (turns := _listed(row, row.get("outputs"))) is None:
+        if (turns := _listed(row, row.get("outputs"), is_list="true")) is None:
             raise BedsideError(
                 f"{row.place}: `outputs` is not a list.\nList the agent's turns there, or use `output` for one reply."
             )
         return Prediction(turns=[as_text(turn) for turn in turns], outcome=outcome)
     if not row.has(column):
         raise row.lacks(column, "Predictions have the columns `id` and `output`.")
-    items = _listed(row, value := _cell(row, column))
+    items = _listed(row, value := _cell(row, column), is_list=as_text(row.get("listed")).casefold())
     output: Output = as_text(value) if items is None else [as_text(item) for item in items]
     return Prediction(output=output, outcome=outcome)
 
@@ -130,18 +129,19 @@ def _by_position(task: Task, survey: Survey, rows: Sequence[Row]) -> Iterator[tu
         yield row, case.id
 
 
-def _check_mode(task: Task, row: Row) -> None:
-    """After reasoning, the answer is read from another place in the reply."""
-    exported, own = as_text(row.get("mode")), getattr(task.options, "mode", None)
-    if own and exported and row.has("outcome") and (exported == "cot") != (own == "cot"):
-        raise BedsideError(f"{row.place}: this reply was given in another mode. Add mode={exported} to the command.")
+def _check_reading(task: Task, row: Row) -> None:
+    """An export says under which option its replies are to be read."""
+    exported, own = as_text(row.get("read_as")), task._read_as()
+    if row.has("read_as") and exported != own:
+        remedy = f"Add {exported} to the command" if exported else f"Leave out {own}"
+        raise BedsideError(f"{row.place}: this reply was given under other options. {remedy}.")
 
 
 def _by_attempt(task: Task, matched: Iterator[tuple[Row, str]]) -> ByAttempt:
     by_attempt: dict[tuple[str, int], Prediction] = {}
     rows: dict[tuple[str, int], int] = {}
     for row, case_id in matched:
-        _check_mode(task, row)
+        _check_reading(task, row)
         repeat = as_id(row.get("repeat")) or "0"
         if not (repeat.isascii() and repeat.isdigit() and int(repeat) < 1000):
             raise BedsideError(

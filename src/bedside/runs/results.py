@@ -110,7 +110,9 @@ def _group_estimates(metrics: Mapping[str, Metric], units: Units) -> dict[str, E
     """A label that a group neither has nor is given would count as 0, and make a perfect group look poor."""
     present = {column.partition(LABEL_MARK)[2] for column in units.columns}
     narrowed = {
-        name: metric.macro(label for label in metric.labels if label in present) if metric.labels else metric
+        name: dataclasses.replace(metric, labels=tuple(filter(present.__contains__, metric.labels)))
+        if metric.labels
+        else metric
         for name, metric in metrics.items()
     }
     return estimate(narrowed, units)
@@ -210,7 +212,7 @@ def read_run(
     results, fields, summaries = [], set[str](), Summaries()
     for entry in entries:
         scoring = load(entry, own := rules or entry["rules"])
-        result, names, units = summarise(entry, scoring, by)
+        result, names, units = summarise(entry, scoring, by or entry.get("by"))
         results.append(result)
         fields |= names
         if "suite" in entry:

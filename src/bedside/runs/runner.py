@@ -1,7 +1,8 @@
 """Working through a run's cases. To resume is to solve again, with stored replies served from the journal."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from bedside.core.encoding import as_stored
 from bedside.core.errors import BedsideError, RunStoppedError
 from bedside.core.roles import CANDIDATE
 from bedside.models.model import Model
+from bedside.models.shared import loaded_by
 from bedside.runs.budget import Budget
 from bedside.runs.dispatch import Dispatcher
 from bedside.runs.folder import records_of
@@ -43,6 +45,10 @@ def models_of(parts: Sequence[Part]) -> list[Model]:
     return list(dict.fromkeys(model for part in parts for model in part.models.values()))
 
 
+async def close_all(models: Sequence[Model]) -> None:
+    await asyncio.gather(*(model.close() for model in dict.fromkeys(map(loaded_by, models))))
+
+
 def default_concurrency(parts: Sequence[Part]) -> int:
     candidates = [part.models[CANDIDATE] for part in parts]
     return max(model.settings.concurrency or model.default_concurrency for model in candidates)
@@ -51,6 +57,14 @@ def default_concurrency(parts: Sequence[Part]) -> int:
 def attempts_of(part: Part) -> Iterator[Attempt]:
     for index, case, fingerprint in part.selection.cases(part.task):
         yield from (Attempt(index, case, fingerprint, repeat) for repeat in range(part.repeats))
+
+
+def _in_asking_order(part: Part) -> Iterable[Attempt]:
+    """Data is often sorted by its label, which a person would notice."""
+    if not part.models[CANDIDATE].is_person:
+        return attempts_of(part)
+    attempts = list(attempts_of(part))
+    return random.Random(part.task.seed).sample(attempts, len(attempts))
 
 
 async def _count_tokens(model: Model, text: str) -> int | None:
@@ -70,8 +84,8 @@ class Runner:
         self._folder, self._manifest, self._parts = folder, manifest, parts
         self._concurrency, self._max_cost, self._progress = concurrency, max_cost, progress
 
-    async def run(self) -> None:
-        """Raises BedsideError or RunStoppedError once the calls in flight have been saved."""
+    async def run(self, keep: Collection[Model]) -> None:
+        """Raises BedsideError or RunStoppedError once the calls in flight are saved. Models to `keep` stay open."""
         private = self._manifest["access"] != "open"
         models = models_of(self._parts)
         for number, model in enumerate(models, 1):
@@ -94,7 +108,7 @@ class Runner:
                 if self._dispatcher.stop:
                     raise self._dispatcher.stop
         finally:
-            await asyncio.gather(*(model.close() for model in models))
+            await close_all([model for model in models if loaded_by(model) not in keep])
 
     def _open(self, part: Part, entry: dict[str, Any], private: bool, stack: ExitStack) -> _Work:
         records = stack.enter_context(records_of(self._folder, entry, all_calls=entry["stamp"] is None))
@@ -143,7 +157,7 @@ class Runner:
         """Cases that failed before come last, so that those which always fail cannot hold up the rest."""
         retried = []
         for work in works:
-            for attempt in attempts_of(work.part) if work.left else ():
+            for attempt in _in_asking_order(work.part) if work.left else ():
                 if work.records.has_failed(attempt.index, attempt.repeat):
                     retried.append((work, attempt))
                 elif not work.records.is_finished(attempt.index, attempt.repeat):

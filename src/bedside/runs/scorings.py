@@ -70,6 +70,7 @@ def _row(record: Record, scorer: Scorer, entry: Entry) -> Record:
         score = scorer.score(record["result"], record["reference"])
         row["tally"] = _tally(score)
         row["answer"] = score.answer if entry["scorer"] or isinstance(score.answer, str) else as_stored(score.answer)
+        row |= {"details": score.details if entry["scorer"] else as_stored(score.details)} if score.details else {}
     except Exception as error:
         bug = str(error) if isinstance(error, BedsideError) else describe_bug(error, quote=entry["access"] == "open")
         raise BedsideError(

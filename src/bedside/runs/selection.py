@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import random
 from array import array
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -64,9 +65,13 @@ class Survey:
             raise BedsideError(f"{task.name} has no cases. Check its data.")
         return cls(ids=list(ids), digests=digests, sha256=whole.hexdigest(), grouping=grouping.hexdigest()[:16])
 
-    def select(self, *, limit: int | None, sample: int | None, seed: int, only: Collection[str] | None) -> "Selection":
+    def select(
+        self, *, limit: int | None, sample: int | None, seed: int, only: Collection[str] | None, draw: str = "by-id"
+    ) -> "Selection":
         positions = [place for place, case_id in enumerate(self.ids) if only is None or case_id in only]
-        if sample:
+        if sample and draw == "python":
+            positions = sorted(random.Random(seed).sample(positions, min(sample, len(positions))))
+        elif sample:
             # By a hash of the id: the same cases for every model, and a larger sample holds a smaller one.
             drawn = heapq.nsmallest(sample, positions, key=lambda place: text_digest(f"{seed} {self.ids[place]}"))
             positions = sorted(drawn)
@@ -77,6 +82,7 @@ class Survey:
             digests=array("Q", (self.digests[place] for place in positions)),
             sha256=self.sha256,
             grouping=self.grouping,
+            draw=draw,
         )
 
 
@@ -87,6 +93,7 @@ class Selection:
     digests: "array[int]"
     sha256: str
     grouping: str
+    draw: str
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -29,9 +29,10 @@ class Formula:
         return self._scaled(self._ratios(sums, self._observed if is_macro else np.full(1, np.nan)))
 
     def _scaled(self, ratios: Floats) -> Floats:
-        if not ratios.shape[1]:
-            return np.full(len(ratios), np.nan)
-        return np.asarray(self._metric.scale * ratios.mean(axis=1))
+        """The mean over the labels for which the ratio is defined."""
+        defined = (~np.isnan(ratios)).sum(axis=1)
+        means = np.divide(np.nansum(ratios, axis=1), defined, out=np.full(len(ratios), np.nan), where=defined > 0)
+        return np.asarray(self._metric.scale * means)
 
     def _ratios(self, sums: Floats, otherwise: Floats) -> Floats:
         padded = np.pad(sums, ((0, 0), (0, 1)))  # Place -1, an absent column, reads as 0.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bedside.core.metrics import Estimate, Metric
+from bedside.core.metrics import LABEL_MARK, Estimate, Metric
 from bedside.stats.formulas import Formula
 from bedside.stats.table import Floats, Units
 
@@ -55,11 +55,16 @@ def percentile_interval(value: float, draws: Floats) -> Estimate:
     return Estimate(value, min(float(low), value), max(float(high), value))
 
 
-def _proportion(metric: Metric, units: Units) -> tuple[float, float] | None:
+def _proportion(metric: Metric, units: Units, value: float) -> tuple[float, float] | None:
     """Successes and trials, if each unit is at most one independent trial of a share."""
-    if metric.labels is not None or metric.scale != 100:
+    if metric.scale != 100:
         return None
-    top, bottom = units.per_unit(metric.top), units.per_unit(metric.bottom)
+    if metric.labels is not None and len(metric.labels) != 1:
+        return (units.size * value / 100, units.size) if value in (0, 100) else None
+    suffix = LABEL_MARK + metric.labels[0] if metric.labels else ""
+    top, bottom = (
+        units.per_unit({name + suffix: w for name, w in side.items()}) for side in (metric.top, metric.bottom)
+    )
     if not bottom.any():
         return None
     if np.isin(bottom, (0, 1)).all() and ((top == 0) | (top == bottom)).all():
@@ -81,7 +86,9 @@ def estimate(metrics: Mapping[str, Metric], units: Units, draws: int = DRAWS) ->
         formula = Formula(metric, units.columns, totals)
         if math.isnan(formula.value):
             continue
-        if proportion := _proportion(metric, units):
+        if metric.labels is None and not units.per_unit(metric.bottom).any():
+            estimates[name] = Estimate(formula.value, 0.0, metric.scale)  # Its value is a convention.
+        elif proportion := _proportion(metric, units, formula.value):
             low, high = wilson(*proportion)
             estimates[name] = Estimate(100 * proportion[0] / proportion[1], 100 * low, 100 * high)
         else:

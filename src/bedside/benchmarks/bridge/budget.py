@@ -1,11 +1,12 @@
 """BRIDGE's token budget, and its rule for what to leave out of a prompt that exceeds it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bedside.benchmarks.bridge.options import PromptOptions
 from bedside.benchmarks.bridge.overlap import BY_CHARACTER
 from bedside.core.errors import BedsideError
+from bedside.core.roles import Role
 from bedside.core.task import Limits
 
 _ALL, _OUTPUT, _SHORTEST_OUTPUT = 102_400, 3072, 512
@@ -13,7 +14,6 @@ _TOKENS_PER_WORD = 7
 _MARGIN = 10
 
 Example = tuple[str, str]
-_Count = Callable[[str], Awaitable[int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,16 +35,22 @@ class Budget:
         return cls(input=options.max_token_input or total - output, output=output, limits=limits)
 
     async def fit(
-        self, instruction: str, text: str, examples: Sequence[Example], language: str, count: _Count
+        self, instruction: str, text: str, examples: Sequence[Example], language: str, model: Role
     ) -> tuple[str, int]:
         """The input to send, and how many of the examples. The instruction is never cut."""
+        count = model.count_tokens
         texts = [instruction, text, *(part for example in examples for part in example)]
         size = sum(map(len, texts)) if language in BY_CHARACTER else sum(len(each.split()) for each in texts)
         if _TOKENS_PER_WORD * size <= self.input:
             return text, len(examples)
         fixed, length = await count(instruction) + self.limits.framing(2), await count(text)
         if fixed + length > self.input:
-            return await _opening(text, self.input - fixed - _MARGIN, count) + "\n", 0
+            if fixed + _MARGIN >= self.input:
+                raise BedsideError(
+                    "The instruction alone fills the prompt's token budget, so no case would be shown.\n"
+                    "Use a model with a longer context, lower --max-tokens, or raise max_token_input=."
+                )
+            return await model._opening(text, self.input - fixed - _MARGIN) + "\n", 0
         room = self.input - fixed - length - _MARGIN
         framing = self.limits.framing(4) - self.limits.framing(2)
         for shown, (question, answer) in enumerate(examples):
@@ -52,17 +58,3 @@ class Budget:
                 return text, shown
             room -= cost
         return text, len(examples)
-
-
-async def _opening(text: str, tokens: int, count: _Count) -> str:
-    """The longest start of the text within `tokens`, by halving: a server's tokenizer only counts."""
-    if tokens < 1:
-        raise BedsideError(
-            "The instruction alone fills the prompt's token budget, so no case would be shown.\n"
-            "Use a model with a longer context, lower --max-tokens, or raise max_token_input=."
-        )
-    fits, too_long = 0, len(text)
-    while too_long - fits > 1:
-        middle = (fits + too_long) // 2
-        fits, too_long = (middle, too_long) if await count(text[:middle]) <= tokens else (fits, middle)
-    return text[:fits]

@@ -24,14 +24,14 @@ from bedside.benchmarks.bridge.scorer import (
     scorer_for,
 )
 from bedside.benchmarks.bridge.table import LANGUAGE_CODES, Card, facet_sizes, language_code, table
-from bedside.core.calls import Decoding, Reply
+from bedside.core.calls import Decoding
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, counted
 from bedside.core.roles import Roles
 from bedside.core.task import Case, Limits, Majority, Score, Scorer, Task
 from bedside.files.tables import as_text
 from bedside.models.bertscore import BertScore
-from bedside.models.completion import THINKING_MARKERS, split_reasoning
+from bedside.models.completion import raw_text
 
 SEED = 42
 CREDIT = (
@@ -188,12 +188,12 @@ class BridgeTask(Task):
                 rewritten = for_reasoning(instruction, self.options.cot_sentence)
                 models._remark(_NO_FORMAT_LINE, applies=rewritten is None)
                 instruction = rewritten or instruction
-            count = models.candidate.count_tokens
-            text, shots = await self._budget.fit(instruction, text, self._examples, self._spec["language"], count)
+            model = models.candidate
+            text, shots = await self._budget.fit(instruction, text, self._examples, self._spec["language"], model)
             models._remark(_INPUT_CUT, applies=text != case.input["input"])
             models._remark(_EXAMPLES_DROPPED, applies=shots < len(self._examples))
         reply = await models.candidate.ask(messages_for(self.options.layout, instruction, self._examples[:shots], text))
-        return {"pred": _pred(reply)} | ({"shots": shots} if self._examples else {})
+        return {"pred": raw_text(reply)} | ({"shots": shots} if self._examples else {})
 
     async def assess(self, case: Case[Fields], result: dict[str, Any], models: Roles) -> dict[str, Any]:
         if self._bertscore is None or self._rehearsing:
@@ -234,6 +234,9 @@ class BridgeTask(Task):
                 return Majority(output=outputs.most_common(1)[0][0], oracle=oracle)
         return Majority(output="", oracle=False)
 
+    def _read_as(self) -> str:
+        return "mode=cot" if self.options.mode == "cot" else ""
+
     def _notes(self) -> Sequence[str]:
         return self.remarks
 
@@ -260,12 +263,3 @@ class BridgeTask(Task):
             }
             extras["suite"] = {"name": "bridge", "tasks": len(table()), "facets": facets, "expected": EXPECTED_ACCURACY}
         return extras
-
-
-def _pred(reply: Reply) -> str:
-    """The raw text, as BRIDGE stores it, with its reasoning marked where the text alone would not show it."""
-    if split_reasoning(reply.raw, THINKING_MARKERS)[1].strip() == reply.text:
-        return reply.raw
-    if not reply.reasoning or reply.outcome in ("refused", "too_long"):
-        return reply.text
-    return f"<think>{reply.reasoning}</think>{reply.text}" if reply.text else f"<think>{reply.raw}"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from bedside.benchmarks.open_sets.task import OpenSet, OpenSetTask
+from bedside.benchmarks.open_sets.task import OpenSetTask
+from bedside.benchmarks.published import OpenSet
 from bedside.files.text import read_toml
 
 

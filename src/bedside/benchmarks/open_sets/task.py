@@ -3,56 +3,18 @@
 import random
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from bedside.benchmarks.published import OpenSet
 from bedside.benchmarks.single_turn.definition import SingleTurnOptions, TaskDefinition
 from bedside.benchmarks.single_turn.task import Example, SingleTurnTask
 from bedside.core.errors import BedsideError
 from bedside.core.task import PredictionColumns
 from bedside.files.brat import holds_brat
-from bedside.files.downloads import Source
-from bedside.files.text import read_text
-
-
-@dataclass(frozen=True, kw_only=True)
-class OpenSet:
-    name: str
-    file: Path
-    description: str
-    licence: str
-    credit: str
-    address: str
-    # Each file's sha256; for very many, the name of a list as sha256sum writes it.
-    files: dict[str, str] | str
-    tasks: list[dict[str, Any]]
-
-    @cached_property
-    def source(self) -> Source:
-        if isinstance(files := self.files, str):
-            lines = (line.split(maxsplit=1) for line in read_text(self.file.with_name(files)).splitlines())
-            files = {file: sha256 for sha256, file in lines}
-        return Source(name=self.name, address=self.address, files=files)
-
-    def locate(self, folder: Path, file: str) -> Path:
-        """In the published layout, in a folder of several sets, or loose in the folder."""
-        places = (
-            folder / file,
-            folder / self.name / file,
-            folder.joinpath(*Path(file).parts[-2:]),
-            folder / Path(file).name,
-        )
-        if found := next((place for place in places if place.is_file() or holds_brat(place)), None):
-            return found
-        raise BedsideError(
-            f"{folder} does not hold {file}, which {self.name} needs.\n"
-            f"Get it from {self.address}{file}, or leave out --data to have the set downloaded."
-        )
 
 
 class OpenSetOptions(SingleTurnOptions):

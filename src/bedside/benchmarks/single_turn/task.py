@@ -214,6 +214,9 @@ class SingleTurnTask(Task):
         texts = ["\n".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell) for cell in cells]
         return max(texts, key=len) if texts else super()._passage(case)
 
+    def _read_as(self) -> str:
+        return "mode=cot" if self.options.mode == "cot" else ""
+
     def _notes(self) -> Sequence[str]:
         return self._remarks
 

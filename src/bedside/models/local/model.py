@@ -62,7 +62,10 @@ class LocalModel(Model):
 
     def limits(self) -> Limits:
         return Limits(
-            context=self._checkpoint.context_length, max_tokens=self.settings.max_tokens, framing=self._framing
+            context=self._checkpoint.context_length,
+            max_tokens=self.settings.max_tokens,
+            framing=self._framing,
+            in_process=True,
         )
 
     def _framing(self, count: int) -> int:

@@ -1,0 +1,1 @@
+"""MIMIC-CDM: an agent examines a patient, orders tests, diagnoses and treats."""

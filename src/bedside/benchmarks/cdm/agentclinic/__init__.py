@@ -1,0 +1,1 @@
+"""AgentClinic's open MedQA cases on MIMIC-CDM's ward."""

@@ -1,0 +1,128 @@
+"""`agentclinic`: the cases, and the rule that matches a diagnosis."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks.cdm.agentclinic.chart import CaseChart, written
+from bedside.benchmarks.cdm.agentclinic.words import words_of
+from bedside.benchmarks.cdm.facts import DATA, facts
+from bedside.benchmarks.cdm.interactive import AgentTask
+from bedside.benchmarks.cdm.options import WorkUpOptions
+from bedside.benchmarks.cdm.rules import RULES, RuleSet
+from bedside.benchmarks.cdm.scoring.conduct import conduct_metrics, conduct_tally, read_prices
+from bedside.benchmarks.cdm.scoring.diagnosis import asserted_part, diagnosis_in, is_spelling
+from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
+from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader
+from bedside.benchmarks.cdm.ward.scans import ScanReader
+from bedside.benchmarks.published import OpenSet
+from bedside.core.errors import BedsideError
+from bedside.core.metrics import Metric
+from bedside.core.roles import Roles
+from bedside.core.task import Access, Case, Majority, Score
+from bedside.files.tables import read_rows
+
+_PROTOCOL = (
+    "This is not AgentClinic's protocol, in which models play the patient and judge the diagnosis. Here the history is "
+    "given, findings are revealed on request, and a rule matches the diagnosis, so scores do not compare with its own."
+)
+_FIELDS = ("Patient_Actor", "Physical_Examination_Findings", "Test_Results", "Correct_Diagnosis")
+
+
+def data_set() -> OpenSet:
+    return OpenSet(name="agentclinic", file=DATA / "agentclinic.toml", **facts("agentclinic"))
+
+
+def matches(diagnosis: str, reference: str) -> tuple[bool, bool]:
+    """Strictly, the diagnosis has every word of the reference; graciously, it may lack such words as "acute"."""
+    said = words_of(asserted_part(diagnosis.lower()), "diagnoses", "filler")
+    # What stands in brackets is another name for it.
+    names = [words_of(name, "diagnoses", "filler") for name in re.split(r"[()]", reference)]
+    qualifiers = words_of(" ".join(facts("terms")["qualifiers"]), "diagnoses", "filler")
+
+    def has(words: frozenset[str]) -> bool:
+        return bool(words) and all(any(is_spelling(each, word) for each in said) for word in words)
+
+    # "Chronic" is not a lack of "acute".
+    opposed = any({"acute", "chronic"} <= name | said and not {"acute", "chronic"} <= said for name in names)
+    strict = any(map(has, names))
+    return strict, strict or (not opposed and any(has(name - qualifiers) for name in names))
+
+
+class CaseScorer:
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        self._prices = spec["prices"]
+        self.metrics = {
+            **{name: Metric.mean(name) for name in ("diagnosis", "gracious_diagnosis")},
+            **conduct_metrics(planned=spec["per_run"]["planned"]),
+        }
+
+    def score(self, result: Mapping[str, Any], reference: str, /) -> Score:
+        diagnosis, _ = diagnosis_in(result["final"] or "")
+        strict, gracious = matches(diagnosis, reference)
+        conduct = conduct_tally(result, self._prices, diagnosed=bool(diagnosis))
+        details = {key: value for key, value in result.items() if key not in ("final", "turns")}
+        tally = {"diagnosis": strict, "gracious_diagnosis": gracious, **conduct}
+        return Score(answer=diagnosis or None, tally=tally, details=details)
+
+
+class AgentClinic(AgentTask):
+    name = "agentclinic"
+    description = "Work up one of 214 exam cases from all of medicine, on MIMIC-CDM's ward."
+    access: Access = "open"
+    Options = WorkUpOptions
+    options: WorkUpOptions
+
+    def __init__(self) -> None:
+        self._set = data_set()
+        self.credit = f"{self._set.credit} Licence: {self._set.licence}."
+
+    @property
+    def _rules(self) -> RuleSet:
+        """There is no original code whose defects the paper rules could keep."""
+        return RULES["corrected"]
+
+    def prepare(self) -> None:
+        super().prepare()
+        (file,) = self._set.source.files
+        if self.data is None:
+            self._path = self._set.source.fetch() / file
+        else:
+            self._path = self.data if self.data.is_file() else self._set.locate(self.data, file)
+        if not self._set.source.is_published(file, self._path):
+            self.access = "restricted"
+            self._remarks.append(f"{self._path.name} is not the published file, so it counts as restricted.")
+        self._labs, self._scans = CorrectedLabReader(LabDictionary.built_in()), ScanReader(corrected=True)
+        prices = read_prices(self.options.prices, self._labs, self._scans.modalities)
+        self._spec = {"kind": self.name, "prices": prices, "per_run": {"planned": self._planned}}
+        self._scorer = CaseScorer(self._spec)
+        self.metrics = self._scorer.metrics
+        self._remarks.append(_PROTOCOL)
+
+    def cases(self) -> Iterator[Case[dict[str, Any]]]:
+        for number, row in enumerate(read_rows(self._path), 1):
+            case = row.get("OSCE_Examination")
+            if not (
+                isinstance(case, dict) and all(key in case for key in _FIELDS) and isinstance(case[_FIELDS[2]], dict)
+            ):
+                raise BedsideError(f"{row.place}: OSCE_Examination should hold {', '.join(_FIELDS)}. Correct the row.")
+            history, examination, tests, diagnosis = (case[key] for key in _FIELDS)
+            shown = {"history": history, "examination": examination, "tests": tests}
+            yield Case(id=str(number), input=shown, reference=written(diagnosis))
+
+    async def solve(self, case: Case[dict[str, Any]], models: Roles) -> dict[str, Any]:
+        return await self._work_up(CaseChart(case.input, self._labs, self._scans), models)
+
+    def _definition(self) -> Mapping[str, Any]:
+        return self._agents_solving() | {"rules": "corrected"}
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        return self._spec
+
+    def _location(self) -> Path:
+        return self._path
+
+    def _majority(self) -> Majority:
+        references = [case.reference for case in self.cases()]
+        return Majority(output=f"Final Diagnosis: {max(references, key=references.count)}", oracle=True)

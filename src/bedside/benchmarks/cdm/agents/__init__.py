@@ -1,0 +1,1 @@
+"""Agents: each works a case up on the ward, and returns its final answer."""

@@ -1,0 +1,72 @@
+"""From agent= to an agent."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bedside.benchmarks.cdm.agents.agent import Agent
+from bedside.benchmarks.cdm.agents.planner_judge import PlannerJudge
+from bedside.benchmarks.cdm.agents.react import ReAct
+from bedside.benchmarks.cdm.agents.tool_calling import ToolCalling
+from bedside.benchmarks.cdm.context import Context
+from bedside.benchmarks.cdm.options import BUILT_IN_AGENTS, WorkUpOptions
+from bedside.core.encoding import text_digest
+from bedside.core.errors import BedsideError, describe_bug, did_you_mean
+from bedside.files.python_code import import_file
+
+
+@dataclass(frozen=True)
+class Choice:
+    make: Callable[[Context], Agent]
+    # The tables of prompts that it uses.
+    prompts: tuple[str, ...] = ()
+    # Of a user's own code.
+    fingerprint: str | None = None
+
+
+def _in_file(named: str) -> type:
+    file, colon, wanted = named.rpartition(".py:")
+    if not colon and not named.endswith(".py"):
+        raise BedsideError(
+            f'There is no agent "{named}".{did_you_mean(named, BUILT_IN_AGENTS)}\n'
+            f"Use one of {', '.join(BUILT_IN_AGENTS)}, or your own as FILE.py:CLASS."
+        )
+    path = Path(f"{file}.py" if colon else named)
+    try:
+        module = import_file(path)
+    except BedsideError:
+        raise
+    except Exception as error:
+        raise BedsideError(f"{path} cannot be loaded: {describe_bug(error, quote=True)}.\nCorrect the file.") from error
+    own = (each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__)
+    found = [kind for kind in own if (kind.__name__ == wanted if colon else issubclass(kind, Agent))]
+    if len(found) != 1:
+        raise BedsideError(f"{path} does not have one such subclass of bedside.Agent. Name it, as in {path}:MyAgent.")
+    return found[0]
+
+
+def _fingerprint(kind: type) -> str:
+    try:
+        return text_digest(inspect.getsource(kind))
+    except (OSError, TypeError):
+        return kind.__qualname__
+
+
+def choose_agent(options: WorkUpOptions) -> Choice:
+    match options.agent:
+        case "ZeroShot":
+            examples = options.include_tool_use_examples
+            return Choice(lambda context: ReAct(context, with_examples=examples), ("react", "summary"))
+        case "PlannerJudge":
+            return Choice(lambda context: PlannerJudge(context, options), ("planner",))
+        case "ToolCalling":
+            return Choice(ToolCalling, ("tool_calling", "react", "summary"))
+    kind = _in_file(options.agent) if isinstance(options.agent, str) else options.agent
+    if not (
+        issubclass(kind, Agent) and kind.work_up is not Agent.work_up and inspect.iscoroutinefunction(kind.work_up)
+    ):
+        raise BedsideError(
+            f"{kind.__name__} must subclass bedside.Agent, and have `async def work_up(self, ward, models)`."
+        )
+    return Choice(lambda _: kind(), fingerprint=_fingerprint(kind))

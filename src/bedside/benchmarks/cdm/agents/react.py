@@ -1,0 +1,49 @@
+"""The paper's agent: think, act, observe, for at most ten turns."""
+
+import re
+
+from bedside.benchmarks.cdm.agents.agent import Agent, tool_list
+from bedside.benchmarks.cdm.agents.transcript import Transcript
+from bedside.benchmarks.cdm.context import Context, joined
+from bedside.benchmarks.cdm.ward.orders import CRITERIA, Conclusion
+from bedside.benchmarks.cdm.ward.ward import Ward
+from bedside.core.calls import Message
+from bedside.core.roles import Roles
+
+THOUGHT, FINAL = "Thought:", "Final"
+
+_STOPS = ["Observation:", "Observations:", "observation:", "observations:"]
+_STOP = re.compile("|".join(_STOPS))
+
+
+class ReAct(Agent):
+    def __init__(self, context: Context, *, with_examples: bool) -> None:
+        self._context, self._with_examples = context, with_examples
+
+    def _transcript(self, ward: Ward) -> Transcript:
+        prompts = self._context.prompts
+        criteria = prompts("react.criteria_example") if CRITERIA in ward.tools else ""
+        examples = prompts("react.examples", criteria=criteria) if self._with_examples else ""
+        return Transcript(self._context, ward, prompts("react.system", **tool_list(ward)), examples)
+
+    async def work_up(self, ward: Ward, models: Roles) -> str | None:
+        context, transcript = self._context, self._transcript(ward)
+        for number in range(1, ward.steps_left + context.rules.closing_call + 1):
+            messages, demanded = await transcript.fitted(THOUGHT, closing=not ward.steps_left)
+            prefill = FINAL if demanded else THOUGHT
+            reply = await context.ask(messages, f"turn-{number}", prefill, stop=_STOPS)
+            if not reply.answered and not reply.raw:
+                return None
+            ward._turns.append(turn := until_observation(context.read(reply, prefill)))
+            if isinstance(order := ward._read(turn), Conclusion):
+                return order.text
+            said = joined("" if context.given else prefill, until_observation(reply.text))
+            observation = transcript.carry_out(order, said)
+            transcript.turns += [Message("assistant", said), Message("user", f"Observation: {observation}")]
+        return None
+
+
+def until_observation(turn: str) -> str:
+    """A given turn ends where a generated one would have stopped. Reasoning may speak of observations freely."""
+    thoughts, closing, answer = turn.rpartition("</think>")
+    return f"{thoughts}{closing}{_STOP.split(answer, maxsplit=1)[0]}".strip()

@@ -1,0 +1,92 @@
+"""The same ward through native tool calls. A person at the terminal gets these tools as a menu."""
+
+import json
+from dataclasses import replace
+
+from bedside.benchmarks.cdm.agents.agent import Agent
+from bedside.benchmarks.cdm.agents.transcript import Transcript
+from bedside.benchmarks.cdm.context import Context
+from bedside.benchmarks.cdm.ward.orders import (
+    CRITERIA,
+    EXAMINATION,
+    FINAL,
+    IMAGING,
+    INVALID,
+    LABORATORY,
+    Conclusion,
+    Order,
+)
+from bedside.benchmarks.cdm.ward.ward import Ward
+from bedside.core.calls import Message, Tool, ToolCall
+from bedside.core.roles import Roles
+from bedside.files.tables import as_text
+from bedside.models.conversation import arguments_of
+
+_PARAMETERS = {
+    EXAMINATION: {},
+    LABORATORY: {"tests": "The tests, separated by commas"},
+    IMAGING: {"modality": "Such as CT, Ultrasound, MRI or Radiograph", "region": "Such as Abdomen, Chest or Head"},
+    CRITERIA: {"diseases": "The diseases, separated by commas"},
+    FINAL: {"diagnosis": "One diagnosis", "treatment": "The treatment that you advise"},
+}
+_BY_FUNCTION = {tool.lower().replace(" ", "_"): tool for tool in _PARAMETERS}
+
+
+def _tool(name: str, description: str) -> Tool:
+    fields = {key: {"type": "string", "description": text} for key, text in _PARAMETERS[name].items()}
+    parameters = {"type": "object", "properties": fields, "required": list(fields)}
+    return Tool(name=name.lower().replace(" ", "_"), description=description, parameters=parameters)
+
+
+def _read_call(call: ToolCall, ward: Ward) -> tuple[Order | Conclusion, str]:
+    """What the call orders, and the turn in which a ReAct agent would have ordered it."""
+    tool, arguments = _BY_FUNCTION.get(call.name, INVALID), arguments_of(call)
+    given = (arguments.get(key) for key in _PARAMETERS.get(tool, ()))
+    values = [", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value) for value in given]
+    if tool == FINAL and values[0].strip():
+        return Conclusion(text := f"Final Diagnosis: {values[0]}\nTreatment: {values[1]}"), text
+    if tool in (INVALID, FINAL):
+        return Order(INVALID), "An unusable tool call."
+    return ward._order(tool, text := " ".join(values).strip()), f"Action: {tool}\nAction Input: {text}"
+
+
+class ToolCalling(Agent):
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    async def work_up(self, ward: Ward, models: Roles) -> str | None:
+        context = self._context
+        final = _tool(FINAL, context.prompts("tool_calling.final"))
+        tools = [*(_tool(name, text) for name, text in ward.tools.items()), final]
+        described = " ".join(f"{tool.name} {tool.description} {json.dumps(tool.parameters)}" for tool in tools)
+        transcript = Transcript(context, ward, context.prompts("tool_calling.system", steps=ward.steps_left))
+        for number in range(1, ward.steps_left + 2):
+            if (closing := not ward.steps_left) and not context.rules.closing_call:
+                break
+            messages, demanded = await transcript.fitted(described, closing=closing)
+            reply = await context.ask(
+                messages, f"turn-{number}", beside=described, tools=[final] if demanded else tools
+            )
+            if not reply.answered and not reply.raw:
+                break
+            transcript.turns.append(Message("assistant", reply.text, tool_calls=reply.tool_calls))
+            conclusion = self._act(reply.tool_calls, context.read(reply, ""), transcript)
+            if conclusion or closing:
+                return conclusion
+        return None
+
+    def _act(self, calls: tuple[ToolCall, ...], text: str, transcript: Transcript) -> str | None:
+        ward = transcript.ward
+        for call in calls or [None]:
+            order, turn = _read_call(call, ward) if call else (ward._read(text), text)
+            if isinstance(order, Conclusion):
+                ward._turns.append(turn)
+                return order.text
+            if not call and order.tool != INVALID and not self._context.given:
+                order = replace(order, repairs=order.repairs + 1)  # It wrote the action out instead of calling it.
+            ward._turns += [turn] * bool(ward.steps_left)
+            observation = transcript.carry_out(order, turn)
+            transcript.turns.append(
+                Message("tool", observation, tool_call_id=call.id) if call else Message("user", observation)
+            )
+        return None

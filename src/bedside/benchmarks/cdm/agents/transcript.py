@@ -1,0 +1,73 @@
+"""A work-up's conversation, and what becomes of it near the token limit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bedside.benchmarks.cdm.context import MARGIN, Context
+from bedside.benchmarks.cdm.ward.orders import EXAMINATION, Order
+from bedside.benchmarks.cdm.ward.ward import Ward
+from bedside.core.calls import Message
+
+
+@dataclass
+class Transcript:
+    context: Context
+    ward: Ward
+    system: str
+    examples: str = ""
+    turns: list[Message] = field(default_factory=list)
+    # Each step with its turn and its observation.
+    steps: list[tuple[Order, str, str]] = field(default_factory=list)
+
+    def opening(self, history: str | None = None) -> list[Message]:
+        request = self.context.prompts("react.user", history=self.ward.history if history is None else history)
+        return [Message("system", self.system), Message("user", self.examples + request)]
+
+    def carry_out(self, order: Order, turn: str) -> str:
+        self.steps.append((order, turn, observation := self.ward._carry_out(order).strip()))
+        return observation
+
+    async def fitted(self, beside: str, *, closing: bool) -> tuple[list[Message], bool]:
+        """The messages to send, and whether they demand the final answer. `beside` also takes room."""
+        context, turns = self.context, self.turns
+        demand = [Message("user", context.prompts("react.conclude"))]
+
+        async def fits() -> bool:
+            return await context.left([*self.opening(), *turns, *demand * closing], beside) > MARGIN
+
+        if context.summarize and self.steps and not await fits():
+            turns = await self._summarised()
+        if await fits():
+            return _merged([*self.opening(), *turns, *demand * closing]), closing
+        room = await context.left([*self.opening(), Message("assistant", ""), *demand], beside) - MARGIN
+        if room > 0 and turns:
+            text = turns[0].content if turns is not self.turns else "\n".join(m.content for m in turns if m.content)
+            return [*self.opening(), Message("assistant", await context.cut(text, room)), *demand], True
+        room = await context.left([*self.opening(""), *demand], beside) - 2 * MARGIN
+        return _merged([*self.opening(await context.cut(self.ward.history, room)), *demand]), True
+
+    async def _summarised(self) -> list[Message]:
+        """The steps without their thoughts, and with each observation shortened."""
+        prompts, lines = self.context.prompts, []
+        for order, turn, observation in self.steps:
+            if order.tool in self.ward.tools:
+                lines += [
+                    f"Action: {order.tool}",
+                    *[f"Action Input: {order.described()}"] * (order.tool != EXAMINATION),
+                ]
+                lines.append(f"Observation: {await self.context.summary(observation)}")
+            else:
+                action = re.search("action:", turn, re.I)
+                lines.append(prompts("summary.invalid", text=turn[action.start() if action else 0 :]))
+        last, _, observation = self.steps[-1]
+        reminder = prompts("summary.go_on") if last.tool in self.ward.tools else observation
+        return [Message("assistant", "\n".join([prompts("summary.heading"), *lines])), Message("user", reminder)]
+
+
+def _merged(messages: Sequence[Message]) -> list[Message]:
+    """Many chat templates refuse two user turns in a row."""
+    *earlier, one, other = messages
+    if one.role == other.role == "user":
+        return [*earlier, Message("user", f"{one.content}\n\n{other.content}")]
+    return list(messages)

@@ -1,0 +1,191 @@
+"""`cdm-full`: the whole case at once, and the diagnosis alone."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bedside.benchmarks.cdm.base import CohortTask
+from bedside.benchmarks.cdm.case_text import case_text, labs_text, reports_text, written_out
+from bedside.benchmarks.cdm.confirming import CriteriaShelf
+from bedside.benchmarks.cdm.context import MARGIN, Context, joined
+from bedside.benchmarks.cdm.facts import DATA
+from bedside.benchmarks.cdm.fields import diagnosis_label, spoken
+from bedside.benchmarks.cdm.options import WRITER, FullOptions
+from bedside.benchmarks.cdm.scoring.scorer import DiagnosisScorer
+from bedside.benchmarks.cdm.sources.patient_file import read_patient_file
+from bedside.benchmarks.cdm.sources.patients import Admission, Findings, Report
+from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
+from bedside.core.calls import Message, Reply
+from bedside.core.roles import Roles
+from bedside.core.task import Case, Limits, Majority
+from bedside.models.completion import raw_text
+
+_FOR_THE_ANSWER = 25
+_INITIALS = {"a": "appendicitis", "c": "cholecystitis", "d": "diverticulitis", "p": "pancreatitis"}
+_EXAMPLES_DROPPED = "examples were left out to fit the model's context"
+_LABEL_LEAK = "Under the paper rules, the tests shown depend on the true disease, which gives it away in part."
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The findings, and the laboratory items and regions to show. Under the paper rules those follow from the label."""
+
+    findings: Findings
+    items: list[int | str]
+    regions: list[str]
+
+
+class FullInformation(CohortTask):
+    name = "cdm-full"
+    description = "Diagnose a patient with abdominal pain from the whole case."
+    Options = FullOptions
+    options: FullOptions
+    roles: Sequence[str] = (WRITER,)
+
+    def prepare(self) -> None:
+        super().prepare()
+        options = self.options
+        self.roles = self.roles if options.confirm_diagnosis else ()
+        self._shelf = CriteriaShelf(self._criteria, options.criteria_file, self._prompts)
+        self._examples = self._solved_examples() if options.fewshot else []
+        self._spec = self._scoring("cdm-full", probabilities=options.save_probabilities)
+        self._scorer = DiagnosisScorer(self._spec)
+        self.metrics = self._scorer.metrics
+        self._remarks += [_LABEL_LEAK] * (self._rules.lists_by_label and "l" in options.order)
+        if not options.abbreviated and not all(each.unabbreviated for each in self._admissions):
+            self._remarks.append("The data has no unabbreviated text, so Bedside's own table wrote abbreviations out.")
+
+    def _fit(self, limits: Limits | None) -> None:
+        super()._fit(limits)
+        # TOP3 keeps them unasked, so only where that cannot fail.
+        implied = self.options.prompt_template == "TOP3" and bool(limits and limits.in_process)
+        self._logprobs = self._spec["per_run"]["probabilities"] = implied or self.options.save_probabilities
+
+    def _text(self, part: str, template: str | None = None) -> str:
+        return self._prompts(f"{template or self.options.prompt_template}.{part}")
+
+    def _solved_examples(self) -> list[Message]:
+        dictionary, turns = LabDictionary.built_in(), []
+        for example in read_patient_file(DATA / "examples.jsonl", dictionary):
+            findings, name = example.findings, example.course.pathology.capitalize().replace("Copd", "COPD")
+            labs = labs_text(findings, [result.itemid for result in findings.labs], self._style, dictionary)
+            text = case_text(findings, self.options.order, labs, reports_text(findings.reports))
+            turns += [Message("user", self._request(text)), Message("assistant", f"Final Diagnosis: {name}")]
+        return turns
+
+    def _request(self, case: str) -> str:
+        return "\n\n".join(filter(None, [self._text("user"), case]))
+
+    def _findings(self, admission: Admission) -> Findings:
+        findings = admission.findings
+        if self.options.abbreviated:
+            return findings
+        history, examination = admission.unabbreviated or map(written_out, (findings.history, findings.examination))
+        return replace(findings, history=history, examination=examination)
+
+    def cases(self) -> Iterator[Case[Shown]]:
+        every = self._guidelines.values()
+        items: list[int | str] = sorted({item for guideline in every for item in guideline.labs})
+        regions = sorted({guideline.imaging.region for guideline in every})
+        for admission in self._admissions:
+            own = self._guidelines[admission.course.pathology]
+            lists = (own.labs, [own.imaging.region]) if self._rules.lists_by_label else (items, regions)
+            yield self._case(admission, Shown(self._findings(admission), *lists))
+
+    async def solve(self, case: Case[Shown], models: Roles) -> dict[str, Any]:
+        context, prefill = self._context(models), self._text("prefill")
+        messages = await self._fitted(case.input, context)
+        reasons = self.options.prompt_template == "COT" and not context.given
+        reply = await self._ask(context, messages, "reasoning" if reasons else "answer", prefill, last=not reasons)
+        if reasons and reply.answered:
+            prefill = self._text("prefill", "VANILLA")
+            reply = await self._ask(context, await self._after_reasoning(reply.text, context), "answer", prefill)
+        if self.options.confirm_diagnosis and not context.given:
+            reply = await self._confirmed(reply, messages, context)
+        output = reply.text if self._rules.restores_prefill else raw_text(reply)
+        # A model may say the label itself, with a heading or after some thought.
+        labelled = self._rules.restores_prefill and diagnosis_label(spoken(output))
+        probabilities = [math.exp(token.logprob) for token in reply.logprobs]
+        final = output if labelled else f"Final Diagnosis: {output}"
+        return {"final": final, "turns": [output]} | ({"probabilities": probabilities} if probabilities else {})
+
+    async def _ask(
+        self, context: Context, messages: list[Message], step: str, prefill: str, *, last: bool = True
+    ) -> Reply:
+        return await context.ask(messages, step, prefill, logprobs=self._logprobs and last and not context.given)
+
+    async def _after_reasoning(self, reasoning: str, context: Context) -> list[Message]:
+        def written(text: str) -> list[Message]:
+            request = self._prompts("full.after_reasoning", reasoning=text.strip())
+            return [Message("system", self._text("system", "VANILLA")), Message("user", request)]
+
+        if await context.left(written(reasoning)) < MARGIN:
+            reasoning = await context.cut(reasoning, await context.left(written("")) - MARGIN)
+        return written(reasoning)
+
+    async def _confirmed(self, reply: Reply, messages: list[Message], context: Context) -> Reply:
+        label = diagnosis_label(said := spoken(reply.text))
+        answer = said[label.end() :] if label else said
+        if not (criteria := await self._shelf.for_answer(answer, context.models, keep=not self._rehearsing)):
+            return reply
+        prefill = self._text("prefill", "VANILLA")
+        more = [
+            Message("assistant", joined(prefill, answer)),
+            Message("user", self._prompts("full.confirm", criteria=criteria)),
+        ]
+        if (left := await context.left([*messages, *more], prefill) - _FOR_THE_ANSWER) < 0:
+            case = messages[-1].content
+            messages = [*messages[:-1], Message("user", await context.cut(case, await context.count(case) + left))]
+        return await self._ask(context, [*messages, *more], "confirmation", prefill)
+
+    async def _fitted(self, shown: Shown, context: Context) -> list[Message]:
+        """Examples go first. Then the reports are summarised, and only then is anything cut."""
+        options, findings, prefill = self.options, shown.findings, self._text("prefill")
+        labs = labs_text(findings, shown.items, self._style, self._dictionary)
+        reports = [report for report in findings.reports if report.region in shown.regions]
+        criteria = "".join(f"\n{self._criteria.get(_INITIALS[letter], '')}" for letter in options.diagnostic_criteria)
+
+        def written(case: str, examples: int = 0) -> list[Message]:
+            system = [Message("system", text)] if (text := self._text("system")) else []
+            request = self._request(case) + (f"\n{criteria}" if criteria else "")
+            return [*system, *self._examples[: 2 * examples], Message("user", request)]
+
+        def with_imaging(imaging: str) -> str:
+            return case_text(findings, options.order, labs, imaging)
+
+        for examples in range(len(self._examples) // 2, -1, -1):
+            if await context.left(messages := written(with_imaging(reports_text(reports)), examples), prefill) > 0:
+                return messages
+            context.models._remark(_EXAMPLES_DROPPED, applies=examples > 0)
+        room = await context.left(written(bare := with_imaging("")), prefill) - _FOR_THE_ANSWER
+        if room < 0:
+            return written(await context.cut(bare, await context.count(bare) + room))
+        return written(with_imaging(await _shortened(reports, room // max(options.order.count("i"), 1), context)))
+
+    def _definition(self) -> Mapping[str, Any]:
+        options = self.options
+        criteria = (options.confirm_diagnosis or options.diagnostic_criteria) and self._shelf.known
+        tables = ("VANILLA", options.prompt_template, "summary", "full")
+        return self._solving(tables, dictionary=self._dictionary_digest, criteria=criteria)
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        return self._spec
+
+    def _majority(self) -> Majority:
+        return Majority(output=str(super()._majority().output).partition(": ")[2], oracle=True)
+
+    def _passage(self, case: Case[Shown]) -> str:
+        return case.input.findings.history
+
+
+async def _shortened(reports: list[Report], room: int, context: Context) -> str:
+    text = reports_text(reports)
+    if context.summarize:
+        first: dict[str, Report] = {}
+        for report in reports:
+            first.setdefault(report.modality, report)
+        text = reports_text([replace(each, text=await context.summary(each.text)) for each in first.values()])
+        if await context.count(text) > room + _FOR_THE_ANSWER:
+            text = f"\n{await context.summary(text)}"
+    return await context.cut(text, room)

@@ -1,0 +1,110 @@
+"""`cdm`: an agent works each case up on the ward."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bedside.benchmarks.cdm.agents.choosing import choose_agent
+from bedside.benchmarks.cdm.agents.planner_judge import PLANNER
+from bedside.benchmarks.cdm.base import CohortTask, WardTask
+from bedside.benchmarks.cdm.facts import DATA
+from bedside.benchmarks.cdm.options import BUILT_IN_AGENTS, InteractiveOptions
+from bedside.benchmarks.cdm.scoring.conduct import read_prices
+from bedside.benchmarks.cdm.scoring.scorer import WorkUpScorer
+from bedside.benchmarks.cdm.sources.patients import Findings
+from bedside.benchmarks.cdm.ward.chart import Chart, PatientChart, Services
+from bedside.benchmarks.cdm.ward.scans import ScanReader
+from bedside.benchmarks.cdm.ward.ward import MOST_STEPS, Ward
+from bedside.core.errors import BedsideError
+from bedside.core.roles import Roles
+from bedside.core.task import Case, Limits
+
+BUILT_IN_PRICES = "test_cost is from Bedside's illustrative prices. Give your own as prices=FILE."
+
+
+class AgentTask(WardTask):
+    """Puts the chosen agent on the ward."""
+
+    roles: Sequence[str] = (PLANNER,)
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._agent = choose_agent(self.options)
+        if self.options.agent in BUILT_IN_AGENTS and not self._planned:
+            self.roles = ()  # The original command line names a planner for every agent.
+        self._remarks += [BUILT_IN_PRICES] * (self.options.prices is None)
+
+    @property
+    def _planned(self) -> bool:
+        return bool(self.options.agent == "PlannerJudge")
+
+    def _fit(self, limits: Limits | None) -> None:
+        super()._fit(limits)
+        if limits and limits.person:
+            if "agent" in self.options.model_fields_set and self.options.agent not in ("ZeroShot", "ToolCalling"):
+                raise BedsideError("A person works the ward alone. Leave out agent=.")
+            self.options = self.options.model_copy(update={"agent": "ToolCalling"})
+            self._agent = choose_agent(self.options)
+
+    async def _work_up(self, chart: Chart, models: Roles, *, with_criteria: bool = False) -> dict[str, Any]:
+        steps = self.options.planner_max_steps if self._planned else MOST_STEPS
+        ward = Ward(chart, self._prompts, self._rules.read_turn, with_criteria=with_criteria, steps=steps)
+        final = await self._agent.make(self._context(models)).work_up(ward, models)
+        if not isinstance(final, str | None):
+            raise BedsideError(f"The agent returned a {type(final).__name__}. Return the final answer's text, or None.")
+        return {"final": final, "steps": ward._steps, "turns": ward._turns, **ward._log}
+
+    def _agents_solving(self, **more: Any) -> dict[str, Any]:
+        return self._solving(("ward", *self._agent.prompts), agent=self._agent.fingerprint, **more)
+
+    def _read_as(self) -> str:
+        return "agent=PlannerJudge" if self._planned else ""
+
+
+class Interactive(AgentTask, CohortTask):
+    name = "cdm"
+    description = "Work up a patient with abdominal pain: examine, order tests, diagnose and treat."
+    Options = InteractiveOptions
+    options: InteractiveOptions
+
+    def prepare(self) -> None:
+        super().prepare()
+        rules = self._rules
+        self._services = Services(
+            labs=rules.lab_reader(self._dictionary),
+            scans=ScanReader(corrected=rules.corrected_lists),
+            style=self._style,
+            criteria=self._criteria,
+            prompts=self._prompts,
+            reports_every_test=rules.reports_every_test,
+        )
+        prices = read_prices(self.options.prices, self._services.labs, self._services.scans.modalities)
+        self._spec = self._scoring("cdm", planned=self._planned) | {"prices": prices}
+        self._scorer = WorkUpScorer(self._spec)
+        self.metrics = self._scorer.metrics
+
+    def cases(self) -> Iterator[Case[Findings]]:
+        return (self._case(admission, admission.findings) for admission in self._admissions)
+
+    async def solve(self, case: Case[Findings], models: Roles) -> dict[str, Any]:
+        chart = PatientChart(case.input, self._services)
+        return await self._work_up(chart, models, with_criteria=self.options.provide_diagnostic_criteria)
+
+    def _definition(self) -> Mapping[str, Any]:
+        criteria = self.options.provide_diagnostic_criteria and self._criteria
+        return self._agents_solving(dictionary=self._dictionary_digest, criteria=criteria)
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        return self._spec
+
+    def _passage(self, case: Case[Findings]) -> str:
+        return case.input.history
+
+
+class DemoWorkUp(Interactive):
+    name = "demo/work-up"
+    description = "Work up an invented patient on MIMIC-CDM's ward."
+    access = "open"
+    credit = "Model-written and model-labelled."
+    data = DATA / "demo.jsonl"
+    # A small model may never stop.
+    _longest_reply = 48

@@ -1,0 +1,87 @@
+"""`cdm-labs`: is a laboratory result below, within or above its range?"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bedside.benchmarks.cdm.base import CohortTask
+from bedside.benchmarks.cdm.context import joined
+from bedside.benchmarks.cdm.options import LabReadingOptions
+from bedside.benchmarks.cdm.rules import RULES
+from bedside.benchmarks.cdm.sources.patients import first_per_item
+from bedside.benchmarks.cdm.ward.labs import LabStyle, level_of
+from bedside.core.calls import Message
+from bedside.core.metrics import Metric
+from bedside.core.roles import Roles
+from bedside.core.task import Case, Limits, Majority, Score
+from bedside.scoring.answers import answer_kind
+from bedside.scoring.answers.kind import AnswerSpec
+
+LEVELS = ("Low", "Normal", "High")
+
+
+class LevelScorer:
+    metrics: Mapping[str, Metric] = {
+        "accuracy": Metric.mean("accuracy"),
+        **{f"accuracy_{n}": Metric.ratio(f"right_{n}", f"is_{n}") for n in map(str.lower, LEVELS)},
+    }
+
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        careful = RULES[spec["rules"]].corrected_lists
+        self._reader = answer_kind(AnswerSpec(answer="label", labels=list(LEVELS))) if careful else None
+
+    def score(self, result: str, reference: str, /) -> Score:
+        first = next(iter(result.split()), None)
+        answer = self._reader.read(result) if self._reader else first if first in LEVELS else None
+        right, level = answer == reference, reference.lower()
+        return Score(answer=answer, tally={"accuracy": right, f"right_{level}": right, f"is_{level}": 1})
+
+
+class LabReading(CohortTask):
+    name = "cdm-labs"
+    description = "Say whether a laboratory result is low, normal or high."
+    Options = LabReadingOptions
+    options: LabReadingOptions
+    metrics = LevelScorer.metrics
+    _by = None
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._scorer = LevelScorer(self._scorer_spec())
+
+    def _fit(self, limits: Limits | None) -> None:
+        super()._fit(limits)
+        # One line always fits, and the notes on the diagnosis do not apply.
+        self._remarks = [remark for remark in self._remarks if remark.startswith("Listed")]
+
+    def cases(self) -> Iterator[Case[str]]:
+        style = LabStyle(with_range=True)
+        for admission in self._admissions:
+            for item, result in first_per_item(admission.findings.labs).items():
+                if result.value[:1].isdigit() and (level := level_of(result)):
+                    yield Case(
+                        id=f"{admission.id}-{item}",
+                        input=style.line(result, self._dictionary).strip(),
+                        reference=level,
+                        groups={"pathology": admission.course.pathology, "test": self._dictionary.label(item)},
+                        patient=admission.patient or admission.id,
+                    )
+
+    async def solve(self, case: Case[str], models: Roles) -> str:
+        prompts, context = self._prompts, self._context(models)
+        prefill, messages = prompts("lab_reading.prefill"), [Message("system", prompts("lab_reading.system"))]
+        for level in LEVELS if self.options.fewshot else ():
+            messages += [
+                Message("user", prompts(f"lab_reading.{level.lower()}")),
+                Message("assistant", joined(prefill, level)),
+            ]
+        return context.read(await context.ask([*messages, Message("user", case.input)], "answer", prefill), "")
+
+    def _definition(self) -> Mapping[str, Any]:
+        return self._solving(("lab_reading",))
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        return {"kind": "cdm-labs", "rules": self.rules}
+
+    def _majority(self) -> Majority:
+        return Majority(output=Counter(case.reference for case in self.cases()).most_common(1)[0][0], oracle=True)

@@ -1,0 +1,87 @@
+"""Every difference between MIMIC-CDM's own code and the corrected rules. docs/cdm-rules.md numbers the defects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bedside.benchmarks.cdm.facts import facts
+from bedside.benchmarks.cdm.guidelines import Guideline, Treatment
+from bedside.benchmarks.cdm.scoring import diagnosis, negation, paper, treatment
+from bedside.benchmarks.cdm.ward.chart import Chart
+from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader, LabReader
+from bedside.benchmarks.cdm.ward.orders import Conclusion, Order
+from bedside.benchmarks.cdm.ward.turns import read_corrected_turn, read_paper_turn
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleSet:
+    # 1: the full-information text has the laboratory tests of the true disease.
+    lists_by_label: bool
+    # 2 and 8.
+    read_turn: Callable[[str, Chart], Order | Conclusion]
+    # 2 to 5.
+    diagnosis_in: Callable[[str], tuple[str, bool]]
+    credits: Callable[[str, Sequence[Guideline]], dict[str, bool]]
+    positive: Callable[[str, str], bool]
+    # 6.
+    reports_every_test: bool
+    # 7.
+    lab_reader: type[LabReader]
+    # 8, and the `corrected` tables of the guidelines for 9 to 11.
+    corrected_lists: bool
+    # 9: a test counts by its name, and a scan by its broad modality.
+    counts_orders: bool
+    # 10.
+    treatment_in: Callable[[str], tuple[str, bool]]
+    asks_for: Callable[[str, Treatment], bool]
+    scores_treatment_without_steps: bool
+    # 11.
+    biliary_words: Sequence[str]
+    # 12.
+    closing_call: bool
+    restores_prefill: bool
+    # The planner's judge is read leniently, may go on past the plan, and its invalid steps count.
+    repairs_planner: bool
+    # What the original's transformers backend adds.
+    repetition_penalty: float | None
+
+
+RULES = {
+    "paper": RuleSet(
+        lists_by_label=True,
+        read_turn=read_paper_turn,
+        diagnosis_in=paper.diagnosis_in,
+        credits=paper.credits,
+        positive=negation.positive,
+        reports_every_test=False,
+        lab_reader=LabReader,
+        corrected_lists=False,
+        counts_orders=False,
+        treatment_in=paper.treatment_in,
+        asks_for=paper.asks_for,
+        scores_treatment_without_steps=False,
+        biliary_words=["biliary"],
+        closing_call=False,
+        restores_prefill=False,
+        repairs_planner=False,
+        repetition_penalty=1.2,
+    ),
+    "corrected": RuleSet(
+        lists_by_label=False,
+        read_turn=read_corrected_turn,
+        diagnosis_in=diagnosis.diagnosis_in,
+        credits=diagnosis.credits,
+        positive=treatment.positive,
+        reports_every_test=True,
+        lab_reader=CorrectedLabReader,
+        corrected_lists=True,
+        counts_orders=True,
+        treatment_in=treatment.treatment_in,
+        asks_for=treatment.asks_for,
+        scores_treatment_without_steps=True,
+        biliary_words=facts("keywords")["biliary"],
+        closing_call=True,
+        restores_prefill=True,
+        repairs_planner=True,
+        repetition_penalty=None,
+    ),
+}

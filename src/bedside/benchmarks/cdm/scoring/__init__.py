@@ -1,0 +1,1 @@
+"""From a work-up and its final answer to scores."""

@@ -1,0 +1,96 @@
+"""How a work-up went, whatever the disease: examination, rounds, slips, and the number and cost of tests."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bedside.benchmarks.cdm.facts import DATA
+from bedside.benchmarks.cdm.ward.labs import LabReader
+from bedside.benchmarks.cdm.ward.orders import EXAMINATION, IMAGING, INVALID, LABORATORY
+from bedside.benchmarks.cdm.ward.scans import broad
+from bedside.core.errors import BedsideError
+from bedside.core.metrics import CASES, Metric
+from bedside.core.options import Options, checked
+from bedside.files.text import read_toml
+
+Step = Mapping[str, Any]
+
+_OTHER = "other"
+_Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class _PriceFile(Options):
+    examination: _Price = 0
+    laboratory: dict[str, _Price]
+    imaging: dict[str, _Price]
+
+
+def read_prices(path: Path | None, labs: LabReader, modalities: Sequence[str]) -> dict[str, Any]:
+    """As a scorer stores them. A test is known by its items, so that its price holds under any of its names."""
+    file = checked(_PriceFile, read_toml(path or DATA / "prices.toml"), str(path))
+    if _OTHER not in file.laboratory or _OTHER not in file.imaging:
+        raise BedsideError(f"{path}: [laboratory] and [imaging] each need `{_OTHER}`, the price of what is not listed.")
+    by_items = {}
+    for name, price in file.laboratory.items():
+        tests, _ = labs.read(name)
+        if name == _OTHER or (len(tests) == 1 and tests[0].ids):
+            by_items[name if name == _OTHER else _items_key(tests[0].ids or ())] = price
+        elif path:
+            raise BedsideError(f'{path}: "{name}" is not one laboratory test of this data. Correct or remove it.')
+    if unknown := file.imaging.keys() - {_OTHER, *modalities}:
+        raise BedsideError(f'{path}: "{unknown.pop()}" is no modality. Use one of: {", ".join(modalities)}.')
+    return {"examination": file.examination, "laboratory": by_items, "imaging": file.imaging}
+
+
+def _items_key(ids: Sequence[int]) -> str:
+    return " ".join(map(str, sorted(ids)))
+
+
+def inputs_of(steps: Sequence[Step], tool: str) -> list[Any]:
+    return [step["input"] for step in steps if step["tool"] == tool]
+
+
+def conduct_tally(result: Mapping[str, Any], prices: Mapping[str, Any], *, diagnosed: bool) -> dict[str, float]:
+    steps = result["steps"]
+    tools = [step["tool"] for step in steps]
+    tests = [ids or () for order in inputs_of(steps, LABORATORY) for _, ids in dict(map(tuple, order)).items()]
+    modalities = [scan["modality"] for scan in inputs_of(steps, IMAGING)]
+    laboratory, imaging = prices["laboratory"], prices["imaging"]
+    tally: dict[str, float] = {
+        "physical_examination": tools[:1] == [EXAMINATION],
+        "late_physical_examination": EXAMINATION in tools,
+        "rounds": len(steps),
+        "invalid_tools": tools.count(INVALID),
+        "any_invalid_tool": INVALID in tools,
+        "action_parsing": any(step["custom_parsings"] for step in steps) or bool(result.get("judge_fallbacks")),
+        "diagnosed": diagnosed,
+        "diagnosed_without_examination": diagnosed and EXAMINATION not in tools,
+        "tests_ordered": len(tests) + len(modalities),
+        "test_cost": prices["examination"] * tools.count(EXAMINATION)
+        + sum(laboratory.get(_items_key(ids), laboratory[_OTHER]) for ids in tests)
+        + sum(imaging.get(each, imaging.get(broad(each), imaging[_OTHER])) for each in modalities),
+    }
+    if "decisions" in result:
+        decisions = result["decisions"]
+        changed = sum(decisions.get(word, 0) for word in ("skip", "modify", "add"))
+        tally["step_modification_rate"] = changed / max(sum(decisions.values()), 1)
+    return tally
+
+
+def per_error(column: str) -> Metric:
+    """The paper's "patients per error"."""
+    return Metric.ratio(CASES, column, scale=1)
+
+
+def conduct_metrics(*, planned: bool) -> dict[str, Metric]:
+    return {
+        **{name: Metric.mean(name) for name in ("physical_examination", "late_physical_examination")},
+        "diagnosed_without_examination": Metric.ratio("diagnosed_without_examination", "diagnosed"),
+        **{name: Metric.mean(name, scale=1) for name in ("rounds", "tests_ordered", "test_cost", "invalid_tools")},
+        **({"step_modification_rate": Metric.mean("step_modification_rate")} if planned else {}),
+        "action_parsing": Metric.mean("action_parsing"),
+        "patients_per_action_error": per_error("action_parsing"),
+        "patients_per_invalid_tool": per_error("any_invalid_tool"),
+    }

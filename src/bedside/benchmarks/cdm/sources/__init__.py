@@ -1,0 +1,1 @@
+"""Patients, from the layouts that they come in."""

@@ -1,0 +1,101 @@
+"""From --data to a cohort, whichever layout it has, and from a list of ids to some of its cases."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from bedside.benchmarks.cdm.sources import physionet, pickled
+from bedside.benchmarks.cdm.sources.cells import item_id
+from bedside.benchmarks.cdm.sources.patient_file import read_patient_file
+from bedside.benchmarks.cdm.sources.patients import Cohort
+from bedside.benchmarks.cdm.ward.dictionary import Entry, LabDictionary
+from bedside.core.errors import BedsideError, some_of
+from bedside.files.pickles import read_pickle
+from bedside.files.tables import as_id, as_text, read_rows
+from bedside.files.text import read_text
+
+_MAPPING = "lab_test_mapping"
+_PATIENTS = "patients.jsonl"
+_PICKLES = (".pkl", ".pickle")
+
+
+def _entry(cells: Any, place: str) -> Entry:
+    if not isinstance(cells, dict) or not {"itemid", "label", "fluid", "corresponding_ids"} <= cells.keys():
+        raise BedsideError(
+            f"{place}: the columns itemid, label, fluid and corresponding_ids are needed.\n"
+            f"Use the {_MAPPING}.csv of MIMIC-IV-Ext-CDM 1.1."
+        )
+    ids = cells["corresponding_ids"]
+    ids = ids if isinstance(ids, list) else re.findall(r"(?<![\w.])\d+", as_text(ids))
+    return Entry(
+        itemid=item_id(cells["itemid"], place) if as_text(cells["itemid"]).strip() else None,
+        label=as_text(cells["label"]),
+        fluid=as_text(cells["fluid"]) or None,
+        ids=[item_id(each, place) for each in ids],
+    )
+
+
+def _dictionary(folder: Path, named: Path | None) -> LabDictionary | None:
+    beside = filter(Path.is_file, (folder / f"{_MAPPING}{ending}" for ending in (".csv", ".pkl")))
+    if (path := named or next(beside, None)) is None:
+        return None
+    if path.suffix.lower() in _PICKLES:
+        rows = read_pickle(path)
+        return LabDictionary(
+            _entry(row, f"{path}, row {n}") for n, row in enumerate(rows if isinstance(rows, list) else [rows], 1)
+        )
+    return LabDictionary(_entry(row.cells, row.place) for row in read_rows(path, ["itemid", "label", "fluid"]))
+
+
+def _folder_with_cases(data: Path) -> Path:
+    """PhysioNet's download nests the files several folders deep."""
+    marks = (physionet.HISTORIES, f"*{pickled.ENDING}", _PATIENTS)
+    for search in (data.glob, data.rglob):
+        if folders := sorted({path.parent for mark in marks for path in search(mark)}):
+            return next((each for each in folders if (each / physionet.LABELS).is_file()), folders[0])
+    raise BedsideError(
+        f"{data} holds no MIMIC-CDM cases.\n"
+        f"Give PhysioNet's folder, one with *{pickled.ENDING} files, or your own patients as a .jsonl file."
+    )
+
+
+def load_cohort(data: Path, mapping: Path | None) -> Cohort:
+    if not data.exists():
+        raise BedsideError(f"{data}: there is no such file or folder. Check --data.")
+    folder = _folder_with_cases(data) if data.is_dir() else data.parent
+    dictionary = _dictionary(folder, mapping)
+    pickles = (
+        [data] if data.name.endswith(pickled.ENDING) else sorted(folder.glob(f"*{pickled.ENDING}")) * data.is_dir()
+    )
+    if data.is_dir() and (folder / physionet.HISTORIES).is_file():
+        admissions = physionet.read_physionet(folder)
+    elif pickles:
+        admissions = list(pickled.read_pickles(pickles))
+    else:
+        dictionary = dictionary or LabDictionary.built_in()
+        admissions = list(read_patient_file(folder / _PATIENTS if data.is_dir() else data, dictionary))
+    if dictionary is None:
+        raise BedsideError(
+            f"{folder} has no {_MAPPING}.csv, which names the laboratory tests.\n"
+            f"Copy it there from MIMIC-IV-Ext-CDM 1.1, or name it with {_MAPPING}_path=."
+        )
+    if twice := [key for key, count in Counter(each.id for each in admissions).items() if count > 1]:
+        raise BedsideError(f"{data}: more than one case has the id {some_of(twice)}. Give each its own.")
+    return Cohort(admissions, dictionary)
+
+
+def read_id_list(path: Path) -> list[str]:
+    """A pickled list, a JSON list, or ids with commas or white space between them."""
+    if path.suffix.lower() in _PICKLES:
+        ids = read_pickle(path)
+    else:
+        text = read_text(path).strip()
+        try:
+            ids = json.loads(text) if text.startswith("[") else re.findall(r"[^\s,;\"']+", text)
+        except ValueError:
+            ids = None
+    if not isinstance(ids, list | tuple | set) or not ids:
+        raise BedsideError(f"{path} is not a list of ids. Write one hadm_id on each line.")
+    return [as_id(each) for each in ids if as_id(each).casefold() not in ("hadm_id", "id")]

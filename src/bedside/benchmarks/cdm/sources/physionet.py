@@ -1,0 +1,91 @@
+"""MIMIC-IV-Ext-CDM 1.1, as PhysioNet gives it out."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from bedside.benchmarks.cdm.sources.cells import bound, icd9_code, item_id
+from bedside.benchmarks.cdm.sources.patients import Admission, Course, Findings, LabResult, Report
+from bedside.core.errors import BedsideError, some_of
+from bedside.files.tables import Row, as_id, as_text, read_rows
+from bedside.files.text import read_text
+
+HISTORIES, LABELS = "history_of_present_illness.csv", "pathology_ids.json"
+
+_REMEDY = "Download version 1.1 of MIMIC-IV-Ext-CDM from PhysioNet."
+
+
+def _labels(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        raise BedsideError(f"{path.parent} has no {LABELS}, as in version 1.0, which cannot be scored.\n{_REMEDY}")
+    try:
+        listed = [(as_id(each), name) for name, ids in json.loads(read_text(path)).items() for each in ids]
+    except (ValueError, AttributeError, TypeError):
+        raise BedsideError(f"{path} should map each pathology to a list of hadm_ids.\n{_REMEDY}") from None
+    labels: dict[str, str] = {}
+    for case_id, name in listed:
+        if case_id in labels:
+            raise BedsideError(f"{path} lists the hadm_id {case_id} twice. Keep it under one pathology.")
+        labels[case_id] = name.strip().lower()
+    return labels
+
+
+class _Tables:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.labels = _labels(folder / LABELS)
+
+    def rows(self, name: str, *columns: str) -> Iterator[tuple[str, Row, list[str]]]:
+        """Of the labelled admissions: the id, the row, and these cells as text."""
+        for row in read_rows(self.folder / name, ["hadm_id", *columns]):
+            if (case_id := as_id(row.require("hadm_id", _REMEDY))) in self.labels:
+                yield case_id, row, [as_text(row.require(column, _REMEDY)) for column in columns]
+
+    def one_each(self, name: str, column: str) -> dict[str, Row]:
+        found: dict[str, Row] = {}
+        for case_id, row, _ in self.rows(name, column):
+            if (first := found.setdefault(case_id, row)) is not row:
+                raise BedsideError(f"{row.place}: {case_id} is also in row {first.number}. Keep one of the rows.")
+        if lacking := [case_id for case_id in self.labels if case_id not in found]:
+            raise BedsideError(
+                f"{self.folder / name} has no row for the hadm_id {some_of(lacking)}, which {LABELS} lists.\n{_REMEDY}"
+            )
+        return found
+
+
+def _admission(case_id: str, pathology: str, history: Row, examination: Row) -> Admission:
+    texts = as_text(history.get("hpi_unabbreviated")), as_text(examination.get("pe_unabbreviated"))
+    return Admission(
+        id=case_id,
+        findings=Findings(history=as_text(history.get("hpi")), examination=as_text(examination.get("pe"))),
+        course=Course(pathology=pathology),
+        unabbreviated=texts if all(texts) else None,
+    )
+
+
+def read_physionet(folder: Path) -> list[Admission]:
+    tables = _Tables(folder)
+    histories, examinations = tables.one_each(HISTORIES, "hpi"), tables.one_each("physical_examination.csv", "pe")
+    cases = {key: _admission(key, name, histories[key], examinations[key]) for key, name in tables.labels.items()}
+    labs = tables.rows("laboratory_tests.csv", "itemid", "valuestr", "ref_range_lower", "ref_range_upper")
+    for key, row, (item, value, lower, upper) in labs:
+        place = row.place
+        cases[key].findings.labs.append(
+            LabResult(item_id(item, place), value, bound(lower, place), bound(upper, place))
+        )
+    for key, row, (item, value) in tables.rows("microbiology.csv", "test_itemid", "valuestr"):
+        cases[key].findings.microbiology.append(LabResult(item_id(item, row.place), value))
+    for key, _, (modality, region, text) in tables.rows("radiology_reports.csv", "modality", "region", "text"):
+        cases[key].findings.reports.append(Report(modality.strip(), region.strip(), text))
+    for key, _, (text,) in tables.rows("discharge_diagnosis.csv", "discharge_diagnosis"):
+        cases[key].course.discharge_diagnosis += text
+    for key, _, (text,) in tables.rows("icd_diagnosis.csv", "icd_diagnosis"):
+        cases[key].course.icd_diagnoses.append(text)
+    for key, _, (text,) in tables.rows("discharge_procedures.csv", "discharge_procedure"):
+        cases[key].course.procedures.append(text)
+    for key, row, (code, version) in tables.rows("icd_procedures.csv", "icd_code", "icd_version"):
+        if as_id(version) not in ("9", "10"):
+            raise BedsideError(f"{row.place}: icd_version is neither 9 nor 10.\n{_REMEDY}")
+        course, ninth = cases[key].course, as_id(version) == "9"
+        (course.icd9 if ninth else course.icd10).append(icd9_code(code) if ninth else code.strip().upper())
+    return list(cases.values())

@@ -1,0 +1,1 @@
+"""The ward: reading an order, and carrying it out."""

@@ -1,0 +1,74 @@
+"""Reading one turn of a ReAct agent."""
+
+import re
+
+from rapidfuzz import fuzz
+
+from bedside.benchmarks.cdm.facts import best, simplified, stop_words
+from bedside.benchmarks.cdm.fields import ACTION_LINE, diagnosis_label, spoken, up_to_field
+from bedside.benchmarks.cdm.ward.chart import Chart
+from bedside.benchmarks.cdm.ward.orders import (
+    CRITERIA,
+    EXAMINATION,
+    FINAL,
+    IMAGING,
+    INVALID,
+    LABORATORY,
+    Conclusion,
+    Order,
+)
+
+_ACTIONS = (EXAMINATION, LABORATORY, IMAGING, CRITERIA, FINAL)
+_SIMPLIFIED = [simplified(action) for action in _ACTIONS]
+_CLOSE = 80
+_INPUT = re.compile(r"(Action )?Input:", re.I)
+_NEXT_FIELD = re.compile(r"^[ \t]*+(?:action|action input|thought|observations?|rationale) ?:|\n[ \t]*+\n", re.I | re.M)
+
+
+def _named_tool(action: str, prefix: str, repairs: int, chart: Chart) -> tuple[str, str, int]:
+    """The tool, what the action says of its input, and the repairs so far."""
+    if re.search("labs|blood work", action, re.I):
+        action, repairs = LABORATORY, repairs + 1
+    place, score = best(action, _SIMPLIFIED, fuzz.WRatio)
+    if score > _CLOSE:
+        return _ACTIONS[place], prefix, repairs + (score < 100)
+    words = sum(word.lower() not in stop_words() for word in re.findall(r"\w[\w'-]*", action))
+    for tool in (IMAGING, LABORATORY):
+        if chart.hits(tool, action) > words / 4:
+            prefix, action = action, tool
+    return action if action in _ACTIONS else INVALID, prefix, repairs + 1
+
+
+def _order(action: list[str], given: tuple[str, bool] | None, chart: Chart) -> Order:
+    """From the action, split at its dashes, and the input with whether its label was whole."""
+    prefix = action[1].strip() if action[1:] else ""
+    tool, prefix, repairs = _named_tool(action[0].strip(), prefix, len(action) > 1, chart)
+    if tool in (EXAMINATION, FINAL, INVALID):
+        return Order(tool, repairs=repairs)
+    if given is None and not prefix:
+        return Order(INVALID, repairs=repairs)
+    text, whole_label = given or ("", False)
+    return chart.order(tool, f"{prefix} {'' if text == 'None' else text}".strip(), repairs + (not whole_label))
+
+
+def read_paper_turn(text: str, chart: Chart) -> Order | Conclusion:
+    if re.search("diagnosis:", text, re.I):
+        return Conclusion(text)
+    if not (label := re.search("Action:", text, re.I)):
+        return Order(INVALID)
+    given = _INPUT.search(text)
+    action = up_to_field(text, label.end(), "input").strip().split("-")
+    return _order(action, given and (text[given.end() :], bool(given[1])), chart)
+
+
+def read_corrected_turn(text: str, chart: Chart) -> Order | Conclusion:
+    """Defects 2 and 8: only labels count, and each field ends where the next begins."""
+    if diagnosis_label(said := spoken(text)):
+        return Conclusion(text)
+    if not (label := ACTION_LINE.search(said)):
+        return Order(INVALID)
+    rest = said[label.end() :].lstrip()
+    given = _INPUT.search(rest)
+    action = rest[: given.start() if given else None].partition("\n")[0].strip(" .")
+    value = _NEXT_FIELD.split(rest[given.end() :].strip(), maxsplit=1)[0].strip() if given else ""
+    return _order(re.split(r" [-–—] |: ", action, maxsplit=1), given and (value, bool(given[1])), chart)

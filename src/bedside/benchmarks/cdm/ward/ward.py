@@ -1,0 +1,78 @@
+"""The ward: one patient, the tools, and the record of what was ordered."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bedside.benchmarks.cdm.prompts import Prompts
+from bedside.benchmarks.cdm.ward.chart import Chart
+from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, Conclusion, Order
+
+MOST_STEPS = 10
+
+_DESCRIPTIONS = {EXAMINATION: "examination", LABORATORY: "laboratory", IMAGING: "imaging", CRITERIA: "criteria"}
+
+
+class Ward:
+    """Each method takes one of the `steps_left`, and returns the observation. An unclear request takes one too."""
+
+    def __init__(
+        self,
+        chart: Chart,
+        prompts: Prompts,
+        read_turn: Callable[[str, Chart], Order | Conclusion],
+        *,
+        with_criteria: bool,
+        steps: int = MOST_STEPS,
+    ) -> None:
+        self._chart, self._prompts, self._read_turn, self._most_steps = chart, prompts, read_turn, steps
+        self._steps: list[dict[str, Any]] = []
+        # What the built-in agents keep besides: their turns as they were read, and the planner's log.
+        self._turns: list[str] = []
+        self._log: dict[str, Any] = {}
+        self._offered = [tool for tool in _DESCRIPTIONS if with_criteria or tool != CRITERIA]
+
+    @property
+    def history(self) -> str:
+        return self._chart.history
+
+    @property
+    def tools(self) -> dict[str, str]:
+        """The name and the description of each tool on offer."""
+        return {tool: self._prompts(f"ward.{_DESCRIPTIONS[tool]}") for tool in self._offered}
+
+    @property
+    def steps_left(self) -> int:
+        return self._most_steps - len(self._steps)
+
+    def examine(self) -> str:
+        return self._carry_out(Order(EXAMINATION))
+
+    def laboratory(self, tests: str) -> str:
+        """Such as "CBC, lipase"."""
+        return self._carry_out(self._order(LABORATORY, tests))
+
+    def imaging(self, scan: str) -> str:
+        """A modality and a region, such as "CT abdomen"."""
+        return self._carry_out(self._order(IMAGING, scan))
+
+    def criteria(self, diseases: str) -> str:
+        return self._carry_out(self._order(CRITERIA, diseases))
+
+    def _order(self, tool: str, text: str) -> Order:
+        return Order(tool) if tool == EXAMINATION else self._chart.order(tool, text, 0)
+
+    def _read(self, turn: str) -> Order | Conclusion:
+        return self._read_turn(turn, self._chart)
+
+    def _carry_out(self, order: Order) -> str:
+        if not self.steps_left:
+            return self._prompts("ward.no_steps")
+        if order.tool in self._offered:
+            status, observation = self._chart.result(order)
+        else:
+            message = "ward.invalid" if order.tool == INVALID else "ward.not_offered"
+            status, observation = "invalid", self._prompts(message, tool=order.tool, tools=", ".join(self._offered))
+        self._steps.append(
+            {"tool": order.tool, "input": order.input, "custom_parsings": order.repairs, "status": status}
+        )
+        return observation

@@ -1,0 +1,42 @@
+"""`study`."""
+
+from typing import Any
+
+import click
+
+from bedside.cli.shared import INCOMPLETE, data_flag, json_flag, print_json, server_flags, split_arguments
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, required=True, metavar="STUDY [KEY=VALUE]...")
+@click.option("--model", "models", multiple=True, metavar="MODEL", help="In place of the file's; once for each model.")
+@server_flags
+@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included.")
+@click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
+@click.option("--rules", type=click.Choice(["corrected", "paper"]), help="In place of the file's.")
+@data_flag
+@click.option(
+    "--out", metavar="FOLDER", help="The study's folder. Without it, one under runs/ follows from the settings."
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Take the first N cases.")
+@click.option("--sample", type=int, metavar="N", help="Take N cases at random; 0 takes all.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Seed for the sample.")
+@json_flag
+def study(arguments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Run a grid of models, tasks and options on the same cases, and compare them.
+
+    STUDY is a .toml file, or one of cdm/planner, cdm/order, cdm/quantity, cdm/wording and cdm/abnormal-labs.
+    """
+    from bedside.api import studying
+    from bedside.studies.terminal import print_study
+
+    (file,), options = split_arguments(arguments, one_task=True)
+    done = studying.study(file, options=options, **flags)
+    if as_json:
+        print_json(done.to_dict())
+    else:
+        print_study(done)
+    if not done.complete and not done.forecasts:
+        stopped = next((run.stopped for run in done.runs.values() if run.stopped), "")
+        click.echo(f"The study is incomplete. {stopped} The same command resumes it.".replace("  ", " "), err=True)
+        raise click.exceptions.Exit(INCOMPLETE)

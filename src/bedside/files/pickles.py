@@ -1,0 +1,116 @@
+"""Reading pickles without running their code: only plain data, NumPy values and a pandas table are rebuilt."""
+
+import codecs
+import datetime
+import pickle
+from collections import OrderedDict, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bedside.core.errors import BedsideError
+from bedside.files.text import require_file
+
+_PLAIN = {
+    **{("builtins", kind.__name__): kind for kind in (list, dict, set, frozenset, tuple, slice, int, float, str)},
+    **{("collections", kind.__name__): kind for kind in (OrderedDict, defaultdict)},
+    **{("datetime", kind.__name__): kind for kind in (datetime.datetime, datetime.date)},
+    ("_codecs", "encode"): lambda text, _encoding: codecs.encode(text, "latin-1"),
+}
+
+
+class _Held:
+    """Stands in for an object of NumPy or pandas, and only keeps what it was to be made from."""
+
+    kind = ""
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+_HELD = {
+    "numpy": ("dtype", "ndarray", "_reconstruct", "_frombuffer"),
+    "pandas": (
+        *("DataFrame", "BlockManager", "_unpickle_block", "_new_Index", "Index", "RangeIndex", "Int64Index"),
+        *("StringArray", "StringDtype", "__pyx_unpickle_NDArrayBacked", "Timestamp", "_unpickle_timestamp"),
+    ),
+}
+
+
+def _dtype(held: _Held) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(held.arguments[0])
+    if dtype.kind not in "biufUO":
+        raise TypeError
+    if dtype.kind == "U":
+        dtype = np.dtype(f"U{held.state[5] // 4}")
+    return dtype.newbyteorder(held.state[1]) if held.state[1] in "<>" else dtype
+
+
+def _scalar(dtype: _Held, content: bytes) -> Any:
+    return np.frombuffer(content, _dtype(dtype))[0].item() if content else ""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        package = module.partition(".")[0]
+        if (package, name) == ("numpy", "scalar"):
+            return _scalar
+        if name in _HELD.get(package, ()):
+            return type(name, (_Held,), {"kind": name})
+        if (module, name) in _PLAIN:
+            return _PLAIN[module, name]
+        raise BedsideError(f"it would run {module}.{name}, which is not plain data")
+
+
+def _array(held: _Held) -> list[Any]:
+    """As nested lists."""
+    if held.kind == "__pyx_unpickle_NDArrayBacked":
+        return _array(next(part for part in held.state if getattr(part, "kind", "") == "_reconstruct"))
+    if held.kind == "_frombuffer":
+        content, dtype, shape, order = held.arguments[:4]
+    else:
+        _, shape, dtype, fortran, content = held.state
+        order = "F" if fortran and not isinstance(content, list) else "C"
+    if isinstance(content, list):
+        flat = np.fromiter(content, object, len(content))
+    else:
+        flat = np.frombuffer(bytes(content), _dtype(dtype))
+    return list(flat.reshape(shape, order=order).tolist())
+
+
+def _table(frame: _Held) -> list[dict[str, Any]]:
+    manager = frame.state["_mgr"]
+    if manager.arguments:
+        blocks, axes = [block.arguments[:2] for block in manager.arguments[0]], manager.arguments[1]
+    else:
+        stored = manager.state[3]["0.14.1"]
+        blocks, axes = [(block["values"], block["mgr_locs"]) for block in stored["blocks"]], stored["axes"]
+    names = _array(axes[0].arguments[1]["data"])
+    columns: dict[str, list[Any]] = {}
+    for values, placement in blocks:
+        places = range(len(names))[placement] if isinstance(placement, slice) else _array(placement)
+        cells = [_array(values)] if values.kind == "__pyx_unpickle_NDArrayBacked" else _array(values)
+        columns |= {names[place]: column for place, column in zip(places, cells, strict=True)}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def read_pickle(path: Path) -> Any:
+    """A table comes back as a list of rows, and an array as a list."""
+    require_file(path)
+    try:
+        with path.open("rb") as file:
+            value = _Unpickler(file).load()
+        if isinstance(value, _Held):
+            return _table(value) if value.kind == "DataFrame" else _array(value)
+    except Exception as error:  # A damaged pickle can raise anything.
+        reason = (
+            error if isinstance(error, BedsideError) else f"it is damaged, or of another kind ({type(error).__name__})"
+        )
+        raise BedsideError(f"{path} was not read: {reason}.\nUse the data as CSV or JSON instead.") from None
+    return value

@@ -1,0 +1,44 @@
+"""The models of a command. Each is made once, so that roles, tasks and runs share its weights or its server."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from bedside.core.calls import Decoding
+from bedside.core.errors import BedsideError
+from bedside.core.options import checked
+from bedside.models.config import load_config
+from bedside.models.function import FunctionModel
+from bedside.models.model import Model
+from bedside.models.registry import find_model
+from bedside.models.settings import ModelSettings
+from bedside.models.shared import view_of
+
+ModelSpec = str | Callable[..., Any]
+
+
+class ModelPool:
+    def __init__(self) -> None:
+        self._made: list[tuple[ModelSpec, Mapping[str, Any], Model]] = []
+
+    def model(self, spec: ModelSpec, typed: Mapping[str, Any], name: str | None = None) -> Model:
+        for earlier, settings, model in self._made:
+            if (earlier, settings) == (spec, typed):
+                return model
+        if callable(spec):
+            model = FunctionModel(spec, name, checked(ModelSettings, typed, "Model settings"))
+        elif isinstance(spec, str):
+            model = self._shared(find_model(spec, typed, load_config()))
+        else:
+            raise BedsideError(f"A model is a name or a function, and not a {type(spec).__name__}.")
+        self._made.append((spec, dict(typed), model))
+        return model
+
+    def _shared(self, new: Model) -> Model:
+        """An earlier model that is costly to start, if the new one differs from it in decoding alone."""
+
+        def loading(model: Model) -> object:
+            return model.identity(), model.settings.model_dump(exclude=set(Decoding.__optional_keys__))
+
+        costly = (model for *_, model in self._made if model.takes_tokens or model.settings.serve)
+        same = next((model for model in costly if loading(model) == loading(new)), None)
+        return view_of(same, new.name, new.settings) if same else new

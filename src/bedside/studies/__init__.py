@@ -1,0 +1,1 @@
+"""A study: a grid of models, tasks and options on the same cases."""

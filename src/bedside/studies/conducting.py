@@ -1,0 +1,137 @@
+"""Running a study's cells in turn, and comparing each with the first."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bedside.core.encoding import as_stored, digest
+from bedside.core.errors import BedsideError
+from bedside.files.output import make_folder, replacing
+from bedside.models.shared import loaded_by
+from bedside.publish.comparison import Comparison, compare_runs
+from bedside.runs.budget import require_prices
+from bedside.runs.execution import execute
+from bedside.runs.folder import default_folder, resumable_manifest
+from bedside.runs.loop import Loop, run_to_end
+from bedside.runs.part import Part
+from bedside.runs.planning import Plan
+from bedside.runs.pool import ModelPool
+from bedside.runs.rehearsal import Forecast, forecast
+from bedside.runs.results import Run
+from bedside.runs.runner import close_all, models_of
+from bedside.studies.design import Cell, Design
+
+_log = logging.getLogger("bedside")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """`runs` are those begun so far, by name. A dry run has `forecasts` instead. `metrics` are the ones to report."""
+
+    path: Path
+    complete: bool
+    runs: dict[str, Run]
+    comparisons: list[Comparison]
+    metrics: list[str]
+    forecasts: dict[str, Forecast]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints, and what summary.json holds."""
+        return {
+            "study": str(self.path),
+            "complete": self.complete,
+            "runs": {name: run.to_dict() for name, run in self.runs.items()},
+            "comparisons": [comparison.to_dict() for comparison in self.comparisons],
+            "forecasts": {name: each.to_dict() for name, each in self.forecasts.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Planned:
+    cell: Cell
+    plan: Plan
+    parts: list[Part]
+
+
+def plan_cells(design: Design, cells: Sequence[Cell], **flags: Any) -> list[Planned]:
+    """All of them first, so that whatever can be refused is refused before any is paid for."""
+    pool, planned = ModelPool(), []
+    selection = design.model_dump(include={"data", "rules", "limit", "seed", "draw"})
+    sample = design.sample if (design.sample or 0) > 0 else None
+    for cell in cells:
+        address = {"base_url": design.base_url} if design.base_url else {}
+        try:
+            plan = Plan.of(design.tasks, {**address, **cell.options}, pool=pool, sample=sample, **selection, **flags)
+            planned.append(Planned(cell, plan, plan.parts(cell.model, None)))
+        except BedsideError as error:
+            raise BedsideError(f"In the study's run {cell.name}: {error}") from None
+        if plan.settings.max_cost is not None:
+            require_prices(models_of(planned[-1].parts))
+    return planned
+
+
+def default_study_folder(name: str, planned: Sequence[Planned]) -> Path:
+    return Path("runs") / f"{name}-{digest([default_folder(each.parts).name for each in planned], 8)}"
+
+
+def _write(path: Path, text: str, planned: Sequence[Planned]) -> None:
+    private = any(part.task.access != "open" for each in planned for part in each.parts)
+    try:
+        make_folder(path.parent, private=private and not path.parent.exists())
+        with replacing(path, private=private) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise BedsideError(f"{path} cannot be written: {error.strerror}. Give another --out.") from None
+
+
+def _runs(folder: Path, planned: Sequence[Planned], *, progress: bool) -> Iterator[tuple[str, Run]]:
+    spent = 0.0
+    with Loop() as loop:
+        try:
+            for place, each in enumerate(planned):
+                _log.info("Run %d of %d: %s", place + 1, len(planned), each.cell.name)
+                later = {loaded_by(model) for other in planned[place + 1 :] for model in models_of(other.parts)}
+                settings = each.plan.settings
+                if settings.max_cost is not None:
+                    settings = settings.model_copy(update={"max_cost": max(settings.max_cost - spent, 0.0)})
+                run = execute(folder / each.cell.name, each.parts, settings, progress=progress, loop=loop, keep=later)
+                spent += sum(used.cost or 0.0 for result in run.results for used in result.usage.values())
+                yield each.cell.name, run
+                if run.stopped:
+                    return
+        finally:
+            loop.run(close_all(models_of([part for each in planned for part in each.parts])))
+
+
+def _comparisons(planned: Sequence[Planned], runs: Mapping[str, Run]) -> Iterator[Comparison]:
+    """Each run against its model's first, and each model's first against the study's."""
+    firsts: dict[str, Run] = {}
+    for each in planned:
+        run = runs[each.cell.name]
+        first = firsts.setdefault(each.cell.model, run)
+        baseline = next(iter(firsts.values())) if first is run else first
+        try:
+            yield from compare_runs([baseline.path, run.path], None) if baseline is not run else ()
+        except BedsideError as error:  # As where the arms choose different cases.
+            _log.warning("%s is not compared: %s", each.cell.name, str(error).partition("\n")[0])
+
+
+def conduct(folder: Path, design: Design, planned: Sequence[Planned], *, dry_run: bool, progress: bool) -> Study:
+    study = Study(path=folder, complete=False, runs={}, comparisons=[], metrics=design.metrics, forecasts={})
+    if dry_run:
+        forecasts = {each.cell.name: run_to_end(forecast(folder / each.cell.name, each.parts)) for each in planned}
+        return dataclasses.replace(study, forecasts=forecasts)
+    for each in planned:
+        resumable_manifest(folder / each.cell.name, each.parts)
+    ids = (case.id for part in planned[0].parts for _, case, _ in part.selection.cases(part.task))
+    _write(folder / "sample_ids.txt", "".join(f"{case_id}\n" for case_id in ids), planned)
+    runs = dict(_runs(folder, planned, progress=progress))
+    complete = len(runs) == len(planned) and all(run.complete for run in runs.values())
+    comparisons = list(_comparisons(planned, runs)) if complete else []
+    study = dataclasses.replace(study, complete=complete, runs=runs, comparisons=comparisons)
+    _write(folder / "summary.json", json.dumps(as_stored(study.to_dict()), indent=1) + "\n", planned)
+    return study

@@ -1,0 +1,44 @@
+"""A study's summary for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from bedside.publish.terminal import interval, number, p_value, print_forecast, print_table, say, with_interval
+from bedside.studies.conducting import Study
+
+
+def _scores(study: Study, metrics: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    for name, run in study.runs.items():
+        for result in run.results:
+            scores = (with_interval(result.metrics[each]) if each in result.metrics else "" for each in metrics)
+            yield name + " (incomplete)" * (not result.complete), result.task, f"{result.n:,}", *scores
+
+
+def _differences(study: Study) -> Iterator[tuple[str, ...]]:
+    names = {str(run.path): name for name, run in study.runs.items()}
+    for each in study.comparisons:
+        for metric in [name for name in study.metrics if name in each.metrics] or [each.primary]:
+            gap, pair = each.metrics[metric], f"{names[each.second.run]} - {names[each.first.run]}"
+            figures = number(gap.difference, "+"), interval(gap.low, gap.high, "+"), p_value(gap.p_value)
+            yield pair, each.task, metric, *figures, gap.test or ""
+
+
+def print_study(study: Study) -> None:
+    for name, forecast in study.forecasts.items():
+        say(name, "bold")
+        print_forecast(forecast)
+        say()
+    results = [result for run in study.runs.values() for result in run.results]
+    if not results:
+        return
+    metrics = study.metrics or list(dict.fromkeys(result.primary for result in results))
+    print_table(["Run", "Task", "n", *metrics], _scores(study, metrics), right=[2])
+    if study.comparisons:
+        headings = ["Paired difference", "Task", "Metric", "", "95% interval", "p", "Test"]
+        print_table(headings, _differences(study), right=[3, 5])
+        say("The p-values are not corrected for the number of comparisons.", "dim")
+    notes = [note for each in results for note in each.notes] + [
+        note for each in study.comparisons for note in each.notes
+    ]
+    for note in dict.fromkeys(notes):
+        say(f"Note: {note}", "yellow")
+    say(f"Study: {study.path}")
