@@ -83,6 +83,9 @@ def finish(run: "Run", as_json: bool) -> None:
     """Print a run, and exit with the status that it calls for."""
     if as_json:
         print_json(run.to_dict())
+    elif run.stopped and all(result.model.partition("/")[0] == "human" for result in run.results):
+        # Scores would tell a person the answers so far, before the remaining cases.
+        click.echo(f"{sum(r.n for r in run.results)} of {sum(r.selected for r in run.results)} cases are done.")
     elif any(result.outcomes for result in run.results) or not run.stopped:
         from bedside.publish.terminal import print_run
 

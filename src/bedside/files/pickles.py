@@ -39,6 +39,7 @@ _HELD = {
     "pandas": (
         *("DataFrame", "BlockManager", "_unpickle_block", "_new_Index", "Index", "RangeIndex", "Int64Index"),
         *("StringArray", "StringDtype", "__pyx_unpickle_NDArrayBacked", "Timestamp", "_unpickle_timestamp"),
+        *("IntegerArray", "Int64Dtype"),
     ),
 }
 
@@ -58,7 +59,9 @@ def _scalar(dtype: _Held, content: bytes) -> Any:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        package = module.partition(".")[0]
+        package, module = module.partition(".")[0], module.replace("__builtin__", "builtins")
+        if (package, name) == ("pandas", "NA"):
+            return None
         if (package, name) == ("numpy", "scalar"):
             return _scalar
         if name in _HELD.get(package, ()):
@@ -72,6 +75,9 @@ def _array(held: _Held) -> list[Any]:
     """As nested lists."""
     if held.kind == "__pyx_unpickle_NDArrayBacked":
         return _array(next(part for part in held.state if getattr(part, "kind", "") == "_reconstruct"))
+    if held.kind == "IntegerArray":
+        cells = zip(_array(held.state["_data"]), _array(held.state["_mask"]), strict=True)
+        return [None if missing else value for value, missing in cells]
     if held.kind == "_frombuffer":
         content, dtype, shape, order = held.arguments[:4]
     else:
@@ -95,7 +101,7 @@ def _table(frame: _Held) -> list[dict[str, Any]]:
     columns: dict[str, list[Any]] = {}
     for values, placement in blocks:
         places = range(len(names))[placement] if isinstance(placement, slice) else _array(placement)
-        cells = [_array(values)] if values.kind == "__pyx_unpickle_NDArrayBacked" else _array(values)
+        cells = _array(values) if values.kind in _HELD["numpy"] else [_array(values)]
         columns |= {names[place]: column for place, column in zip(places, cells, strict=True)}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

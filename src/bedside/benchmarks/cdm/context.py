@@ -5,7 +5,7 @@ from typing import Any
 
 from bedside.benchmarks.cdm.prompts import Prompts
 from bedside.benchmarks.cdm.rules import RuleSet
-from bedside.core.calls import Message, Reply
+from bedside.core.calls import Message, Outcome, Reply
 from bedside.core.roles import Roles
 from bedside.core.task import Limits
 from bedside.models.completion import raw_text
@@ -18,6 +18,11 @@ TRUNCATED = "the prompt was cut to fit the model's context"
 
 def joined(prefill: str, text: str) -> str:
     return f"{prefill}{' ' * bool(prefill[-1:].strip() and text[:1].strip())}{text}"
+
+
+def ends_the_case(reply: Reply) -> bool:
+    """Asking again would bring the same. A turn that was all reasoning is only an invalid one."""
+    return reply.outcome in (Outcome.REFUSED, Outcome.TOO_LONG) or not (reply.answered or reply.reasoning)
 
 
 class Context:

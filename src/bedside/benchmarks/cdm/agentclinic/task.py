@@ -36,7 +36,7 @@ def data_set() -> OpenSet:
 
 def matches(diagnosis: str, reference: str) -> tuple[bool, bool]:
     """Strictly, the diagnosis has every word of the reference; graciously, it may lack such words as "acute"."""
-    said = words_of(asserted_part(diagnosis.lower()), "diagnoses", "filler")
+    said = words_of(asserted_part(diagnosis.lower().removeprefix("a ")), "diagnoses", "filler")
     # What stands in brackets is another name for it.
     names = [words_of(name, "diagnoses", "filler") for name in re.split(r"[()]", reference)]
     qualifiers = words_of(" ".join(facts("terms")["qualifiers"]), "diagnoses", "filler")

@@ -4,7 +4,7 @@ import re
 
 from bedside.benchmarks.cdm.agents.agent import Agent, tool_list
 from bedside.benchmarks.cdm.agents.transcript import Transcript
-from bedside.benchmarks.cdm.context import Context, joined
+from bedside.benchmarks.cdm.context import Context, ends_the_case, joined
 from bedside.benchmarks.cdm.ward.orders import CRITERIA, Conclusion
 from bedside.benchmarks.cdm.ward.ward import Ward
 from bedside.core.calls import Message
@@ -32,7 +32,7 @@ class ReAct(Agent):
             messages, demanded = await transcript.fitted(THOUGHT, closing=not ward.steps_left)
             prefill = FINAL if demanded else THOUGHT
             reply = await context.ask(messages, f"turn-{number}", prefill, stop=_STOPS)
-            if not reply.answered and not reply.raw:
+            if ends_the_case(reply):
                 return None
             ward._turns.append(turn := until_observation(context.read(reply, prefill)))
             if isinstance(order := ward._read(turn), Conclusion):

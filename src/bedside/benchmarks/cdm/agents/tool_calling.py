@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bedside.benchmarks.cdm.agents.agent import Agent
 from bedside.benchmarks.cdm.agents.transcript import Transcript
-from bedside.benchmarks.cdm.context import Context
+from bedside.benchmarks.cdm.context import Context, ends_the_case
 from bedside.benchmarks.cdm.ward.orders import (
     CRITERIA,
     EXAMINATION,
@@ -67,7 +67,7 @@ class ToolCalling(Agent):
             reply = await context.ask(
                 messages, f"turn-{number}", beside=described, tools=[final] if demanded else tools
             )
-            if not reply.answered and not reply.raw:
+            if ends_the_case(reply):
                 break
             transcript.turns.append(Message("assistant", reply.text, tool_calls=reply.tool_calls))
             conclusion = self._act(reply.tool_calls, context.read(reply, ""), transcript)

@@ -47,8 +47,8 @@ _PHRASE_END = re.compile(
 _DENIED_BEFORE = re.compile(
     r"\b(?:no|not|without|w/o|neither|nor|never|negative for|absence of|doubt(?:ful)?|unlikely|less likely|r/o|cannot"
     r"|rul(?:e|es|ed|ing) out|exclud(?:e|es|ed|ing)|mimic\w*|masquerad\w*|resembl\w*|simulat\w*|mistaken for"
-    r"|rather than|instead of|history of|h/o|hx of|prior|previous|past|remote|resolved|s/p|status post|risk (?:of|for)"
-    r"|normal|incidental)\b|n't\b"
+    r"|rather than|instead of|history of|h/o|hx of|prior|previous|past|remote|resolved|s/p|status post|risk (?:of|for))"
+    r"\b|n't\b"
 )
 _DENIED_AFTER = re.compile(
     r"[\s:,(-]*+(?:(?:is|was|seems|appears|has been|can be|now) )*+"
@@ -57,6 +57,7 @@ _DENIED_AFTER = re.compile(
     r"|evident|diagnosed|established|excluded|ruled out))(?=$|[\W_])(?! \w+(?:ic|al|ary|itis)\b)"
 )
 _AN_ASIDE = re.compile(r"\b(?:possibl[ey]|perhaps|maybe|consider|differential)\b|\?")
+_BY_THE_WAY = ["normal", "incidental"]
 _GROWTH = re.compile(r"\b(?:\w*carcinoma|cancer|tumou?r|neoplasm|malignan\w+|mucoce?ele)\b")
 _LINKS = re.compile(r"\b(?:with|due to|secondary to|caused by|causing|complicated by)\b")
 
@@ -141,7 +142,8 @@ def _mentions(text: str, guideline: Guideline) -> Iterator[Mention]:
     named = [*_by_name(text, guideline), *_by_description(text, guideline.alternative_names)]
     for start, end in (*named, *_by_description(text, guideline.gracious_names)):
         phrase = text[slice(*_phrase_around(text, start, end))]
-        if is_asserted(text, start, end) and not any(word in phrase for word in guideline.other_diseases):
+        other = any(re.search(rf"\b{re.escape(word)}", phrase) for word in (*guideline.other_diseases, *_BY_THE_WAY))
+        if is_asserted(text, start, end) and not other:
             chronic = "chronic" in phrase and "chronic" not in guideline.name and "acute" not in text[:end]
             yield Mention(start, end, guideline.name, (start, end) in named and not chronic)
 
@@ -161,7 +163,10 @@ def credits(diagnosis: str, guidelines: Sequence[Guideline]) -> dict[str, bool]:
 
 def asserted_part(text: str) -> str:
     """The first choice of a diagnosis, without the clauses and the words that it denies."""
-    text, kept = first_choice(text), []
+    items = first_choice(text).split(",")
+    named = [place for place, item in enumerate(items) if not (_only_qualifiers(item) or _LINKS.match(item.strip()))]
+    # In a list of diseases, only the first is the diagnosis.
+    text, kept = ",".join(items[: named[1] if named[1:] else None]), []
     for word in re.finditer(r"[^\s,:()]+", text):
         clause_end = found.start() if (found := _CLAUSE_END.search(text, word.end())) else len(text)
         denied_later = any(_DENIED_AFTER.match(text, place) for place in range(word.end(), clause_end + 1))

@@ -96,7 +96,7 @@ class CorrectedLabReader(LabReader):
         }
 
     def _separated(self, text: str) -> str:
-        return _NUMBERING.sub(", ", re.sub(r"\bw/", "with ", text)).replace(";", ",")
+        return _NUMBERING.sub(", ", re.sub(r"\bw/\s*", "with ", text)).replace(";", ",")
 
     def _resolve(self, name: str) -> list[Test]:
         fluid, keyword = _fluid_in(name)
