@@ -38,7 +38,8 @@ def _model_folder(entry: Entry) -> str:
 def _stem(entry: Entry, repeat: int) -> Path:
     options, task = entry["options"], Path(entry["settings"]["task"]).name.lstrip(".")
     sampled = options.get("temperature", 0) != 0 if "max_tokens" in options else options["decoding"] == "sampling"
-    mode, seed = bridge_mode(options["mode"], options["shots"]), options.get("seed", SEED) + repeat
+    seeds, mode = entry["submission"]["seeds"], bridge_mode(options["mode"], options["shots"])
+    seed = seeds[repeat] if len(seeds) == entry["settings"]["repeats"] else options.get("seed", SEED) + repeat
     return Path(task, _model_folder(entry), f"{task}-{mode}-{'sampling' if sampled else 'greedy'}-{seed}")
 
 
@@ -80,12 +81,13 @@ def _write_part(folder: Path, entry: Entry, root: Path) -> Counter[str]:
                 continue
             stem = root / _stem(entry, repeat)
             rows = (_row(entry, records, records.case(index, repeat)) for index in indexes)
-            _write(Path(f"{stem}{RESULT_ENDING}"), _json_list(rows), private=private)
+            counts["replaced"] += (path := Path(f"{stem}{RESULT_ENDING}")).exists()
+            _write(path, _json_list(rows), private=private)
             metadata = Path(f"{stem}{METADATA_ENDING}")
-            if len(indexes) < entry["data"]["cases"] or entry["submission"]["is_part"]:
+            if len(indexes) < (total := entry["submission"]["rows"] or entry["data"]["cases"]):
                 counts["partial"] += 1
                 # Scores range over the labels of the whole file, which these rows alone would not give.
-                labels = {"bedside": {"labels": entry["scorer"]["universe"]}}
+                labels = {"bedside": {"labels": entry["scorer"]["universe"], "rows": total}}
                 _write(metadata, iter([to_json(labels), b"\n"]), private=private)
             else:
                 metadata.unlink(missing_ok=True)
@@ -106,6 +108,8 @@ def write_submission(folder: Path, manifest: Manifest, out: Path) -> None:
         _log.warning(
             "Left out, since they have no answer yet: %s. Repeat the run's command.", counted(unanswered, "case")
         )
+    if replaced := counts["replaced"]:
+        _log.warning("Replaced %s of the same task, model name and mode in %s.", counted(replaced, "file"), root)
     if partial := counts["partial"]:
         _log.warning("Not all test rows of the task are in %s; a submission needs them all.", counted(partial, "file"))
     if any(entry["access"] != "open" for entry in entries):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bedside.benchmarks.bridge.formats import Format
-from bedside.benchmarks.bridge.scorer import parser_for, scorer_for
+from bedside.benchmarks.bridge.scorer import as_labels, parser_for, scorer_for
 from bedside.benchmarks.bridge.shapes import shape_of
 from bedside.benchmarks.bridge.table import table
 from tests.support.bridge import scored, spec_of
@@ -114,6 +114,14 @@ def test_d8_a_non_answer_is_unreadable(task, pred, by_paper):
         ("ADE-Extraction", "aspirin: rash;", [["aspirin", "rash"]]),
         ("ADE-Extraction", "drug: a; b, adverse effect: c; drug: d, adverse effect: e", [["a; b", "c"], ["d", "e"]]),
         ("IMCS-V2-SR", "咳嗽: positive", [["咳嗽", "positive"]]),
+        ("ADE-Extraction", "drug: a, adverse effect: b; (possible);", [["a", "b"]]),
+        ("IMCS-V2-NER", "entity: 咳嗽, type: a；实体: 发烧, 类型: b;", [["咳嗽", "a"], ["发烧", "b"]]),
+        ("CARES ICD10 Block", "Here they are:\n\nM51, M47\n\nThese cover the T12 vertebra.", ["m51", "m47"]),
+        ("CARES ICD10 Block", "ICD-10 Block:\nM51, M47\nExplanation: hernia at T12", ["m51", "m47"]),
+        ("CLIP", "action items: Lab-related, Imaging-related", ["lab", "imaging"]),
+        ("CBLUE-CDN", "Normalized terms: 不确定性结肠炎", ["不确定性结肠炎"]),
+        ("MedNLI", "Insufficient information, so the relation is neutral.", "neutral"),
+        ("BrainMRI-AIS", "Unfortunately, the MRI shows an acute infarct, so the answer is Yes.", "yes"),
     ],
 )
 def test_d8_takes_no_real_answer_away(task, pred, answer):
@@ -128,10 +136,31 @@ def test_d8_takes_no_real_answer_away(task, pred, answer):
         ("Analysis:\nResult: no bleed\n\n**Final Result:**\nYes", "no", "yes"),
         ("Analysis:\nAt first, AIS: no. But then\nAIS: yes", "no", "yes"),
         ("Analysis:\nThere is no bleed, and yes", "no", None),
+        ("Analysis:\nBright.\n- Result: Yes", "yes", "yes"),
+        ("Analysis:\nBright.\nHere is the result: Yes", "yes", "yes"),
+        ("Analysis:\nBright.\nResult:\nAIS: Yes\n\nResult:", "yes", "yes"),
+        ("Analysis:\nBright.\n**Final Answer:** Yes", "yes", "yes"),
+        ("Analysis:\nBright.\nThe final answer is $\\boxed{Yes}$", "yes", "yes"),
     ],
 )
 def test_d9_reasoning_is_cut_at_its_last_heading(pred, by_paper, corrected):
     assert readings("BrainMRI-AIS", pred, cot=True) == (by_paper, corrected)
+
+
+def test_d9_keeps_an_answer_that_speaks_of_results_itself():
+    summary = "Admitted.\nResult: negative.\nDischarged."
+    assert readings("MIMIC-IV BHC", f"Analysis:\nx\nResult:\n{summary}", cot=True)[1] == summary.lower()
+    assert readings("MedDG", "分析：患者腹痛。Result: 医生：多喝水", cot=True)[1] == "多喝水"
+    repeated = "Analysis: x\nResult: drug: a, adverse effect: b;\nResult: drug: c, adverse effect: d;"
+    assert readings("ADE-Extraction", repeated, cot=True)[1] == [["a", "b"], ["c", "d"]]
+
+
+def test_every_label_of_every_task_is_read_as_itself():
+    for card in (card for card in table().values() if "labels" in card.format):
+        parser = parser_for(spec_of(card.name), "corrected")
+        for label in card.format["labels"]:
+            for text in (f"{card.format['cue']}: {label.title()}", label.upper()):
+                assert as_labels(parser.answer(text)) == {label}, (card.name, text)
 
 
 def test_d10_bleu_ends_at_100_and_a_prefix_earns_nothing():

@@ -68,6 +68,9 @@ def test_a_failed_call_is_left_out_of_a_submission_with_a_warning(data, serve, c
     assert [each["id"] for each in json.loads(Path("out", result_file()).read_text())] == [0, 2, 3]
     assert "no answer yet: 1 case" in caplog.text
     assert not run.summaries[0].complete
+    assert "only some of the task's 4 test rows" in bedside.score("bridge", "out").results[0].notes[0]
+    bedside.export(run, format="bridge", out="out")
+    assert "Replaced 1 file" in caplog.text
 
 
 def test_a_tree_of_models_and_modes_gives_a_result_for_each(write):
@@ -88,7 +91,7 @@ def test_a_tree_of_models_and_modes_gives_a_result_for_each(write):
 
 def test_data_files_with_pred_are_scored_and_say_how_much_they_cover(write):
     rows = [row(0, NEUTRAL, pred="Result: neutral"), row(1, NEUTRAL), row(2, NEUTRAL, split="train", pred="x")]
-    write("filled/my-model/cot/MedNLI.SFT.json", rows)
+    write("filled/my-model/CoT/MedNLI.SFT.json", rows)
     write("filled/CLIP.SFT.json", [row(0, "action items: lab")])
     (result,) = bedside.score("bridge", "filled").results
     assert (result.model, result.options["mode"], result.n, result.cases) == ("my-model", "cot", 1, 2)
@@ -102,10 +105,20 @@ def test_later_layouts_seeds_and_samples_are_read(write):
     assert (result.n, result.options["repeats"], result.metrics["accuracy"].value) == (1, 4, 75)
 
 
+def test_a_scored_file_keeps_its_seed_in_an_export(write):
+    write(result_file(ending="greedy-7"), [row(0, NEUTRAL, pred=NEUTRAL)])
+    out = bedside.export(bedside.score("bridge", "result"), format="bridge", out="out")
+    assert (out / result_file(ending="greedy-7")).is_file()
+
+
 def test_a_recorded_error_is_not_scored_and_a_null_is_never_silent(write, cli):
     write(
         result_file(),
-        [row(0, NEUTRAL, pred=NEUTRAL), row(1, NEUTRAL, pred=None), row(2, NEUTRAL, pred="", error="500")],
+        [
+            row(0, NEUTRAL, pred=NEUTRAL),
+            row(1, NEUTRAL, pred=None),
+            row(2, NEUTRAL, pred="Error: no quota", error="429"),
+        ],
     )
     done = cli("score", "bridge", "--predictions", "result", "--json")
     (result,) = json.loads(done.stdout)["results"]

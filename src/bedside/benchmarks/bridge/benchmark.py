@@ -9,7 +9,7 @@ from pathlib import Path
 from bedside.benchmarks.bridge.files import DATA_ENDING, EXAMPLES_ENDING, File, files_in
 from bedside.benchmarks.bridge.options import BenchmarkOptions, TaskOptions, bridge_mode
 from bedside.benchmarks.bridge.selection import Filters
-from bedside.benchmarks.bridge.submissions import Source, labels_beside, predictions_in, sources_in
+from bedside.benchmarks.bridge.submissions import Source, predictions_in, sources_in, whole_task_beside
 from bedside.benchmarks.bridge.table import FORMATS_FILE, Card, declared_cards, table, task_key
 from bedside.benchmarks.bridge.task import CREDIT, BridgeTask
 from bedside.core.errors import BedsideError, did_you_mean, some_of
@@ -142,7 +142,7 @@ class Bridge(Benchmark):
             and ("decoding" not in typed or source.decoding in (None, options.decoding))
         ]
         if not chosen:
-            present = some_of(sorted({f"{source.mode}-{source.decoding}" for source in sources}))
+            present = some_of(sorted({"-".join(filter(None, [source.mode, source.decoding])) for source in sources}))
             raise BedsideError(f"{path} has outputs for {present}, and none for the mode and decoding that were given.")
         models = sorted({source.model for source in chosen})
         if model is None or len(models) == 1:
@@ -182,6 +182,6 @@ class Bridge(Benchmark):
                         "Add it, or leave out --data to take the gold from the result files."
                     )
                 task = BridgeTask(card, own[0].file if data is None else data[key])
-                task.more_labels = labels_beside(own[0])
+                task.whole = whole_task_beside(own[0])
                 self._configured(task, mode=mode, decoding=decoding)
                 yield Submission(task, partial(predictions_in, task, own, model or name))

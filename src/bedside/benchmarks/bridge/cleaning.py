@@ -1,6 +1,7 @@
 """From a raw reply to the part that is parsed, under each set of rules."""
 
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from bedside.models.completion import THINKING_MARKERS, split_reasoning
@@ -13,8 +14,12 @@ _WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]+")
 _THINK_TAG = re.compile("</?think>", re.I)
 # gpt-oss, once its special tokens have been dropped.
 _HARMONY_ANALYSIS, _HARMONY_FINAL = re.compile(r"\s*+analysis(?=[A-Z])"), "assistantfinal"
-_ANALYSIS = re.compile(r"^[ \t#*_]{0,8}analysis[*_ ]{0,4}(?::|$)", re.I | re.M)
-_RESULT = r"[ \t#*_]{0,8}(?:final )?result(?:[*_ ]{0,4}:[*_]{0,4}|[*_ ]{0,4}$)"
+_ANALYSIS = re.compile(r"^[ \t#*_]{0,8}(?:analysis|analyse|an[aá]lis[ei]s?|анализ|分析)[*_ ]{0,4}(?::|$)", re.I | re.M)
+_RESULT = (
+    r"[^\w\n]{0,8}(?:\d\.[ *]{1,4})?(?:(?:so|thus|therefore),? )?(?:here is |here's )?(?:the |my )?(?:final )?result"
+    r"(?:[*_ ]{0,4}:[*_]{0,4}|[*_ ]{0,4}$)"
+)
+_RESULT_ALONE = re.compile(rf"^{_RESULT}[ \t\r]*+$", re.I | re.M)
 _RESULT_LINE = re.compile(f"^{_RESULT}", re.I | re.M)
 _RESULT_SENTENCE = re.compile(f"(?<=[.!?]){_RESULT}", re.I | re.M)
 
@@ -51,10 +56,11 @@ def corrected_answer(pred: str, *, cot: bool) -> Cleaned:
         return Cleaned(text)
     # D9: only a heading counts, and the last one, since an analysis may speak of a test's result.
     analysed = _ANALYSIS.search(text) is not None
-    for heading in (_RESULT_LINE, *[_RESULT_SENTENCE] * analysed):
-        *before, after = heading.split(text)
-        if before:
-            return Cleaned(after.strip())
+    for heading in (_RESULT_ALONE, _RESULT_LINE, *[_RESULT_SENTENCE] * analysed):
+        if sections := [section.strip() for section in heading.split(text)[1:] if section.strip()]:
+            # A model may repeat the heading before each of its records.
+            records = takewhile(lambda section: section.endswith(";") and "\n" not in section, sections[-2::-1])
+            return Cleaned("\n".join([*list(records)[::-1], sections[-1]]))
     return Cleaned(text, in_analysis=analysed)
 
 

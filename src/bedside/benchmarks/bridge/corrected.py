@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import regex
@@ -20,8 +21,12 @@ _DECLINES = regex.compile(
     r"|cannot|unable|insufficient|unknown|unclear|undetermined|n/a|no (?:idea|information|answer)"
     r"|not (?:sure|enough|known|applicable|possible|available|specified|mentioned)"
     r"|lo siento|no (?:puedo|se puede)|não (?:posso|sei)|je ne|ich kann|jeg kan|не могу|извините)\b"
-    r"|[我很]?(?:无法|不能|不确定|不知道|不清楚|抱歉|对不起|信息不足)|申し訳|わかりません|分かりません)",
+    r"|[我很]?(?:(?:无法|不能)(?:判断|确定|回答|提供|识别)|(?:不确定|不知道|不清楚|信息不足)(?!\w)|抱歉|对不起)"
+    r"|申し訳|わかりません|分かりません)",
     regex.I,
+)
+_CONCLUDES = regex.compile(
+    r"\b(?:so|therefore|thus|hence|but|however|answer|conclusion|verdict|decision|boxed)\b|:", regex.I
 )
 _COMMENTARY = frozenset({"note", "notes", "analysis", "result", "answer", "explanation", "reason", "comment"})
 _WRAPPING = " \t\r\"'[].;"
@@ -99,7 +104,10 @@ class _Label(_Cued):
         if answer.in_analysis:
             text = text.rpartition("\n")[2]
             # An analysis that was cut short has named labels, and chosen none.
-            if not text.endswith(".") and text.lower() not in self.form.labels:
+            ends_in_label = text.lower().rstrip(" $}\"')").endswith(tuple(self.form.labels))
+            if not (
+                text.endswith(".") or text.lower() in self.form.labels or (ends_in_label and _CONCLUDES.search(text))
+            ):
                 return None
         stated = self._without_colon.search(text)
         return stated[1].lower() if stated and not _DECLINES.match(text) else self._carefully(text)
@@ -107,7 +115,18 @@ class _Label(_Cued):
     def _carefully(self, text: str) -> str | None:
         if len(text) > 2 * _READ_AT_EACH_END:
             text = f"{text[:_READ_AT_EACH_END].rpartition(' ')[0]}\n{text[-_READ_AT_EACH_END:].partition(' ')[2]}"
-        return None if _DECLINES.match(text) else self._careful.read(text)
+        if _DECLINES.match(text):  # "Not enough information, so it is neutral" answers after all.
+            text = text[turn.start() :] if (turn := _CONCLUDES.search(text)) else ""
+        label: str | None = self._careful.read(text)
+        return label
+
+
+def _first_list(text: str) -> str:
+    """The first paragraph after any introduction, up to a line that explains it."""
+    lines = dropwhile(lambda line: not line or line.endswith(":"), map(str.strip, text.split("\n")))
+    first = next(lines, "")
+    rest = takewhile(lambda line: line and line.partition(":")[0].lower() not in _COMMENTARY, lines)
+    return "\n".join([first, *rest])
 
 
 class _Set(_Cued):
@@ -117,12 +136,7 @@ class _Set(_Cued):
         if answer.in_analysis and not ends:
             return [], False
         same_line, _, below = answer.text[ends[0] if ends else 0 :].partition("\n")
-        if not ends:
-            listed = answer.text
-        elif same_line.strip(_WRAPPING):
-            listed = same_line
-        else:
-            listed = regex.split(r"\n[ \t\r]*+\n", below.lstrip(), maxsplit=1)[0]
+        listed = same_line if ends and same_line.strip(_WRAPPING) else _first_list(below if ends else answer.text)
         if _DECLINES.match(listed):
             return [], bool(ends)
         lines = (prose.without_bullet(line).rstrip("}") for line in lines_of(listed))
@@ -133,12 +147,12 @@ class _Set(_Cued):
 class _LabelSet(_Set):
     def _compile(self) -> None:
         super()._compile()
-        self._vocabulary = Vocabulary({prose.name_key(label): label for label in self.form.labels})
+        self._vocabulary = Vocabulary({prose.name_key(label).strip(_WRAPPING): label for label in self.form.labels})
 
     def _labels_in(self, item: str) -> list[str]:
         if label := self._vocabulary.exactly(item) or (len(item) > 3 and self._vocabulary.exactly(item.rstrip("sS"))):
             return [label]
-        mentions = self._vocabulary.mentions(prose.plain(item[:_READ_AT_EACH_END]))
+        mentions = self._vocabulary.mentions(prose.plain(item[:_READ_AT_EACH_END]).replace("-related", ""))
         return [mention.name for mention in mentions if mention.asserted]
 
     def _read(self, answer: Cleaned) -> list[str] | None:
@@ -184,7 +198,9 @@ class _Records(CorrectedParser):
         """A value may hold a semicolon, so a line with the right keys is split only where a record begins."""
         for line in lines_of(text):
             for part in self._next_record.split(line) if line.count(";") else [line]:
-                yield from [part] if part.count(";") < 2 or self._exact.read(part) else split_records(part)
+                whole = part.count(";") < 2 or ((values := self._exact.read(part)) and ";" not in values[-1])
+                pieces = [] if whole else split_records(part)
+                yield from pieces if any(map(self._record, pieces)) else [part]
 
     def _read(self, answer: Cleaned) -> Records | None:
         return list(filter(None, map(self._record, self._pieces(answer.text.lower())))) or None

@@ -10,6 +10,7 @@ from bedside.benchmarks.bridge.files import DATA_ENDING, EXAMPLES_ENDING, RESULT
 from bedside.benchmarks.bridge.options import MODE
 from bedside.benchmarks.bridge.table import task_key
 from bedside.benchmarks.bridge.task import BridgeTask
+from bedside.core.calls import Outcome
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, counted
 from bedside.core.predictions import Prediction, Predictions, outcome_of
@@ -20,6 +21,7 @@ METADATA_ENDING = ".result.metadata.json"
 _RESULT_NAME = re.compile(
     rf"(?P<task>.+)-(?P<spelt>{MODE.pattern})-(?P<decoding>greedy|sampling)(?:-(?P<seed>\d+))?", re.I
 )
+_MODE_NAMES = {"zeroshot": "direct", "fewshot": "direct-5-shot", "5shot": "direct-5-shot"}
 _MOST_REPEATS = 1000
 
 
@@ -58,13 +60,18 @@ def _filled_source(file: File) -> Source | None:
     """A data file with `pred`, in a folder named after the model and perhaps one named after the mode."""
     if (row := next((row for row in file.test_rows() if "pred" in row.cells), None)) is None:
         return None
-    folders = file.parts[:-1][::-1]
+    folders = [part for part in reversed(file.parts[:-1]) if part != "dataset_raw"]
     return Source(
         file=file,
         task=file.stem(DATA_ENDING) or row.text("task") or Path(file.name).stem,
-        model=next((part for part in folders if not MODE.fullmatch(part) and part != "dataset_raw"), "predictions"),
-        mode=next((part for part in folders[:2] if MODE.fullmatch(part)), None),
+        model=next((part for part in folders if not _mode_named(part)), "predictions"),
+        mode=next(filter(None, map(_mode_named, folders[:2])), None),
     )
+
+
+def _mode_named(folder: str) -> str | None:
+    name = _MODE_NAMES.get(task_key(folder), folder.lower())
+    return name if MODE.fullmatch(name) else None
 
 
 def sources_in(path: Path) -> list[Source] | None:
@@ -93,17 +100,18 @@ def _beside(path: Path) -> bool:
     return path.with_name(path.name[: -len(RESULT_ENDING)] + METADATA_ENDING).is_file()
 
 
-def labels_beside(source: Source) -> dict[str, list[str]]:
-    """The labels of the whole data file, which an export of only some of its rows records."""
+def whole_task_beside(source: Source) -> dict[str, Any]:
+    """The `labels` and the number of `rows` of the whole data file, which an export of only some of them records."""
     stored = next(source.metadata.objects(), {}).get("bedside") if source.metadata else None
-    return dict(stored.get("labels", {})) if isinstance(stored, dict) else {}
+    return stored if isinstance(stored, dict) and stored.keys() >= {"labels", "rows"} else {}
 
 
 def _given(row: Row) -> Iterator[Prediction]:
     pred = row.cells["pred"]
     for output in map(as_text, (pred or [""]) if isinstance(pred, list) else [pred]):
-        outcome = outcome_of(row.text("outcome"), blank=not output.strip(), has_error=bool(row.cells.get("error")))
-        yield Prediction(output=output, outcome=outcome)
+        stated = outcome_of(row.text("outcome"), blank=not output.strip(), has_error=False)
+        # `pred` may then hold the error's text.
+        yield Prediction(output=output, outcome=Outcome.FAILED if row.cells.get("error") else stated)
 
 
 def _answered_rows(source: Source) -> Iterator[Row]:
@@ -152,6 +160,9 @@ def predictions_in(task: BridgeTask, sources: Sequence[Source], model: str) -> P
     if not (given := _by_attempt(sources)):
         raise BedsideError(f"{sources[0].file}: no test row has `pred`. Fill it in with the model's replies.")
     task.example_ids = _example_ids(next(row for source in sources for row in _answered_rows(source)))
+    task.seeds = [source.seed for source in sources] if all(source.decoding for source in sources) else []
+    if task.whole and task.file == sources[0].file:
+        task.remarks.append(f"The file holds only some of the task's {task.whole['rows']:,} test rows.")
     if blank := sum(not str(p.output).strip() and p.outcome == "ok" for p in given.values()):
         task.remarks.append(f"Blank or null, and parsed as empty replies: {counted(blank, 'prediction')}.")
     return Predictions.of(model, given, reload=lambda: _by_attempt(sources))

@@ -65,7 +65,8 @@ class BridgeTask(Task):
         self.file, self._examples_file = file, examples
         self._form = Format.model_validate(card.format)
         # What a submission says of the file that it was cut from.
-        self.more_labels: Mapping[str, Sequence[str]] = {}
+        self.whole: Mapping[str, Any] = {}
+        self.seeds: list[int] = []
         self.example_ids: list[Any] = []
         self.remarks: list[str] = []
         self._examples: list[tuple[str, str]] = []
@@ -112,7 +113,7 @@ class BridgeTask(Task):
         parsers = {
             rules: parser_for(self._spec, rules) for rules in (("paper", "corrected") if classifies else ("paper",))
         }
-        universe = {rules: set(self.more_labels.get(rules, ())) for rules in parsers}
+        universe = {rules: set(self.whole.get("labels", {}).get(rules, ())) for rules in parsers}
         numbers: dict[str, int] = {}
         checked: set[str] = set()
         first, self._ids_are_text = None, False
@@ -253,7 +254,8 @@ class BridgeTask(Task):
                 "fields": self._layout,
                 "ids_are_text": self._ids_are_text,
                 "example_ids": self.example_ids,
-                "is_part": bool(self.more_labels),
+                "seeds": self.seeds,
+                "rows": self.whole.get("rows"),
             }
         }
         if self.card.facets:
