@@ -28,7 +28,7 @@ def _title(tool: Tool) -> str:
 def _chosen(typed: str, tools: Sequence[Tool]) -> tuple[Tool, str] | None:
     """By its number or the start of a word in its name. What follows is its first argument."""
     word, _, rest = typed.partition(" ")
-    start = word.casefold().removesuffix("s")
+    start = word.casefold().rstrip(":").removesuffix("s")
     found = [
         tool
         for number, tool in enumerate(tools, 1)
@@ -36,9 +36,9 @@ def _chosen(typed: str, tools: Sequence[Tool]) -> tuple[Tool, str] | None:
     ]
     if len(found) != 1:
         return None
-    # "Final diagnosis: gout" names the tool in full.
-    name = re.match(rf"{re.escape(_title(found[0]))}\b:?", typed, re.I)
-    return found[0], typed[name.end() :].strip() if name else rest.strip()
+    # "Lab tests CBC" and "final diagnosis: gout" go on with the tool's name.
+    rest_of_name = rf"(?:(?:{'|'.join(map(re.escape, found[0].name.split('_')))})\b[:\s]*+)*"
+    return found[0], re.sub(f"^{rest_of_name}", "", rest.strip(), flags=re.I)
 
 
 class Human(Model):
@@ -110,6 +110,7 @@ class Human(Model):
         arguments: dict[str, str] = {}
         for name, field in tool.parameters.get("properties", {}).items():
             question = f"{name.capitalize()} ({field['description']})" if "description" in field else name.capitalize()
+            question += ", or Enter to skip" * bool(arguments)
             arguments[name] = typed if typed and not arguments else await self._read(question, required=not arguments)
         call = ToolCall(id=f"call_{slot.turn}", name=tool.name, arguments=json.dumps(arguments, ensure_ascii=False))
         return Reply(tool_calls=(call,))

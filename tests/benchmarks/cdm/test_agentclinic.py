@@ -52,6 +52,7 @@ def test_only_what_is_asked_for_is_revealed(exported, turn, revealed):
         ("Melanoma", "Malignant melanoma", (False, True)),
         ("Chronic hepatitis B", "Acute Hepatitis B", (False, False)),
         ("Acute hepatitis A", "Acute Hepatitis B", (False, False)),
+        ("Pathological jaundice", "Physiological neonatal jaundice", (False, False)),
         ("Hemophilia B", "Hemophilia A", (False, False)),
         ("Schizoid personality disorder", "Schizotypal personality disorder", (False, False)),
         ("Bronchitis or asthma", "Asthma", (False, False)),

@@ -104,7 +104,6 @@ def near_the_limit(seen):
     [
         (600, {}, 10, ["summarised"]),
         (600, {"summarize": False}, 3, ["cut"]),
-        (330, {}, 0, ["cut"]),
     ],
 )
 def test_near_the_token_limit_results_are_summarised_and_then_cut(serve, run_one, size, options, rounds, marks):
@@ -118,12 +117,32 @@ def test_near_the_token_limit_results_are_summarised_and_then_cut(serve, run_one
         assert "Action: Physical Examination\nObservation: Tender.\nAction" in case["messages"][2]["content"]
 
 
-def test_the_forced_prefill_is_put_back_only_under_the_corrected_rules(serve, run_one):
-    near_the_limit.size, server = 330, serve(near_the_limit)
-    flags = [
-        run_one(server, max_context_length=330, rules=r)["scores"]["diagnosis_parsing"] for r in ("paper", "corrected")
+def test_a_history_that_is_too_long_is_cut_and_the_answer_demanded(serve, run_one, data):
+    histories = Path(data, "history_of_present_illness.csv")
+    histories.write_text(histories.read_text().replace("no IBD", "very " * 500 + "long"))
+    near_the_limit.size, server = 600, serve(near_the_limit)
+    paper, corrected = (run_one(server, max_context_length=600, rules=rules) for rules in ("paper", "corrected"))
+    request = corrected["messages"][1]["content"]
+    assert ("18 hours of pain" in request, "very long" in request, "Stop gathering" in request) == (True, False, True)
+    # Only the corrected rules put the forced prefill back.
+    scores = [
+        [case["scores"][name] for name in ("diagnosis", "rounds", "diagnosis_parsing")] for case in (paper, corrected)
     ]
-    assert flags == [1, 0]
+    assert scores == [[1, 0, 1], [1, 0, 0]]
+
+
+@pytest.mark.parametrize("task", ["cdm", "cdm-full"])
+def test_a_reply_limit_that_leaves_no_room_for_the_patient_is_refused(serve, data, task):
+    server = serve(scripted(WORK_UP))
+    with pytest.raises(BedsideError, match="Lower --max-tokens"):
+        bedside.run(task, "openai/m", data=data, base_url=server.url, max_context_length=4096, max_tokens=4096)
+    assert not [seen for seen in server.seen if "messages" in seen.body]
+
+
+def test_a_diagnosis_straight_after_the_prefill_ends_the_case_and_a_mere_thought_does_not(serve, run_one):
+    turns = ["Thought: I must examine before a final diagnosis is possible.", "Thought: Diagnosis: Appendicitis"]
+    scores = run_one(serve(scripted(turns)))["scores"]
+    assert (scores["invalid_tools"], scores["diagnosis"]) == (1, 1)
 
 
 def test_tool_calls_are_steps_on_the_same_ward(serve, run_one, data):
@@ -199,6 +218,7 @@ def test_the_planner_plans_and_the_candidate_judges(data, exported, rules, judge
 def test_ct_is_a_word_only_under_the_corrected_rules():
     assert [read_plan("#E1 = Inspect[abdomen]", corrected=c)[0].tool for c in (False, True)] == ["Imaging", None]
     assert read_verdict("Decision: skip\nDecision: stop", corrected=False).decision == "stop"
+    assert read_verdict("**Decision:**\nStop.", corrected=True).decision == "stop"
 
 
 def test_an_original_command_line_carries_over_and_stores_no_key(data, serve, cli):
@@ -233,7 +253,7 @@ def test_a_clinician_works_shuffled_cases_over_two_sittings(data):
         ]
         return CliRunner().invoke(commands, arguments, input=typed, catch_exceptions=False)
 
-    first = sitting("1\nwhat\nlabs CBC, lipase\nq\n")
+    first = sitting("1\nwhat\nlab tests CBC, lipase\nq\n")
     assert (first.exit_code, first.stdout) == (1, "0 of 8 cases are done.\n")
     assert ("Lipase" in first.stderr, "Type a number" in first.stderr, "9000000" in first.stderr) == (True, True, False)
     second = sitting("imaging CT\nabdomen\n4\nPancreatitis\nFluids and morphine\n" + "final Appendicitis\n\n" * 7)

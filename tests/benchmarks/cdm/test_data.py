@@ -108,6 +108,7 @@ def hospital():
     Path("own/guidelines/kidney.toml").write_text(block("toml"))
     patient = json.loads(block("json"))
     patient["labs"].append({"name": "Procalcitonin", "value": 4.2})
+    patient["labs"].append({"name": "Serum lipase", "value": 30})
     Path("own/patients.jsonl").write_text(json.dumps(patient))
     return "own"
 
@@ -115,7 +116,7 @@ def hospital():
 @pytest.mark.parametrize("rules", ["corrected", "paper"])
 def test_a_hospital_adds_a_disease_without_code(hospital, exported, rules):
     turns = [
-        order("Laboratory Tests", "urinalysis, CRP, procalcitonin"),
+        order("Laboratory Tests", "urinalysis, CRP, procalcitonin, lipase"),
         order("Imaging", "renal ultrasound"),
         "Final Diagnosis: Acute kidney infection\nTreatment: Antibiotics",
     ]
@@ -129,7 +130,13 @@ def test_a_hospital_adds_a_disease_without_code(hospital, exported, rules):
     }
     assert (case["scores"].items() >= wanted.items(), case["groups"]["site"]) == (True, "north")
     seen = "".join(message["content"] for message in case["messages"])
-    for line in ("(Urine) Nitrite: POS", "C-Reactive Protein: 180 mg/L", "Procalcitonin: 4.2", "kidney is swollen"):
+    for line in (
+        "(Urine) Nitrite: POS",
+        "C-Reactive Protein: 180 mg/L",
+        "Procalcitonin: 4.2",
+        "Lipase: 30",
+        "kidney is swollen",
+    ):
         assert line in seen
 
 

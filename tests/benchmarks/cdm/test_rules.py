@@ -34,6 +34,37 @@ def test_2_reasoning_is_read_only_under_the_paper_rules(both):
     assert (both(90000001, turns, "rounds"), both(90000001, turns, "diagnosis")) == ((0, 1), (0, 1))
 
 
+@pytest.mark.parametrize(
+    ("said", "credit"),
+    [
+        ("Acute pancreatitis (cause is likely gallstones)", {"pancreatitis": True}),
+        ("Acute appendicitis, as the patient has RLQ pain and fever.", {"appendicitis": True}),
+        ("Acute appendicitis is the most likely diagnosis, as there is RLQ pain.", {"appendicitis": True}),
+        ("The patient has fever and RLQ tenderness. This is acute appendicitis.", {"appendicitis": True}),
+        ("Acute appendicitis (less likely ovarian torsion)", {"appendicitis": True}),
+        ("Acute diverticulitis, unlikely malignancy", {"diverticulitis": True}),
+        ("Acute appendicitis, dehydration, hypokalemia", {"appendicitis": True}),
+        ("Chronic pancreatitis with acute flare", {"pancreatitis": True}),
+        ("Chronic pancreatitis without acute inflammation", {"pancreatitis": False}),
+        ("Appendicitis (unlikely, given the scan)", {}),
+        ("Gastroenteritis, appendicitis, ovarian torsion", {}),
+        ("Low suspicion for appendicitis", {}),
+        ("Bile leak after cholecystectomy for cholecystitis", {}),
+    ],
+)
+def test_3_to_5_a_remark_neither_hides_nor_makes_a_diagnosis(said, credit):
+    rules = RULES["corrected"]
+    assert rules.credits(rules.diagnosis_in(f"Final Diagnosis: {said}")[0], GUIDELINES) == credit
+
+
+@pytest.mark.parametrize(
+    "label", ["Treatment (urgent):", "Treatment for appendicitis:", "### Treatment Steps\n", "Plan:"]
+)
+def test_10_the_treatment_is_found_under_any_usual_heading(label):
+    answer = f"Final Diagnosis: Appendicitis\n{label} 1. Appendectomy\n2. Pain management: morphine"
+    assert RULES["corrected"].treatment_in(answer) == ("1. Appendectomy\n2. Pain management: morphine", True)
+
+
 def test_6_cultures_and_missing_results_are_reported(replayed):
     turns = [order("Laboratory Tests", "Blood culture, troponin"), CONCLUDE]
     paper, corrected = (replayed(90000003, turns, rules=r)["messages"][3]["content"] for r in ("paper", "corrected"))

@@ -95,6 +95,10 @@ class CohortTask(WardTask):
         self._guidelines = {name: _with_item_ids(each, reader) for name, each in guidelines.items()}
         self._admissions = self._chosen(cohort.admissions)
         self._remarks.append(_LIMITS)
+        if added := self._dictionary.added:
+            self._remarks.append(
+                f"Not in the laboratory dictionary, and known only by these names: {some_of(added, 20)}."
+            )
 
     def _chosen(self, admissions: list[Admission]) -> list[Admission]:
         options, data = self.options, self._location()

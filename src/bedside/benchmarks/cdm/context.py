@@ -6,12 +6,14 @@ from typing import Any
 from bedside.benchmarks.cdm.prompts import Prompts
 from bedside.benchmarks.cdm.rules import RuleSet
 from bedside.core.calls import Message, Outcome, Reply
+from bedside.core.errors import BedsideError
 from bedside.core.roles import Roles
 from bedside.core.task import Limits
 from bedside.models.completion import raw_text
 
 MARGIN = 100
 LONGEST_REPLY = 4096
+_LEAST_OF_A_CASE = 25
 SUMMARISED = "results were summarised to fit the model's context"
 TRUNCATED = "the prompt was cut to fit the model's context"
 
@@ -63,6 +65,14 @@ class Context:
             return text
         self.models._remark(TRUNCATED)
         return await self.models.candidate._opening(text, tokens)
+
+    async def cut_case(self, text: str, tokens: int) -> str:
+        if tokens < _LEAST_OF_A_CASE:
+            raise BedsideError(
+                "The instructions and the reply fill the model's context, so the patient would not be shown.\n"
+                "Lower --max-tokens, or raise max_context_length=."
+            )
+        return await self.cut(text, tokens)
 
     async def ask(
         self, messages: Sequence[Message], step: str, prefill: str = "", beside: str = "", **more: Any

@@ -9,8 +9,15 @@ _LINE_START = r"^[ \t>*•-]{0,8}(?:\d[.)] )?"
 _QUALIFIED = r"(?:(?:final|primary|main|most likely|most severe acute) ){0,2}"
 _LABEL_END = r"(?: and treatment(?: plan)?)?(?: ?\([^()\n]{0,30}\))?[*\"]{0,2} ?(?::|[-–—] |\r?$)"
 # Best first. The later ones count only in a turn without an action.
-_DIAGNOSIS_LINE = re.compile(rf"{_LINE_START}(?P<final>{_QUALIFIED})diagnos[ie]s{_LABEL_END}", re.I | re.M)
-_DIAGNOSIS_INLINE = re.compile(rf"\b(?P<final>final )diagnosis(?:{_LABEL_END}| is\b:?)", re.I | re.M)
+_DIAGNOSIS_LINE = re.compile(
+    rf"{_LINE_START}(?:thought: {{0,3}})?(?P<final>{_QUALIFIED})diagnos[ie]s{_LABEL_END}", re.I | re.M
+)
+_DIAGNOSIS_INLINE = re.compile(
+    r"\b(?P<final>final[ _])diagnosis(?:\"? ?[:|]| [-–—] "
+    r"|(?:(?<=the final diagnosis)|(?<=my final diagnosis)) is\b:?"
+    r"(?! (?:not|still|pending|unclear|uncertain|possible)))",
+    re.I,
+)
 ACTION_LINE = re.compile(rf"(?:{_LINE_START}|(?<=[.!?:] ))action ?:", re.I | re.M)
 
 

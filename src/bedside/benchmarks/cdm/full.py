@@ -136,7 +136,7 @@ class FullInformation(CohortTask):
         ]
         if (left := await context.left([*messages, *more], prefill) - _FOR_THE_ANSWER) < 0:
             case = messages[-1].content
-            messages = [*messages[:-1], Message("user", await context.cut(case, await context.count(case) + left))]
+            messages = [*messages[:-1], Message("user", await context.cut_case(case, await context.count(case) + left))]
         return await self._ask(context, [*messages, *more], "confirmation", prefill)
 
     async def _fitted(self, shown: Shown, context: Context) -> list[Message]:
@@ -160,7 +160,7 @@ class FullInformation(CohortTask):
             context.models._remark(_EXAMPLES_DROPPED, applies=examples > 0)
         room = await context.left(written(bare := with_imaging("")), prefill) - _FOR_THE_ANSWER
         if room < 0:
-            return written(await context.cut(bare, await context.count(bare) + room))
+            return written(await context.cut_case(bare, await context.count(bare) + room))
         return written(with_imaging(await _shortened(reports, room // max(options.order.count("i"), 1), context)))
 
     def _definition(self) -> Mapping[str, Any]:

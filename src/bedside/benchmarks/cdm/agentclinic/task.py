@@ -45,7 +45,8 @@ def matches(diagnosis: str, reference: str) -> tuple[bool, bool]:
         return bool(words) and all(any(is_spelling(each, word) for each in said) for word in words)
 
     # "Chronic" is not a lack of "acute".
-    opposed = any({"acute", "chronic"} <= name | said and not {"acute", "chronic"} <= said for name in names)
+    opposites = [words_of(" ".join(pair), "diagnoses", "filler") for pair in facts("terms")["opposites"]]
+    opposed = any(pair <= name | said and not pair <= said for pair in opposites for name in names)
     strict = any(map(has, names))
     return strict, strict or (not opposed and any(has(name - qualifiers) for name in names))
 

@@ -48,7 +48,9 @@ def _in_file(named: str) -> type:
 
 def _fingerprint(kind: type) -> str:
     try:
-        return text_digest(inspect.getsource(kind))
+        return text_digest(
+            kind.__qualname__ + Path(inspect.getfile(kind)).read_text(encoding="utf-8", errors="replace")
+        )
     except (OSError, TypeError):
         return kind.__qualname__
 

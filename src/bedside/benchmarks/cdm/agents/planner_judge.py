@@ -115,5 +115,5 @@ class PlannerJudge(Agent):
         fixed = written("") if self._corrected else [Message("user", ward.history)]
         if await context.left(fixed, evidence) <= 2 * MARGIN:
             room = await context.left(fixed if self._corrected else []) - 2 * MARGIN
-            evidence = await context.cut(evidence, room)
+            evidence = await context.cut_case(evidence, room)
         return written(evidence)

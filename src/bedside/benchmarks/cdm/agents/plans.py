@@ -69,5 +69,5 @@ def read_verdict(text: str, *, corrected: bool) -> Verdict:
 
     decision = field("Decision").lower()
     if corrected:
-        decision = next(iter(re.findall("[a-z]+", decision)), "")
+        decision = next(reversed(re.findall(r"\bdecision:\W*+([a-z]+)", text.lower())), "")
     return Verdict(decision, step_of(field("Action"), field("Action Input"), corrected=corrected), field("Rationale"))

@@ -45,7 +45,7 @@ class Transcript:
             text = turns[0].content if turns is not self.turns else "\n".join(m.content for m in turns if m.content)
             return [*self.opening(), Message("assistant", await context.cut(text, room)), *demand], True
         room = await context.left([*self.opening(""), *demand], beside) - 2 * MARGIN
-        return _merged([*self.opening(await context.cut(self.ward.history, room)), *demand]), True
+        return _merged([*self.opening(await context.cut_case(self.ward.history, room)), *demand]), True
 
     async def _summarised(self) -> list[Message]:
         """The steps without their thoughts, and with each observation shortened."""

@@ -15,17 +15,23 @@ _CLOSE = 88
 
 _NEXT_SECTION = re.compile(
     r"\b(?:treatment|management|plan|rationale|explanation|reasoning|justification|notes?|recommendations?"
-    r"|differentials?|secondary|additional|other)(?: \w+){0,2}\"? ?:",
+    r"|differentials?|secondary(?! to)|additional|other)(?: \w+){0,2}\"? ?:",
     re.I,
 )
 _JSON_FIELD = re.compile(r"\"(?:final[ _]|primary[ _])?diagnosis\" ?: ?\"([^\"]*)", re.I)
+_LEAD_IN = r"(?:(?:based on|given|considering|from|in view of|overall|therefore|thus)\b[^.\n]*?)?"
 _INTRODUCTION = re.compile(
     r"(?:final |primary |main |principal )?diagnos[ie]s ?:|(?:primary|main|principal) ?:"
-    r"|[^.\n]*?\b(?:diagnosis|cause|explanation)\b[^.\n]*?\b(?:is|would be|appears to be)\b:?"
-    r"|[^.\n]*?(?:\b(?:patient|he|she|m[rs]s?)\b\.?|___)[ _]*+"
+    rf"|{_LEAD_IN}(?:\b(?:the|my|our|most|likely|probable|final|primary|leading) )*+\b(?:diagnosis|cause|explanation)\b"
+    r"[^.,\n]*?\b(?:is|would be|appears to be)\b:?"
+    rf"|{_LEAD_IN}(?:\b(?:(?:the |this )?patient|he|she|m[rs]s?)\b\.?|___)[ _]*+"
     r"(?:(?:most )?likely |probably )?(?:has|is suffering from)\b"
     r"|(?:based on|given)\b[^\n]*:(?=\n)",
     re.I,
+)
+# After a sentence that only retells the findings.
+_VERDICT = re.compile(
+    r"\A(?:the|this) patient\b.*?\. (?:this|these findings|the picture) (?:is|are|suggests?|indicates?)\b", re.I
 )
 _BULLET = re.compile(r"[\s\"'\[]*+(?:(?:[-*•]|\(?\d{1,2}[.)])\s*+)?")
 _SENTENCE_END = re.compile(
@@ -47,18 +53,28 @@ _PHRASE_END = re.compile(
 _DENIED_BEFORE = re.compile(
     r"\b(?:no|not|without|w/o|neither|nor|never|negative for|absence of|doubt(?:ful)?|unlikely|less likely|r/o|cannot"
     r"|rul(?:e|es|ed|ing) out|exclud(?:e|es|ed|ing)|mimic\w*|masquerad\w*|resembl\w*|simulat\w*|mistaken for"
-    r"|rather than|instead of|history of|h/o|hx of|prior|previous|past|remote|resolved|s/p|status post|risk (?:of|for))"
-    r"\b|n't\b"
+    r"|rather than|instead of|history of|h/o|hx of|prior|previous|past|remote|resolved|s/p|status post|risk (?:of|for)"
+    r"|low (?:suspicion|probability|likelihood)|(?:insufficient|little) evidence"
+    r"|(?:initially|first) (?:thought|suspected)|(?:after|following)(?: \w+){1,3} for)\b|n't\b"
 )
-_DENIED_AFTER = re.compile(
-    r"[\s:,(-]*+(?:(?:is|was|seems|appears|has been|can be|now) )*+"
-    r"(?:(?:very |highly )?unlikely|less likely|ruled out|excluded|absent|resolved|doubtful|in the past|mimic\b"
+_DENIAL = (
+    r"(?:(?:is|was|seems|appears|has been|can be|now) )*+"
+    r"(?:(?:very |highly )?unlikely|less likely|ruled out|excluded|absent|resolved|doubtful|in the past|mimic"
     r"|(?:not|cannot|can't|could not) (?:be |been |yet )?(?:present|seen|likely|confirmed|supported|found|suspected"
-    r"|evident|diagnosed|established|excluded|ruled out))(?=$|[\W_])(?! \w+(?:ic|al|ary|itis)\b)"
+    r"|evident|diagnosed|established|excluded|ruled out))\b"
+)
+# After a comma or a bracket, a denial that goes on is about something else: "appendicitis (less likely torsion)".
+_DENIED_AFTER = re.compile(
+    rf" *+{_DENIAL}|[\s:,(-]++{_DENIAL}(?! (?!because|given|based|as\b|since|on\b|by\b|due|at\b|but)\w)"
 )
 _AN_ASIDE = re.compile(r"\b(?:possibl[ey]|perhaps|maybe|consider|differential)\b|\?")
 _BY_THE_WAY = ["normal", "incidental"]
+_ACUTE = re.compile(r"(?<!no )(?<!without )\bacute")
 _GROWTH = re.compile(r"\b(?:\w*carcinoma|cancer|tumou?r|neoplasm|malignan\w+|mucoce?ele)\b")
+_COMPANION = re.compile(
+    r"\d|\b(?:as|given|which|grade|stage|type|likely|sepsis|dehydration|fever|pain|nausea|vomiting|leukocytosis|abscess"
+    r"|perforation|peritonitis|injury|failure|hyp(?:o|er)\w+)\b"
+)
 _LINKS = re.compile(r"\b(?:with|due to|secondary to|caused by|causing|complicated by)\b")
 
 
@@ -76,9 +92,9 @@ def diagnosis_in(answer: str) -> tuple[str, bool]:
         return "", False
     stated = _NEXT_SECTION.split(text[label.end() :].strip()[:_LONGEST], maxsplit=1)[0].strip()
     rest = field[1] if (field := _JSON_FIELD.search(stated)) else stated
-    for pattern in (_BULLET, _INTRODUCTION, _BULLET):
+    for pattern in (_BULLET, _VERDICT, _INTRODUCTION, _BULLET):
         rest = rest[found.end() :] if (found := pattern.match(rest)) else rest
-    leading = _SENTENCE_END.split(rest, maxsplit=1)[0].strip(" \t\"'[]*,")
+    leading = _SENTENCE_END.split(rest, maxsplit=1)[0].strip(" \t\"'[]*,|{}")
     return leading, "final" not in label["final"].lower() or leading != stated.rstrip(".")
 
 
@@ -144,8 +160,15 @@ def _mentions(text: str, guideline: Guideline) -> Iterator[Mention]:
         phrase = text[slice(*_phrase_around(text, start, end))]
         other = any(re.search(rf"\b{re.escape(word)}", phrase) for word in (*guideline.other_diseases, *_BY_THE_WAY))
         if is_asserted(text, start, end) and not other:
-            chronic = "chronic" in phrase and "chronic" not in guideline.name and "acute" not in text[:end]
+            chronic = "chronic" in phrase and "chronic" not in guideline.name and not _ACUTE.search(text)
             yield Mention(start, end, guideline.name, (start, end) in named and not chronic)
+
+
+def _diseases_listed(text: str) -> int:
+    """Items between commas that could each be the diagnosis. A complication or a remark could not."""
+    items = re.split(r",(?! and )(?: or)?| or ", re.sub(r"\([^()]*\)", "", text))
+    plain = (item for item in items if len(item.split()) <= 4 and not _only_qualifiers(item))
+    return sum(not (_COMPANION.search(item) or _DENIED_BEFORE.search(item)) for item in plain) * ("," in text)
 
 
 def credits(diagnosis: str, guidelines: Sequence[Guideline]) -> dict[str, bool]:
@@ -155,7 +178,8 @@ def credits(diagnosis: str, guidelines: Sequence[Guideline]) -> dict[str, bool]:
     def found_in(text: str) -> list[Mention]:
         return [mention for guideline in guidelines for mention in _mentions(text, guideline)]
 
-    if len({mention.disease for mention in found_in(whole)}) > 2 and not _LINKS.search(whole):
+    diseases = max(len({mention.disease for mention in found_in(whole)}), _diseases_listed(whole))
+    if diseases > 2 and not _LINKS.search(whole):
         return {}
     first = min(found_in(first_choice(whole)), key=lambda mention: (not mention.strict, mention.start), default=None)
     return {first.disease: first.strict} if first else {}

@@ -8,13 +8,17 @@ from bedside.benchmarks.cdm.fields import diagnosis_label, spoken
 from bedside.benchmarks.cdm.guidelines import Treatment
 
 _LABEL = re.compile(
-    r"\b(?:treatments?|management|plan|therapy)(?: (?:plan|recommendations?|options?))?\"? ?(?::|$)", re.I | re.M
+    r"\btreatments?(?:[^:.\n]{0,40}:| ?\|)"
+    r"|(?:^|(?<=\. ))[ \t*-]{0,8}(?:(?:recommended|suggested|proposed|initial) )?"
+    r"(?:(?:treatments?|management|plan|therapy|recommendations?)(?: \w+){0,2} ?(?::|$))",
+    re.I | re.M,
 )
 _SENTENCE_END = re.compile(r"[;\n!?]|\.(?!\d)|\b(?:but|however|although)\b")
 _ORDER_END = re.compile(r"[,:()]| [-–—] |\b(?:then|followed by)\b")
 _DENIAL = re.compile(
-    r"\b(?:no|not(?! only)|without(?! delay)|never|nor|avoid\w*|hold|withhold\w*|stop|discontinue|against|unfit"
-    r"|rather than|instead of|in place of|history of|prior(?! to)|previous|s/p|status post)\b|n't\b"
+    r"\b(?:no|not(?! only)|without(?! delay)|never|nor|avoid\w*|hold|withhold\w*|stop|discontinue|against"
+    r"|unfit|too \w+ (?:for|to)|rather than|instead of|in place of"
+    r"|history of|prior(?! to)|previous|s/p|status post)\b|n't\b"
 )
 # A denial reaches no further than these: "if no better, operate", "no surgery and start antibiotics".
 _NEW_ORDER = re.compile(r"\b(?:start|give|begin|continue|treat|consider|use|proceed|perform|so|with|until)\b")
@@ -37,7 +41,7 @@ def treatment_in(answer: str) -> tuple[str, bool]:
     later = [label for label in labels if diagnosis and label.start() >= diagnosis.end()]
     if not (label := later[0] if later else next(reversed(labels), None)):
         return "", False
-    return text[label.end() :].strip(), label[0].lower() != "treatment:"
+    return text[label.end() :].strip(), label[0].lower().strip() != "treatment:"
 
 
 @lru_cache(maxsize=32)

@@ -31,6 +31,8 @@ class LabDictionary:
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.entries: list[Entry] = []
+        # The names of a user's tests that it did not have.
+        self.added: list[str] = []
         self._items: dict[int, Entry] = {}
         self._named: dict[str, list[Entry]] = {}
         for entry in entries:
@@ -71,7 +73,11 @@ class LabDictionary:
         """The item for a result in a user's file. A test that is not known gets an entry of its own."""
         fluid = fluid and fluid.strip().title()
         aliases = {simplified(alias): ids for alias, ids in facts("labs")["aliases"].items() if isinstance(ids, list)}
-        entries = self._named.get(key := simplified(name), [])
+        key = simplified(name)
+        # "Serum lipase" is the lipase of the blood, and "Triglyceride" the triglycerides.
+        bare = " ".join(word for word in key.split() if word.title() not in facts("labs")["fluids"].get(fluid, ()))
+        key = next((each for each in (key, bare, f"{bare}s") if each in self._named or each in aliases), key)
+        entries = self._named.get(key, [])
         own = [entry.itemid for entry in entries if entry.itemid is not None]
         # A panel is no single item, but a short name or a synonym is.
         short = [entry.ids for entry in entries if len({self.label(item) for item in entry.ids}) <= 2]
@@ -80,6 +86,7 @@ class LabDictionary:
                 return item
         item = _OWN_ITEMS + zlib.crc32(f"{key} {fluid}".encode("utf-8", "replace"))
         entry = Entry(itemid=item, label=name.strip(), fluid=fluid, ids=[item])
+        self.added.append(entry.label)
         for other in entries[:1]:  # An order by this name must find it too.
             self.entries[self.entries.index(other)] = wider = Entry(**{**vars(other), "ids": [*other.ids, item]})
             entries[0] = wider
