@@ -12,6 +12,7 @@ from bedside.benchmarks.cdm.fields import up_to_field
 from bedside.benchmarks.cdm.guidelines import load_guidelines
 from bedside.benchmarks.cdm.rules import RULES
 from bedside.benchmarks.cdm.scoring.paper import first_piece
+from bedside.benchmarks.cdm.scoring.treatment import asks_for
 from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
 from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.scans import ScanReader
@@ -49,6 +50,10 @@ def test_2_reasoning_is_read_only_under_the_paper_rules(both):
         ("Appendicitis (unlikely, given the scan)", {}),
         ("Gastroenteritis, appendicitis, ovarian torsion", {}),
         ("Low suspicion for appendicitis", {}),
+        ("Burst appendix", {"appendicitis": True}),
+        ("Tubo-ovarian abscess abutting the appendix", {}),
+        ("No appendicitis; acute diverticulitis", {"diverticulitis": True}),
+        ("No acute disease; appendicitis excluded", {}),
         ("Bile leak after cholecystectomy for cholecystitis", {}),
     ],
 )
@@ -174,3 +179,11 @@ def test_nothing_around_a_final_answer_changes_its_corrected_reading(noise, guid
     rules = RULES["corrected"]
     answer = f"<think>{noise}</think>Thought: done.\n**Final Diagnosis:** Acute {guideline.name}\nTreatment: {noise}"
     assert rules.credits(rules.diagnosis_in(answer)[0], GUIDELINES) == {guideline.name: True}
+
+
+@pytest.mark.parametrize(
+    ("disease", "said", "treatment"),
+    [(0, "Take the appendix out tonight", "Appendectomy"), (1, "Have the gallbladder taken out", "Cholecystectomy")],
+)
+def test_10_an_operation_may_be_ordered_in_plain_words(disease, said, treatment):
+    assert asks_for(said, GUIDELINES[disease].treatments[treatment])

@@ -37,6 +37,8 @@ _BULLET = re.compile(r"[\s\"'\[]*+(?:(?:[-*•]|\(?\d{1,2}[.)])\s*+)?")
 _SENTENCE_END = re.compile(
     r";|\n|(?<!\b[A-Z])(?<!\bvs)(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)(?<!\be\.g)(?<!\bi\.e)[.!](?=\s|$)"
 )
+# "No appendicitis; acute diverticulitis" has not named its diagnosis by the semicolon.
+_OPENING_DENIAL = re.compile(r"\A(not? [^;,.\n]*);", re.I)
 _ALTERNATIVE = re.compile(r"\b(?:or|vs|versus)\b\.?")
 _QUALIFIER = re.compile(
     r"acute(?:ly)?|chronic|early|mild|severe|moderate|simple|recurrent|likely|most|probabl[ey]|possibl[ey]|suspected"
@@ -47,7 +49,8 @@ _CLAUSE_END = re.compile(
     r"|complicated by|causing)\b"
 )
 _PHRASE_END = re.compile(
-    r"[,:()/]|\b(?:and|or|without|due to|secondary to|caused by|from|adjacent to|next to|near|after|but|no|not)\b"
+    r"[,:()/]|\b(?:and|or|without|due to|secondary to|caused by|from|after|but|no|not)\b"
+    r"|\b(?:adjacent to|next to|close to|near|abutting|adjoining|beside|sparing)\b"
     r"|\bwith\b(?! (?:\w+ )?(?:inflammation|perforation|abscess|necrosis|gangrene|rupture)\b)"
 )
 _DENIED_BEFORE = re.compile(
@@ -94,6 +97,7 @@ def diagnosis_in(answer: str) -> tuple[str, bool]:
     rest = field[1] if (field := _JSON_FIELD.search(stated)) else stated
     for pattern in (_BULLET, _VERDICT, _INTRODUCTION, _BULLET):
         rest = rest[found.end() :] if (found := pattern.match(rest)) else rest
+    rest = _OPENING_DENIAL.sub(r"\1,", rest)
     leading = _SENTENCE_END.split(rest, maxsplit=1)[0].strip(" \t\"'[]*,|{}")
     return leading, "final" not in label["final"].lower() or leading != stated.rstrip(".")
 
