@@ -67,6 +67,13 @@ def test_many_labels_take_the_sparse_path_to_the_same_numbers(monkeypatch):
     assert estimate(metrics, Units.of(tallies)) == dense
 
 
+def test_a_mean_over_labels_claims_no_certainty_for_a_model_with_one_answer():
+    tallies = [(None, with_case_count({f"right:{label}": label == "a", f"n:{label}": 1})) for label in "abcd" * 5]
+    found = estimate({"mean": Metric.ratio("right", "n").macro("abcd")}, Units.of(tallies))["mean"]
+    low, high = proportion_confint(5, 20, method="wilson")
+    assert (found.value, found.low, found.high) == pytest.approx((25, 100 * low, 100 * high))
+
+
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 1)), min_size=1))
 def test_right_or_wrong_scores_get_mcnemars_exact_test(pairs):
     table = [[pairs.count((a, b)) for b in (0, 1)] for a in (0, 1)]

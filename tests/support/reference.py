@@ -12,7 +12,8 @@ PAGE = Path(__file__).parents[2] / "docs/reference.md"
 
 
 def leaves(group=commands, parent=None):
-    context = click.Context(group, parent, group.name if parent else "bedside", terminal_width=100)
+    name = group.name if parent else "bedside"
+    context = click.Context(group, parent, name, terminal_width=100, **group.context_settings)
     for name, command in group.commands.items():
         if isinstance(command, click.Group):
             yield from leaves(command, context)

@@ -94,5 +94,10 @@ def estimate(metrics: Mapping[str, Metric], units: Units, draws: int = DRAWS) ->
         else:
             resampled[name] = formula
     for name, values in bootstrap(units, resampled, draws).items():
-        estimates[name] = percentile_interval(resampled[name].value, values)
+        value, metric = resampled[name].value, metrics[name]
+        estimates[name] = percentile_interval(value, values)
+        # Each label all right or all wrong, as when a model always gives one answer: the draws cannot vary.
+        if metric.labels is not None and metric.scale == 100 and np.allclose(values, value) and 0 < value < 100:
+            low, high = wilson(units.size * value / 100, units.size)
+            estimates[name] = Estimate(value, 100 * low, 100 * high)
     return estimates
