@@ -106,4 +106,5 @@ def test_the_demo_runs_a_real_model_beside_the_baseline(cli):
         words in outcome.stdout for words in ("SmolLM2", "Majority baseline", "only shows that the pipeline works")
     )
     results = json.loads(cli("show", "demo/model", "--json").stdout)["results"]
-    assert all(result["usage"]["candidate"]["output_tokens"] > 0 and result["n"] >= 5 for result in results)
+    assert [result["n"] for result in results] == [result["cases"] for result in results]
+    assert all(result["usage"]["candidate"]["output_tokens"] > 0 for result in results)

@@ -36,5 +36,13 @@ def _explain(kind: type[BaseModel], key: str, problem: Mapping[str, Any]) -> str
         return f'"{key}" is not a known key.{hint}'
     if problem["type"] == "missing" and len(problem["loc"]) == 1:
         return f'"{key}" is missing. Add it. {kind.model_fields[key].description or ""}'.rstrip()
+    # Inside a list of objects, such as a patient's laboratory results.
+    match problem["loc"][1:]:
+        case (int(place), str(inner)) if problem["type"] == "missing":
+            return f'"{inner}" is missing from item {place + 1} of "{key}". Add it.'
+        case (int(place), str(inner)) if problem["type"] == "extra_forbidden":
+            return f'"{inner}" in item {place + 1} of "{key}" is not a known key. Rename or remove it.'
+        case (int(place), str(inner)) if inner.isidentifier():
+            key = f"{key}[{place}].{inner}"
     reason = str(problem["msg"]).removeprefix("Value error, ").replace("Input should", "should").rstrip(".")
     return f'"{key}" {reason[0].lower()}{reason[1:]}.' if key else f"{reason}."

@@ -39,6 +39,9 @@ def test_version_1_0_and_damaged_files_are_explained(data):
     labs.write_text(labs.read_text().replace("4.0,10.0", "low,10.0", 1))
     with pytest.raises(BedsideError, match=r"laboratory_tests\.csv, row 2: a bound"):
         bedside.data.check("cdm", data=data)
+    labs.write_text("")
+    with pytest.raises(BedsideError, match=r"laboratory_tests\.csv is empty"):
+        bedside.data.check("cdm", data=data)
     Path(data, "pathology_ids.json").unlink()
     with pytest.raises(BedsideError, match=r"(?s)version 1\.0.*Download version 1\.1"):
         bedside.data.check("cdm", data=data)
@@ -144,6 +147,9 @@ def test_a_hospital_adds_a_disease_without_code(hospital, exported, rules):
     ("file", "old", "new", "message"),
     [
         ("patients.jsonl", '"history"', '"story"', 'patients.jsonl, row 1: "history" is missing'),
+        ("patients.jsonl", '"report"', '"text"', 'row 1: "report" is missing from item 1 of "imaging"'),
+        ("patients.jsonl", '"upper"', '"top"', r'"top" in item \d of "labs" is not a known key'),
+        ("patients.jsonl", '"Ultrasound"', "3", r'"imaging\[0\].modality" should be a valid string'),
         ("patients.jsonl", '"Ultrasound"', '"Dowsing"', "row 1: a scan's modality is not known"),
         ("guidelines/kidney.toml", 'name = "pyelo', 'name = "pyello', 'Did you mean "pyellonephritis"'),
         ("guidelines/kidney.toml", '"BMP"', '"Zzz"', 'names the laboratory test "Zzz"'),

@@ -37,7 +37,11 @@ class _Tables:
 
     def rows(self, name: str, *columns: str) -> Iterator[tuple[str, Row, list[str]]]:
         """Of the labelled admissions: the id, the row, and these cells as text."""
-        for row in read_rows(self.folder / name, ["hadm_id", *columns]):
+        path = self.folder / name
+        # A failed download would otherwise pass for patients without results.
+        if path.is_file() and not path.stat().st_size:
+            raise BedsideError(f"{path} is empty.\n{_REMEDY}")
+        for row in read_rows(path, ["hadm_id", *columns]):
             if (case_id := as_id(row.require("hadm_id", _REMEDY))) in self.labels:
                 yield case_id, row, [as_text(row.require(column, _REMEDY)) for column in columns]
 
