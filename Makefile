@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Last on the PATH, so that their Python does not hide ours.
-export PATH := $(PATH):$(CURDIR)/.tools/bin
+export PATH := $(PATH):$(CURDIR)/.tools/llama.cpp/bin:$(CURDIR)/.tools/ollama/bin
 
 .PHONY: demo test quick lint servers reference released
 
@@ -27,12 +27,15 @@ reference: .venv/.dev
 released: .venv/.dev
 	$(BIN)/python -m tests.support.surface
 
-# Real model servers for the tests, which skip what is missing.
+# Real model servers for the tests. Each gets its own prefix, since Ollama crashes on llama.cpp's build of ggml.
+server = command -v $(1) >/dev/null || \
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(CURDIR)/.tools/$(2) --channel conda-forge '$(2)=*=cpu*'; \
+	else echo "Without micromamba, $(1) is not installed, and its tests are skipped."; fi
+
 servers:
-	@if command -v llama-server >/dev/null && command -v ollama >/dev/null; then :; \
-	elif command -v micromamba >/dev/null; then \
-		micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge 'llama.cpp=*=cpu*' 'ollama=*=cpu*'; \
-	else echo "Without micromamba, llama-server and Ollama are not installed, and their tests are skipped."; fi
+	@$(call server,llama-server,llama.cpp)
+	@$(call server,ollama,ollama)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
