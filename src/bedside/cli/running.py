@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bedside.cli.shared import finish, model_flags, print_json, run_flags, scoring_flag, split_arguments
+from bedside.cli.shared import asking_flags, finish, model_flags, print_json, run_flags, scoring_flag, split_arguments
 from bedside.core.errors import BedsideError
 
 
@@ -19,8 +19,7 @@ def _one_model(flag: str | None, options: dict[str, str]) -> str:
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="TASK... [KEY=VALUE]...")
 @model_flags
-@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included.")
-@click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
+@asking_flags
 @scoring_flag
 @run_flags
 def run(arguments: tuple[str, ...], model: str | None, as_json: bool, dry_run: bool, **flags: Any) -> None:

@@ -48,6 +48,10 @@ server_flags = _together(
         "--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop before the whole run costs more."
     ),
 )
+asking_flags = _together(
+    click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included."),
+    click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing."),
+)
 model_flags = _together(
     click.option("--model", metavar="MODEL", help="hf/ORG/NAME, openai/NAME, human, a name from bedside.toml, ..."),
     server_flags,

@@ -4,15 +4,14 @@ from typing import Any
 
 import click
 
-from bedside.cli.shared import INCOMPLETE, data_flag, json_flag, print_json, server_flags, split_arguments
+from bedside.cli.shared import INCOMPLETE, asking_flags, data_flag, json_flag, print_json, server_flags, split_arguments
 
 
 @click.command()
 @click.argument("arguments", nargs=-1, required=True, metavar="STUDY [KEY=VALUE]...")
 @click.option("--model", "models", multiple=True, metavar="MODEL", help="In place of the file's; once for each model.")
 @server_flags
-@click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included.")
-@click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
+@asking_flags
 @click.option("--rules", type=click.Choice(["corrected", "paper"]), help="In place of the file's.")
 @data_flag
 @click.option(

@@ -4,9 +4,13 @@ import dataclasses
 import datetime
 import hashlib
 import json
+import re
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
+
+# What a terminal would obey, or could not encode.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _plain(value: Any) -> Any:

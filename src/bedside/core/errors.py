@@ -56,3 +56,7 @@ def describe_bug(error: BaseException, *, quote: bool) -> str:
     frames[:] = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
     place = f" in {PurePath(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}{place}" + (f": {str(error)[:300]}" if quote and str(error) else "")
+
+
+def first_line_of(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

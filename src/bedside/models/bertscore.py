@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from bedside.core.encoding import well_formed
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, first_line_of
 from bedside.models.tokens import import_transformers, load_tokenizer, missing_extra
 
 # The models and layers of bert_score 0.3.13.
@@ -39,7 +39,7 @@ class _Encoder:
         try:
             network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
         except Exception as error:  # The hub and the many model classes share no base error.
-            reason = str(error).strip().partition("\n")[0]
+            reason = first_line_of(error)
             raise BedsideError(f"The encoder {name} cannot be loaded: {reason}\nCheck bertscore_model=.") from None
         if layer > network.config.num_hidden_layers:
             raise BedsideError(f"{name} has {network.config.num_hidden_layers} layers. Lower bertscore_layer=.")

@@ -76,6 +76,12 @@ def raw_text(reply: Reply) -> str:
     return f"<think>{reply.reasoning}</think>{reply.text}" if reply.text else f"<think>{reply.raw}"
 
 
+def listed_reply(output: Sequence[str]) -> Reply:
+    """A ranked list that a function or a file gave as such."""
+    items = tuple(map(well_formed, output))
+    return Reply(text=", ".join(items), raw=", ".join(items), items=items)
+
+
 def choice_schema(choices: Sequence[str]) -> dict[str, Any]:
     """Choices as a JSON schema, the one kind of constraint that servers have in common."""
     return {

@@ -10,10 +10,10 @@ from types import CodeType
 from typing import Any
 
 from bedside.core.calls import Reply, Request, Slot
-from bedside.core.encoding import as_stored, digest, well_formed
+from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models import conversation
-from bedside.models.completion import Completion, markers_of, settle
+from bedside.models.completion import Completion, listed_reply, markers_of, settle
 from bedside.models.model import Model
 from bedside.models.settings import ModelSettings
 
@@ -77,8 +77,7 @@ class FunctionModel(Model):
         except Exception as error:
             raise CallFailedError(f"{self.name} raised {type(error).__name__}") from error
         if isinstance(output, list | tuple) and all(isinstance(item, str) for item in output):
-            items = tuple(map(well_formed, output))
-            return Reply(text=", ".join(items), raw=", ".join(items), items=items)
+            return listed_reply(output)
         if isinstance(output, bool) or not isinstance(output, str | int | float):
             raise CallFailedError(f"{self.name} returned {type(output).__name__}, and not text or a list of texts")
         deviations = [conversation.PREFILL_ASKED] * bool(request.prefill)

@@ -8,7 +8,7 @@ from bedside.core.encoding import digest, well_formed
 from bedside.core.errors import CallFailedError
 from bedside.core.predictions import ByAttempt, Output, Predictions
 from bedside.core.task import Majority
-from bedside.models.completion import markers_of, split_reasoning
+from bedside.models.completion import listed_reply, markers_of, split_reasoning
 from bedside.models.model import Model
 from bedside.models.settings import ModelSettings
 
@@ -24,8 +24,7 @@ class _Given(Model):
     def _reply(self, output: Output) -> Reply:
         """A blank output is `ok`: it goes to the parser like any other."""
         if not isinstance(output, str):
-            items = tuple(map(well_formed, output))
-            return Reply(text=", ".join(items), raw=", ".join(items), items=items)
+            return listed_reply(output)
         raw = well_formed(output)
         reasoning, text = split_reasoning(raw, markers_of(self.settings))
         return Reply(text=text.strip(), raw=raw, reasoning=reasoning)

@@ -11,13 +11,13 @@ from rich.panel import Panel
 from rich.text import Text
 
 from bedside.core.calls import Message, Reply, Request, Slot, Tool, ToolCall
+from bedside.core.encoding import UNPRINTABLE
 from bedside.core.errors import RunStoppedError
 from bedside.core.task import Limits
 from bedside.models.function import in_daemon_thread
 from bedside.models.model import Model
 from bedside.models.settings import ModelSettings
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUIT = ("q", "quit", "exit")
 
 
@@ -72,7 +72,7 @@ class Human(Model):
         return Reply(text=text, raw=text)
 
     def _panel(self, text: str, title: str, style: str) -> None:
-        content = Text(_CONTROL.sub("", text.strip()))
+        content = Text(UNPRINTABLE.sub("", text.strip()))
         self._console.print(Panel(content, title=Text(title), title_align="left", border_style=style, width=100))
 
     def _show(self, messages: Sequence[Message], slot: Slot) -> None:

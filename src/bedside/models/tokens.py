@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bedside.core.calls import Request
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, first_line_of
 
 ESTIMATED_COUNT = "token counts were estimated, since the model has no tokenizer here; name one with tokenizer="
 
@@ -51,6 +51,6 @@ def load_tokenizer(name: str, *, revision: str | None = None, trust_remote_code:
         return transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
     except Exception as error:  # The hub and the many tokenizer classes share no base error.
         raise BedsideError(
-            f"The tokenizer {name} cannot be loaded: {str(error).strip().partition(chr(10))[0]}\n"
+            f"The tokenizer {name} cannot be loaded: {first_line_of(error)}\n"
             "Give a Hugging Face name, or a folder that holds tokenizer.json."
         ) from None

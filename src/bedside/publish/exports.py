@@ -16,7 +16,8 @@ from bedside.files.output import replacing, scratch_beside
 from bedside.files.records import connect_duckdb, literal_path
 from bedside.publish.bridge_submission import write_submission
 from bedside.runs.folder import records_of
-from bedside.runs.manifest import Manifest, read_manifest
+from bedside.runs.journal import JOURNALS
+from bedside.runs.manifest import FILE_NAME, Manifest, read_manifest
 from bedside.runs.part import place_digest
 from bedside.runs.records import Record, Records
 from bedside.runs.scorings import Entry, load_scoring
@@ -152,7 +153,7 @@ _SUBMISSIONS = {"bridge": write_submission}
 def _write_table(folder: Path, manifest: Manifest, format: str, out: Path, rules: str | None) -> None:
     if out.is_dir():
         raise BedsideError(f"{out} is a folder. Give --out a file, such as {out / f'cases.{format}'}.")
-    own = [folder / "manifest.json", *folder.glob("*/journal-*.jsonl"), *folder.glob("*/tallies-*.jsonl")]
+    own = [folder / FILE_NAME, *folder.glob(f"*/{JOURNALS}"), *folder.glob("*/tallies-*.jsonl")]
     if out.resolve() in [path.resolve() for path in own]:
         raise BedsideError(f"{out} is part of the run itself. Give another --out.")
     if out.is_file() and place_digest(out) in (entry.get("source") for entry in manifest["parts"]):

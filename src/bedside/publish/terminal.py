@@ -1,6 +1,5 @@
 """Results as tables for a terminal. Nothing from a run is read as markup or as an escape sequence."""
 
-import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bedside.core.encoding import UNPRINTABLE
 from bedside.core.errors import counted, some_of
 from bedside.core.metrics import Estimate
 from bedside.publish.comparison import Comparison, Side
@@ -19,14 +19,13 @@ from bedside.runs.results import Result, Run
 from bedside.runs.spending import Spending, total_spending
 from bedside.runs.summaries import EXPECTED, Summary
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WIDTH_IN_LOGS = 120
 _LONGEST_OPTION = 60
 _MOST_IN_FULL = 5
 
 
 def _text(text: object, style: str = "") -> Text:
-    return Text(_CONTROL.sub("\ufffd", str(text)), style=style)
+    return Text(UNPRINTABLE.sub("\ufffd", str(text)), style=style)
 
 
 def _console() -> Console:

@@ -15,6 +15,7 @@ from bedside.core.roles import CANDIDATE
 from bedside.files.output import make_folder
 from bedside.runs import manifest as manifests
 from bedside.runs.differences import refuse_if_different
+from bedside.runs.journal import JOURNALS
 from bedside.runs.manifest import Manifest
 from bedside.runs.part import Part
 from bedside.runs.records import Records
@@ -104,7 +105,7 @@ def _begin(folder: Path, parts: Sequence[Part], concurrency: int) -> Manifest:
     if old is None and (folder / manifests.FILE_NAME).exists():
         for entry in manifests.read_manifest(folder)["parts"]:
             shutil.rmtree(folder / entry["folder"], ignore_errors=True)
-    elif old is None and any(folder.glob("*/journal-*.jsonl")):
+    elif old is None and any(folder.glob(f"*/{JOURNALS}")):
         raise BedsideError(
             f"{folder} holds journals but no {manifests.FILE_NAME}. Restore that file, or give another --out."
         )

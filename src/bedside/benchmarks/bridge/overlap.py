@@ -19,6 +19,11 @@ def _tokens(text: str, language: str) -> tuple[_Words, _Words]:
     return tokens, words(text, "ascii") if language == "en" else tokens
 
 
+def _reference_tokens(references: Sequence[str], language: str) -> tuple[Sequence[_Words], Sequence[_Words]]:
+    for_bleu, for_rouge = zip(*(_tokens(reference, language) for reference in references), strict=True)
+    return for_bleu, for_rouge
+
+
 def _rouges(references: Sequence[_Words], answer: _Words) -> tuple[float, float, float]:
     each = [(rouge_n(one, answer, 1), rouge_n(one, answer, 2), rouge_l(one, answer)) for one in references]
     unigrams, bigrams, subsequence = map(max, zip(*each, strict=True))
@@ -27,10 +32,7 @@ def _rouges(references: Sequence[_Words], answer: _Words) -> tuple[float, float,
 
 def paper_overlap(references: Sequence[str], answer: str, language: str) -> tuple[float, float]:
     """ROUGE and BLEU."""
-    given, (for_bleu, for_rouge) = (
-        _tokens(answer, language),
-        zip(*(_tokens(r, language) for r in references), strict=True),
-    )
+    given, (for_bleu, for_rouge) = _tokens(answer, language), _reference_tokens(references, language)
     return sum(_rouges(for_rouge, given[1])) / 3, bleu_method7(for_bleu, given[0])
 
 
@@ -38,10 +40,7 @@ def corrected_overlap(references: Sequence[str], answer: str, language: str) -> 
     """ROUGE and BLEU, which are both 1 for a perfect answer of any length."""
     if answer in references:  # Also where English ROUGE finds no token in it.
         return 1.0, 1.0
-    given, (for_bleu, for_rouge) = (
-        _tokens(answer, language),
-        zip(*(_tokens(r, language) for r in references), strict=True),
-    )
+    given, (for_bleu, for_rouge) = _tokens(answer, language), _reference_tokens(references, language)
     unigrams, bigrams, subsequence = _rouges(for_rouge, given[1])
     no_bigrams = len(given[1]) < 2 and min(map(len, for_rouge)) < 2
     return (unigrams + bigrams + subsequence) / (2 if no_bigrams else 3), bleu(for_bleu, given[0])

@@ -28,6 +28,7 @@ _NO_CONTEXT = "The model's context is not known, so nothing was summarised or cu
 
 class WardTask(Task):
     _scorer: Scorer
+    _spec: dict[str, Any]
     _longest_reply = LONGEST_REPLY
     # What a guideline changes for the model shows in the cases or the definition.
     _scoring_options = frozenset({"guidelines", "prices"})
@@ -66,6 +67,9 @@ class WardTask(Task):
 
     def score(self, result: Any, reference: Any, /) -> Score:
         return self._scorer.score(result, reference)
+
+    def _scorer_spec(self) -> Mapping[str, Any]:
+        return self._spec
 
     def _notes(self) -> Sequence[str]:
         return self._remarks

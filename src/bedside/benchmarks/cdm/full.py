@@ -169,9 +169,6 @@ class FullInformation(CohortTask):
         tables = ("VANILLA", options.prompt_template, "summary", "full")
         return self._solving(tables, dictionary=self._dictionary_digest, criteria=criteria)
 
-    def _scorer_spec(self) -> Mapping[str, Any]:
-        return self._spec
-
     def _majority(self) -> Majority:
         return Majority(output=str(super()._majority().output).partition(": ")[2], oracle=True)
 

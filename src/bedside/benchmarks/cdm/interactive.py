@@ -93,9 +93,6 @@ class Interactive(AgentTask, CohortTask):
         criteria = self.options.provide_diagnostic_criteria and self._criteria
         return self._agents_solving(dictionary=self._dictionary_digest, criteria=criteria)
 
-    def _scorer_spec(self) -> Mapping[str, Any]:
-        return self._spec
-
     def _passage(self, case: Case[Findings]) -> str:
         return case.input.history
 

@@ -47,7 +47,8 @@ class LabReading(CohortTask):
 
     def prepare(self) -> None:
         super().prepare()
-        self._scorer = LevelScorer(self._scorer_spec())
+        self._spec = {"kind": self.name, "rules": self.rules}
+        self._scorer = LevelScorer(self._spec)
 
     def _fit(self, limits: Limits | None) -> None:
         super()._fit(limits)
@@ -79,9 +80,6 @@ class LabReading(CohortTask):
 
     def _definition(self) -> Mapping[str, Any]:
         return self._solving(("lab_reading",))
-
-    def _scorer_spec(self) -> Mapping[str, Any]:
-        return {"kind": "cdm-labs", "rules": self.rules}
 
     def _majority(self) -> Majority:
         return Majority(output=Counter(case.reference for case in self.cases()).most_common(1)[0][0], oracle=True)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
+from bedside.benchmarks.cdm.prompts import TemplateName
 from bedside.core.options import Options
 from bedside.core.roles import RoleModel
 
@@ -78,12 +79,9 @@ class InteractiveOptions(WorkUpOptions, LabOptions, CohortOptions):
 
 class FullOptions(RunOptions, LabOptions, CohortOptions):
     prompt_template: Annotated[
-        Literal[
-            "VANILLA", "NOSYSTEM", "NOUSER", "NOSYSTEMNOUSER", "MINIMALSYSTEM", "NOMEDICAL", "SERIOUS", "ACUTE",
-            "NOFINAL", "MAINDIAGNOSIS", "PRIMARYDIAGNOSIS", "NOPROMPT", "SECTION", "TOP3", "COT",
-        ],
+        TemplateName,
         BeforeValidator(lambda value: str(value).upper()),
-    ] = Field("VANILLA", description="The prompt's wording.")  # fmt: skip
+    ] = Field("VANILLA", description="The prompt's wording.")
     order: str = Field(
         "pli", pattern="^[pli]*$", description="The sections after the history: physical, labs and imaging."
     )

@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 from string import Template
+from typing import Literal, get_args
 
 from bedside.benchmarks.cdm.facts import facts
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.files.text import read_toml
 
-TEMPLATES = (
-    *("VANILLA", "NOSYSTEM", "NOUSER", "NOSYSTEMNOUSER", "MINIMALSYSTEM", "NOMEDICAL", "SERIOUS", "ACUTE", "NOFINAL"),
-    *("MAINDIAGNOSIS", "PRIMARYDIAGNOSIS", "NOPROMPT", "SECTION", "TOP3", "COT"),
-)
+TemplateName = Literal[
+    "VANILLA", "NOSYSTEM", "NOUSER", "NOSYSTEMNOUSER", "MINIMALSYSTEM", "NOMEDICAL", "SERIOUS", "ACUTE",
+    "NOFINAL", "MAINDIAGNOSIS", "PRIMARYDIAGNOSIS", "NOPROMPT", "SECTION", "TOP3", "COT",
+]  # fmt: skip
+TEMPLATES = get_args(TemplateName)
 
 
 def _by_key(tables: dict[str, object]) -> dict[str, object]:

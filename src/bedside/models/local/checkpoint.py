@@ -8,17 +8,13 @@ from typing import Any
 
 import torch
 
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, first_line_of
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import import_transformers, load_tokenizer
 
 _FINGERPRINTED = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
 _SAMPLES = 1024
 _SAMPLE_BYTES = 4096
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def _fingerprint(folder: Path) -> str:
@@ -41,7 +37,8 @@ def _commit_of(name: str, revision: str | None) -> str:
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
         raise BedsideError(
-            f"hf/{name} is neither a folder with config.json nor a model that the hub gives out: {_first_line(error)}\n"
+            f"hf/{name} is neither a folder with config.json nor a model that the hub gives out: "
+            f"{first_line_of(error)}\n"
             "Check the name. A gated model needs HF_TOKEN; without internet access, give the model's folder."
         ) from None
 
@@ -136,4 +133,4 @@ def _unloadable(name: str, error: Exception) -> BedsideError:
         remedy = "It comes with code of its own. If you trust that code, add trust_remote_code=true."
     elif "out of memory" in str(error).casefold():
         remedy = "Spread it over all GPUs with device_map=auto, or use dtype=bfloat16."
-    return BedsideError(f"hf/{name} cannot be loaded: {_first_line(error)}\n{remedy}")
+    return BedsideError(f"hf/{name} cannot be loaded: {first_line_of(error)}\n{remedy}")

@@ -118,9 +118,6 @@ class AgentClinic(AgentTask):
     def _definition(self) -> Mapping[str, Any]:
         return self._agents_solving() | {"rules": "corrected"}
 
-    def _scorer_spec(self) -> Mapping[str, Any]:
-        return self._spec
-
     def _location(self) -> Path:
         return self._path
 

@@ -1,13 +1,13 @@
 """A work-up's conversation, and what becomes of it near the token limit."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bedside.benchmarks.cdm.context import MARGIN, Context
 from bedside.benchmarks.cdm.ward.orders import EXAMINATION, Order
 from bedside.benchmarks.cdm.ward.ward import Ward
 from bedside.core.calls import Message
+from bedside.models.conversation import merged
 
 
 @dataclass
@@ -39,13 +39,14 @@ class Transcript:
         if context.summarize and self.steps and not await fits():
             turns = await self._summarised()
         if await fits():
-            return _merged([*self.opening(), *turns, *demand * closing]), closing
+            # Many chat templates refuse two user turns in a row.
+            return list(merged([*self.opening(), *turns, *demand * closing])), closing
         room = await context.left([*self.opening(), Message("assistant", ""), *demand], beside) - MARGIN
         if room > 0 and turns:
             text = turns[0].content if turns is not self.turns else "\n".join(m.content for m in turns if m.content)
             return [*self.opening(), Message("assistant", await context.cut(text, room)), *demand], True
         room = await context.left([*self.opening(""), *demand], beside) - 2 * MARGIN
-        return _merged([*self.opening(await context.cut_case(self.ward.history, room)), *demand]), True
+        return list(merged([*self.opening(await context.cut_case(self.ward.history, room)), *demand])), True
 
     async def _summarised(self) -> list[Message]:
         """The steps without their thoughts, and with each observation shortened."""
@@ -63,11 +64,3 @@ class Transcript:
         last, _, observation = self.steps[-1]
         reminder = prompts("summary.go_on") if last.tool in self.ward.tools else observation
         return [Message("assistant", "\n".join([prompts("summary.heading"), *lines])), Message("user", reminder)]
-
-
-def _merged(messages: Sequence[Message]) -> list[Message]:
-    """Many chat templates refuse two user turns in a row."""
-    *earlier, one, other = messages
-    if one.role == other.role == "user":
-        return [*earlier, Message("user", f"{one.content}\n\n{other.content}")]
-    return list(messages)

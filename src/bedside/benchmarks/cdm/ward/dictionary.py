@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from bedside.benchmarks.cdm.facts import facts, simplified
 
@@ -24,6 +25,11 @@ def _other_names(entry: Entry) -> Iterator[Entry]:
     total = [f"Total {entry.label.removesuffix(', Total')}"] * entry.label.endswith(", Total")
     for label in (*(parts.groups()[::-1] if parts else ()), *total):
         yield Entry(itemid=None, label=label, fluid=entry.fluid, ids=entry.ids)
+
+
+@cache
+def _item_aliases() -> dict[str, list[int]]:
+    return {simplified(alias): ids for alias, ids in facts("labs")["aliases"].items() if isinstance(ids, list)}
 
 
 class LabDictionary:
@@ -72,8 +78,7 @@ class LabDictionary:
     def item_for(self, name: str, fluid: str | None) -> int:
         """The item for a result in a user's file. A test that is not known gets an entry of its own."""
         fluid = fluid and fluid.strip().title()
-        aliases = {simplified(alias): ids for alias, ids in facts("labs")["aliases"].items() if isinstance(ids, list)}
-        key = simplified(name)
+        aliases, key = _item_aliases(), simplified(name)
         # "Serum lipase" is the lipase of the blood, and "Triglyceride" the triglycerides.
         bare = " ".join(word for word in key.split() if word.title() not in facts("labs")["fluids"].get(fluid, ()))
         key = next((each for each in (key, bare, f"{bare}s") if each in self._named or each in aliases), key)

@@ -139,6 +139,14 @@ def tool_call(index: int, call_id: Any, name: Any, arguments: Any, signature: st
     )
 
 
+def function_calls(message: Any) -> tuple[ToolCall, ...]:
+    """The form that OpenAI and Ollama share."""
+    return tuple(
+        tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
+        for index, call in enumerate(message.get("tool_calls") or ())
+    )
+
+
 def token_logprob(token: Any, logprob: Any, alternatives: Iterable[tuple[Any, Any]]) -> TokenLogprob:
     def finite(value: Any) -> float:
         return max(float(value), -9999.0) if not math.isnan(value) else -9999.0

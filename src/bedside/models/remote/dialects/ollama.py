@@ -85,10 +85,7 @@ class Ollama(Dialect):
             finish=finish,
             unknown_ending=unknown,
             reasoning=text_of(message.get("thinking")),
-            tool_calls=tuple(
-                dialect.tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
-                for index, call in enumerate(message.get("tool_calls") or ())
-            ),
+            tool_calls=dialect.function_calls(message),
             logprobs=dialect.listed_logprobs(body.get("logprobs")),
             usage=self.usage(body),
             served_by=str(body.get("model") or "")[:200],

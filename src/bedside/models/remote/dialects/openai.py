@@ -149,10 +149,7 @@ class OpenAI(Dialect):
             finish=finish,
             unknown_ending=ending.unknown,
             reasoning=reasoning if isinstance(reasoning, str) else thoughts,
-            tool_calls=tuple(
-                dialect.tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
-                for index, call in enumerate(message.get("tool_calls") or ())
-            ),
+            tool_calls=dialect.function_calls(message),
             logprobs=_logprobs(choice.get("logprobs")),
             usage=self.usage(body),
             detail=str(refusal or filter_detail(choice) or reason) if finish == "refused" else "",
