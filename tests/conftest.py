@@ -11,9 +11,13 @@ from click.testing import CliRunner
 
 from bedside.cli import commands
 from tests.support.browser import browser, page  # noqa: F401
+from tests.support.no_cloud import switch_off_cloud_credentials
 from tests.support.scripted import ScriptedServer
 
 pytest_plugins = ["tests.support.speed"]
+
+# Not a fixture, so that it also holds while test files are imported, and for fixtures of a wider scope.
+switch_off_cloud_credentials()
 
 ROOT = Path(__file__).parents[1]
 
@@ -38,11 +42,8 @@ def closed_port():
 
 @pytest.fixture(autouse=True)
 def _own_world(tmp_path, monkeypatch, closed_port):
-    """No test sees the user's settings or keys, or can download a data set from outside."""
+    """No test sees the user's settings, or can download a data set from outside."""
     monkeypatch.chdir(tmp_path)
-    for name in list(os.environ):
-        if name.startswith(("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")):
-            monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("BEDSIDE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("BEDSIDE_DATA_MIRROR", f"http://127.0.0.1:{closed_port}")
