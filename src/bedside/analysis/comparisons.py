@@ -6,13 +6,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import combinations
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from bedside.analysis.cases import CaseScores, common_cases, counted_cases, read_cases, share_of_cases, spared_cases
+from bedside.analysis.changes import Change, changes
 from bedside.analysis.comparable import cautions, cautions_on_reading, check_comparable, shared_metrics
 from bedside.analysis.doubts import DECLARE_DIRECTION, Doubt, doubts_on_unanswered
 from bedside.analysis.error_costs import ErrorCosts
@@ -27,9 +27,12 @@ from bedside.stats.metrics import case_value, pooled
 from bedside.stats.paired import Difference, Trials, cases_needed, differences, holm, mean_difference
 from bedside.stats.units import FrozenTally, with_case_count
 from bedside.stats.win_rate import win_rates
-from bedside.store.run import StoredPart, open_run
+from bedside.store.run import StoredPart
 from bedside.store.spending import Spending
 from bedside.store.tallies import cautions_on_version
+
+if TYPE_CHECKING:
+    from bedside.analysis.check import Check
 
 OVERALL = "overall"
 _USUAL_DIFFERENCES = (2.0, 5.0, 10.0)
@@ -38,6 +41,9 @@ _EXTREME = 1e15  # Far beyond it, a square overflows.
 Pair = tuple[StoredPart, StoredPart]
 # By run, and then by metric.
 WinRates = Mapping[str, dict[str, Estimate]]
+Verdict = Literal["worse", "no worse", "undecided"]
+# It is given the two sides of a comparison, its metric, and the cases that got better or worse.
+OnChanges = Callable[[CaseScores, CaseScores, str, Sequence[Change]], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +97,11 @@ class Comparison:
     margin: float | None = None
     non_inferior: bool | None = None
     """Whether the second run is shown not to be worse than the first by `margin` or more. None without `better`."""
+    verdict: Verdict | None = None
+    """With a `margin`: "no worse" if it is non-inferior, and else "worse" if the interval lies wholly on that side."""
+    got_better: int | None = None
+    """With `got_worse`, the number of cases that the second run scores better on. None without `better`."""
+    got_worse: int | None = None
     cases_needed: list[CasesNeeded] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
@@ -105,6 +116,8 @@ class Comparisons(list[Comparison]):
     """A comparison for each task and pair of runs. `overall` has their mean for each benchmark of several tasks."""
 
     overall: Sequence[Comparison] = ()
+    check: "Check | None" = None
+    """The outcome of the check, if one was asked for."""
 
 
 def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates) -> Comparison:
@@ -115,6 +128,11 @@ def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates) -> Comp
     if not metrics:
         raise BedsideError(f"{first.run} and {second.run} have no metric in common. Score both with the same task.")
     primary = next(iter(metrics))
+    if first.part.chosen_metric not in (None, primary):
+        raise BedsideError(
+            f"{first.part.chosen_metric} does not mean the same in {first.run} and {second.run}.\n"
+            "Repeat both commands with the same settings, such as judge= and rubric=. No reply is asked for again."
+        )
     directions = {name: second.metrics[name].better or metric.direction(name) for name, metric in metrics.items()}
     gaps = _differences(first, second, metrics, common)
     notes, common_to_primary = [], common
@@ -247,6 +265,7 @@ class Questions:
             comparison,
             margin=self.margin,
             non_inferior=non_inferior,
+            verdict=None if self.margin is None else _verdict_in_words(comparison, non_inferior),
             notes=[*comparison.notes, reason] if reason else comparison.notes,
             cases_needed=list(self._cases_needed(comparison, sides, metric)),
         )
@@ -278,6 +297,28 @@ class Questions:
         for difference in wanted:
             if cases := cases_needed(comparison.metrics[comparison.primary], comparison.n, difference, trials):
                 yield CasesNeeded(difference=difference, cases=cases)
+
+
+def _verdict_in_words(comparison: Comparison, non_inferior: bool | None) -> Verdict:
+    gap = comparison.metrics[comparison.primary]
+    if non_inferior:
+        return "no worse"
+    if non_inferior is None or gap.low is None or gap.high is None:
+        return "undecided"
+    is_worse = gap.low > 0 if comparison.better == "lower" else gap.high < 0
+    return "worse" if is_worse else "undecided"
+
+
+def _with_changes(
+    comparison: Comparison, first: CaseScores, second: CaseScores, on_changes: OnChanges | None
+) -> Comparison:
+    if comparison.better is None:
+        return comparison
+    found = list(changes(first, second, comparison.primary, comparison.better))
+    if on_changes:
+        on_changes(first, second, comparison.primary, found)
+    worse = sum(change.got == "worse" for change in found)
+    return replace(comparison, got_better=len(found) - worse, got_worse=worse)
 
 
 def _bar_to_verdict(first: CaseScores, second: CaseScores, *, name: str) -> str:
@@ -380,17 +421,17 @@ def _overall(benchmark: str, size: int, tasks: Sequence[Comparison], notes: Iter
 
 
 def compare_runs(
-    folders: Sequence[Path],
-    rules: str | None,
+    runs: Sequence[Sequence[StoredPart]],
     *,
     questions: Questions | None = None,
     all_pairs: bool = False,
     costs: ErrorCosts | None = None,
+    on_refusal: Callable[[Pair], None] | None = None,
+    on_changes: OnChanges | None = None,
 ) -> Comparisons:
     """Each later run against the first, or against each earlier one, for every task that they share."""
-    if len(folders) < 2:
+    if len(runs) < 2:
         raise BedsideError("A comparison needs at least two runs. Name their folders.")
-    runs = [open_run(folder).parts(rules) for folder in folders]
     pairs: list[Pair] = []
     for first, second in combinations(runs, 2):
         against_the_first = first is runs[0]
@@ -401,7 +442,7 @@ def compare_runs(
             raise BedsideError(f"{one} and {other} have no task in common ({tasks}). Compare runs of one task.")
         if against_the_first or all_pairs:
             pairs += shared
-    return compare_parts(pairs, questions or Questions(), costs)
+    return compare_parts(pairs, questions or Questions(), costs, on_refusal=on_refusal, on_changes=on_changes)
 
 
 def compare_parts(
@@ -412,6 +453,7 @@ def compare_parts(
     on_refusal: Callable[[Pair], None] | None = None,
     names: Mapping[StoredPart, str] | None = None,
     screen: Callable[[Comparison, CaseScores, CaseScores], Comparison | None] | None = None,
+    on_changes: OnChanges | None = None,
 ) -> Comparisons:
     """These pairs of parts, with Holm's correction over all of them.
 
@@ -430,6 +472,8 @@ def compare_parts(
         return _win_rates([scores(part) for part in parts]) if parts else {}
 
     by_task = []
+    # A benchmark's overall score is a mean of its own primary metrics.
+    has_chosen_metric = any(one.chosen_metric for one, _ in pairs)
     # By the benchmark, the number of its tasks, and the two systems.
     benchmarks = defaultdict[tuple[str, int, str], list[Comparison]](list)
     benchmark_notes = defaultdict[tuple[str, int, str], list[str]](list)
@@ -446,8 +490,8 @@ def compare_parts(
         if screened is None:
             continue
         comparison = screened
-        by_task.append(questions.answered(comparison, sides))
-        suite = one.spec.suite
+        by_task.append(questions.answered(_with_changes(comparison, *sides, on_changes), sides))
+        suite = None if has_chosen_metric else one.spec.suite
         if suite and comparison.metrics[comparison.primary].difference is not None:
             key = suite.name, suite.tasks, one.system + other.system
             benchmarks[key].append(comparison)

@@ -239,9 +239,15 @@ class Analysis:
 
 
 def scoring_of(part: StoredPart, costs: ErrorCosts | None) -> Scoring:
-    """A part's tallies, with the costs of its mistakes if there is a table of them."""
+    """A part's tallies, with the costs of its mistakes if there is a table of them, and any chosen metric first."""
     scoring = part.scoring()
-    return costs.applied_to(scoring) if costs else scoring
+    if costs:
+        scoring = costs.applied_to(scoring)
+    if part.chosen_metric:
+        metrics = scoring.header["metrics"]
+        first = {part.chosen_metric: metrics[part.chosen_metric]}
+        scoring = replace(scoring, header={**scoring.header, "metrics": first | metrics})
+    return scoring
 
 
 def analyse(
@@ -275,7 +281,7 @@ def analyse(
     misspelt = _misspelt(metrics, columns) if whole.n and spec.scorer is None else []
     unrated = int(units.total({MISSING: 1})) if spec.jury else 0
     for name in scoring.header.get("optional", ()):
-        if not units.per_unit(metrics[name].bottom).any():
+        if name != primary and not units.per_unit(metrics[name].bottom).any():
             del metrics[name]
     calibration = whole.calibration(curves=True)  # Before the notes, which say how many answers it lacks.
     notes = list(notes_on_part(spec, scoring, counts, misspelt=misspelt, unrated=unrated))
@@ -399,7 +405,8 @@ def read_run(
         analysis = analyse(part.spec, scoring, by or part.spec.by)
         results.append(screen(part, analysis.result) if screen else analysis.result)
         fields |= analysis.fields
-        if part.spec.suite:
+        # A benchmark's overall score is a mean of its own primary metrics.
+        if part.spec.suite and not any(each.chosen_metric for each in parts):
             tallies = {part.rules: (scoring.metrics, analysis.units)}
             for other in under_other_rules(part):
                 other_scoring = other.scoring()

@@ -53,6 +53,7 @@ def report(
     groups: PathLike | None = None,
     bands: Sequence[float] = (),
     costs: PathLike | None = None,
+    metric: str | None = None,
     margin: float | None = None,
     private: bool = False,
 ) -> Path:
@@ -73,9 +74,14 @@ def report(
         rules=known_rules(rules),
         groupings=groupings,
         costs=error_costs(costs),
+        metric=metric,
         questions=Questions(margin=margin),
         private=private,
-        flags=[*_as_flags(fields, groups, costs, bands, margin), *(["--private"] if private else [])],
+        flags=[
+            *_as_flags(fields, groups, costs, bands, margin),
+            *(["--metric", metric] if metric else []),
+            *(["--private"] if private else []),
+        ],
     )
     paths = [expand_path(run) for run in runs]
     write_report(paths, _reviews_in(paths), expand_path(out), brief)

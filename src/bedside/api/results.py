@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from bedside.analysis import check as checks
+from bedside.analysis.chosen_metric import led_by
 from bedside.analysis.comparisons import Comparisons, Questions, compare_runs
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
@@ -12,6 +14,7 @@ from bedside.core.options import validate
 from bedside.core.task import Rules
 from bedside.files.paths import PathLike, expand_path
 from bedside.output.board.site import write_site
+from bedside.output.changed_cases import ChangedCases
 from bedside.output.exports import export_run
 from bedside.runner.planning import RunSettings
 from bedside.runner.progress import show_messages
@@ -74,13 +77,39 @@ def compare(
     detect: float | None = None,
     all_pairs: bool = False,
     costs: PathLike | None = None,
+    metric: str | None = None,
+    check: bool = False,
+    changed: PathLike | None = None,
 ) -> Comparisons:
     """Each later run against the first, on their common cases: a list, whose `overall` has benchmarks' means.
 
     `margin` is how much worse a later run may be and still be non-inferior. `detect` is a difference to plan cases for.
+    `metric` takes the place of the primary one. With `check`, the list's `check.passed` says whether the second of two
+    runs is complete and non-inferior. `changed` is a file to write, of the cases that got better or worse.
     """
-    folders, questions = [expand_path(run) for run in runs], Questions(margin=margin, detect=detect)
-    return compare_runs(folders, known_rules(rules), questions=questions, all_pairs=all_pairs, costs=error_costs(costs))
+    show_messages()
+    questions, table = Questions(margin=margin, detect=detect), error_costs(costs)
+    stored = [open_run(expand_path(run)) for run in runs]
+    parts = led_by(metric, [run.parts(known_rules(rules)) for run in stored], table)
+    gaps = []
+    if check:
+        checks.require_old_and_new(parts, margin)
+        gaps = list(checks.gaps_in(*parts))
+    listing = ChangedCases(expand_path(changed), stored) if changed else None
+    comparisons = compare_runs(
+        parts,
+        questions=questions,
+        all_pairs=all_pairs,
+        costs=table,
+        # A new run whose server was down has no case to compare, and that fails the check.
+        on_refusal=(lambda pair: gaps.append(f"The runs cannot be compared on {pair[0].task}.")) if gaps else None,
+        on_changes=listing.add if listing else None,
+    )
+    if listing:
+        listing.write()
+    if check:
+        comparisons.check = checks.check(comparisons, gaps)
+    return comparisons
 
 
 def export(

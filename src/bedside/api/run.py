@@ -1,5 +1,6 @@
 """`run` and `score`: making a run with a model, or from outputs made elsewhere."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,13 +18,15 @@ from bedside.runner.batch import Batch, PlannedRun
 from bedside.runner.cluster.launch import planned_for, run_on_cluster
 from bedside.runner.cluster.settings import Cluster
 from bedside.runner.dry_run import Forecast, forecast
-from bedside.runner.folder import default_folder
+from bedside.runner.folder import dated_folder, default_folder, holds_a_run
 from bedside.runner.model_pool import ModelSpec
 from bedside.runner.planning import Plan
 from bedside.runner.predictions import predictions_for
 from bedside.runner.progress import show_messages
 from bedside.runner.run import execute
 from bedside.runner.stages import stages_of
+
+_log = logging.getLogger("bedside")
 
 _CASES_WORTH_PROGRESS = 10_000
 
@@ -56,6 +59,7 @@ def run(
     seed: int = 0,
     max_cost: float | None = None,
     dry_run: bool = False,
+    fresh: bool = False,
     model_name: str | None = None,
     progress: bool = True,
     cluster: Cluster | None = None,
@@ -67,7 +71,8 @@ def run(
     `model` is a name, or a function from a list of messages to the reply. Bedside cannot see all that a function
     depends on, so without `out` or a `model_name` each call begins a new run. Options are keywords or in `options`.
     Raises BedsideError for bad input or a refusal; a run that merely did not finish comes back with `complete` false.
-    `cluster` is a `Ray` or a `Slurm`.
+    `cluster` is a `Ray` or a `Slurm`. With `fresh`, every case is asked again, and no earlier run is touched: the
+    folder's name gets the date, unless `out` names one that holds no run.
     """
     show_messages()
     typed = typed_options(options, more_options, base_url=base_url, max_tokens=max_tokens)
@@ -86,14 +91,15 @@ def run(
     }
     folder = expand_path(out) if out else None
     plan = partial(plan_run, tasks, model, model_name, typed, settings)
+    first_plan = partial(plan, fresh=fresh)
 
     if cluster is None:
-        (planned,) = plan(folder).runs
+        (planned,) = first_plan(folder).runs
         if dry_run:
             return forecast(planned.folder, planned.parts)
         return execute(planned.folder, planned.parts, planned.settings, progress=progress)
 
-    with planned_for(cluster, plan, folder) as batch:
+    with planned_for(cluster, first_plan, folder) as batch:
         if dry_run:
             return forecast(batch.folder, batch.parts)
         return run_on_cluster(cluster, batch, plan, progress=progress)[0]
@@ -106,14 +112,25 @@ def plan_run(
     options: Mapping[str, Any],
     settings: Mapping[str, Any],
     folder: Path | None,
+    *,
+    fresh: bool = False,
 ) -> Batch:
     """Plan one run, and name its folder if none is given."""
     plan = Plan.of(tasks, options, **settings)
     parts = plan.parts(model, name)
-    folder = folder or default_folder(parts, fresh=callable(model) and not name)
+    needs_date = fresh and (folder is None or holds_a_run(folder))
+    folder = folder or default_folder(parts, at_random=callable(model) and not name)
+    if needs_date:
+        folder = dated_folder(folder)
+    if fresh and not settings.get("dry_run"):
+        _log.info("The fresh run is %s. If it stops, resume it with that as --out, and without --fresh.", folder)
     return Batch(folder=folder, runs=[PlannedRun(folder=folder, parts=parts, settings=plan.settings)], pool=plan.pool)
 
 
+@overload
+def score(task: TaskSpec, predictions: PathLike, *, dry_run: Literal[True], **arguments: Any) -> Forecast: ...
+@overload
+def score(task: TaskSpec, predictions: PathLike, *, dry_run: Literal[False] = False, **arguments: Any) -> Run: ...
 def score(
     task: TaskSpec,
     predictions: PathLike,
@@ -130,12 +147,13 @@ def score(
     base_url: str | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    dry_run: bool = False,
     options: Mapping[str, Any] | None = None,
     **more_options: Any,
-) -> Run:
+) -> Run | Forecast:
     """Score outputs made elsewhere, and write them as a run. Only the cases that they name are scored.
 
-    `base_url`, `concurrency` and `max_cost` are for a judge or a reader.
+    `base_url`, `concurrency` and `max_cost` are for a judge or a reader, whose calls a `dry_run` counts.
     """
     show_messages()
     path = expand_path(predictions)
@@ -151,6 +169,7 @@ def score(
         sample=sample,
         stratify=stratify,
         seed=seed,
+        dry_run=dry_run,
     )
     settings = validate(ModelSettings, plan.model_options, "Model settings")
     parts = [
@@ -159,4 +178,6 @@ def score(
     ]
     is_slow = sum(part.size for part in parts) >= _CASES_WORTH_PROGRESS or any(map(stages_of, parts))
     folder = expand_path(out) if out else default_folder(parts)
+    if dry_run:
+        return forecast(folder, plan.checked_parts(parts))
     return execute(folder, plan.checked_parts(parts), plan.settings, progress=is_slow)

@@ -49,7 +49,8 @@ def _exit_now(status: int) -> NoReturn:
 def commands() -> None:
     """Measure how well a language model or agent does clinical work.
 
-    Exit status: 0 complete; 1 incomplete, and the same command resumes; 2 bad input or a refusal; 130 interrupted.
+    Exit status: 0 complete; 1 incomplete, and the same command resumes; 2 bad input or a refusal; 3 a --check did
+    not pass; 130 interrupted.
     """
 
 

@@ -13,7 +13,7 @@ from bedside.core.errors import BedsideError
 if TYPE_CHECKING:
     from bedside.analysis.results import Run
 
-INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
+INCOMPLETE, BAD_INPUT, CHECK_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 _OPTION = re.compile(r"\+{0,2}([A-Za-z_][\w-]*)=(.*)", re.S)
 _RULES = click.Choice(["corrected", "paper"])
@@ -58,9 +58,10 @@ server_flags = together(
         "--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop before the whole run costs more."
     ),
 )
+dry_run_flag = click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing.")
 asking_flags = together(
     click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Longest reply, reasoning included."),
-    click.option("--dry-run", is_flag=True, help="Count cases, calls, tokens and cost; send nothing."),
+    dry_run_flag,
 )
 model_flags = together(
     click.option("--model", metavar="MODEL", help="hf/ORG/NAME, openai/NAME, human, a name from bedside.toml, ..."),
@@ -94,7 +95,7 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(as_stored(value), indent=1))
 
 
-def finish(run: "Run", as_json: bool) -> None:
+def finish(run: "Run", as_json: bool, *, fresh: bool = False) -> None:
     """Print a run, and exit with the status that it calls for."""
     if as_json:
         print_json(run.to_dict())
@@ -107,5 +108,6 @@ def finish(run: "Run", as_json: bool) -> None:
         print_run(run)
     if not run.complete:
         reason = f"Stopped: {run.stopped}" if run.stopped else "The run is incomplete."
-        click.echo(f"{reason} Repeating the run's command resumes it.", err=True)
+        change = f", with --out {run.path} in the place of --fresh," if fresh else ""
+        click.echo(f"{reason} Repeating the run's command{change} resumes it.", err=True)
         raise click.exceptions.Exit(INCOMPLETE)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import bedside
-from bedside.cli.common import finish, json_flag, print_json, rules_flag
+from bedside.cli.common import CHECK_FAILED, finish, json_flag, print_json, rules_flag
 
 
 def _edges(context: click.Context, parameter: click.Parameter, text: str | None) -> list[float]:
@@ -18,6 +18,7 @@ def _edges(context: click.Context, parameter: click.Parameter, text: str | None)
 groups_flag = click.option("--groups", metavar="FILE", help="A table with an id column and more fields for --by.")
 bands_flag = click.option("--bands", metavar="N,N", callback=_edges, help="Divide a number at these edges.")
 costs_flag = click.option("--costs", metavar="FILE", help="A table of what each mistake costs, for a weighted score.")
+metric_flag = click.option("--metric", metavar="NAME", help="Put this metric in the place of the primary one.")
 margin_flag = click.option(
     "--margin", type=float, metavar="POINTS", help="Test that a later run is not worse by this much."
 )
@@ -40,7 +41,10 @@ def show(run: str, as_json: bool, **flags: Any) -> None:
 @click.command()
 @click.argument("runs", nargs=-1, metavar="RUN RUN...")
 @rules_flag
+@metric_flag
 @margin_flag
+@click.option("--check", is_flag=True, help="End with status 3 unless the second run is complete and non-inferior.")
+@click.option("--changed", metavar="FILE", help="Write the cases that got better or worse.")
 @click.option("--detect", type=float, metavar="POINTS", help="Say how many cases would show this difference.")
 @click.option("--all-pairs", is_flag=True, help="Compare every run with every other.")
 @costs_flag
@@ -52,9 +56,14 @@ def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     comparisons = bedside.compare(*runs, **flags)
     if as_json:
         lists = {"comparisons": comparisons, "overall": comparisons.overall}
-        print_json({name: [each.to_dict() for each in listed] for name, listed in lists.items()})
+        printed: dict[str, Any] = {name: [each.to_dict() for each in listed] for name, listed in lists.items()}
+        if comparisons.check:
+            printed["check"] = {"passed": comparisons.check.passed, **vars(comparisons.check)}
+        print_json(printed)
     else:
         print_comparisons(comparisons)
+    if comparisons.check and not comparisons.check.passed:
+        raise click.exceptions.Exit(CHECK_FAILED)
 
 
 @click.command()
@@ -94,6 +103,7 @@ def board(paths: tuple[str, ...], **flags: Any) -> None:
 @groups_flag
 @bands_flag
 @costs_flag
+@metric_flag
 @margin_flag
 @click.option("--private", is_flag=True, help="Hide no small group or figure. The report is then restricted.")
 def report(runs: tuple[str, ...], **flags: Any) -> None:

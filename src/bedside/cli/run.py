@@ -1,6 +1,6 @@
 """`run`, `score` and `contamination`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +9,7 @@ from bedside.catalog.registry import built_in_benchmarks
 from bedside.cli.clusters import cluster_flags, cluster_in
 from bedside.cli.common import (
     asking_flags,
+    dry_run_flag,
     finish,
     model_flags,
     print_json,
@@ -19,6 +20,9 @@ from bedside.cli.common import (
     together,
 )
 from bedside.core.errors import BedsideError
+
+if TYPE_CHECKING:
+    from bedside.runner.dry_run import Forecast
 
 _original_flags = together(
     *(click.option(f"--{name}", hidden=True) for each in built_in_benchmarks() for name in each.original_flags)
@@ -41,10 +45,20 @@ def _one_model(flag: str | None, options: dict[str, str]) -> str:
     return named[0]
 
 
+def _print_dry_run(forecast: "Forecast", as_json: bool) -> None:
+    from bedside.output.terminal.forecasts import print_forecast
+
+    if as_json:
+        print_json(forecast.to_dict())
+    else:
+        print_forecast(forecast)
+
+
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="TASK... [KEY=VALUE]...")
 @model_flags
 @asking_flags
+@click.option("--fresh", is_flag=True, help="Ask every case again, into a new run with the date in its name.")
 @scoring_flag
 @run_flags
 @cluster_flags
@@ -55,14 +69,10 @@ def run(arguments: tuple[str, ...], model: str | None, as_json: bool, dry_run: b
     _translate_original_flags(flags, options)
     flags["cluster"] = cluster_in(flags)
     model = _one_model(model, options)
-    if not dry_run:
-        finish(bedside.run(tasks, model, options=options, **flags), as_json)
-    elif as_json:
-        print_json(bedside.run(tasks, model, dry_run=True, options=options, **flags).to_dict())
+    if dry_run:
+        _print_dry_run(bedside.run(tasks, model, dry_run=True, options=options, **flags), as_json)
     else:
-        from bedside.output.terminal.forecasts import print_forecast
-
-        print_forecast(bedside.run(tasks, model, dry_run=True, options=options, **flags))
+        finish(bedside.run(tasks, model, options=options, **flags), as_json, fresh=flags["fresh"])
 
 
 @click.command()
@@ -81,12 +91,16 @@ def run(arguments: tuple[str, ...], model: str | None, as_json: bool, dry_run: b
     help="What to call the system that made them, or which of several to score.",
 )
 @server_flags
+@dry_run_flag
 @scoring_flag
 @run_flags
-def score(arguments: tuple[str, ...], predictions: str, as_json: bool, **flags: Any) -> None:
+def score(arguments: tuple[str, ...], predictions: str, as_json: bool, dry_run: bool, **flags: Any) -> None:
     """Score outputs made elsewhere, and write them as a run."""
     (task,), options = split_arguments(arguments, one_task=True)
-    finish(bedside.score(task, predictions, options=options, **flags), as_json)
+    if dry_run:
+        _print_dry_run(bedside.score(task, predictions, dry_run=True, options=options, **flags), as_json)
+    else:
+        finish(bedside.score(task, predictions, options=options, **flags), as_json)
 
 
 @click.command()

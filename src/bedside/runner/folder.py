@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ def _slug(name: str) -> str:
     return re.sub(r"[^\w.]+", "-", name.casefold()).strip("-.").encode()[:48].decode(errors="ignore") or "run"
 
 
-def default_folder(parts: Sequence[Part], *, fresh: bool = False) -> Path:
-    """The folder under runs/ for a command without --out. A `fresh` one has a random name.
+def default_folder(parts: Sequence[Part], *, at_random: bool = False) -> Path:
+    """The folder under runs/ for a command without --out. One that is named `at_random` is always new.
 
     The name follows from the settings as they were typed. If the data or the weights change behind them, the same
     folder is found and the command is refused, so that the run is not paid for again.
@@ -38,11 +39,23 @@ def default_folder(parts: Sequence[Part], *, fresh: bool = False) -> Path:
     families = dict.fromkeys(part.task.name.partition("/")[0] for part in parts)
     tasks = first.task.name if len(parts) == 1 else "-".join(families)
     model = first.models[CANDIDATE].name.rpartition("/")[2]
-    mark = secrets.token_hex(4) if fresh else digest([_as_typed(part) for part in parts], 8)
+    mark = secrets.token_hex(4) if at_random else digest([_as_typed(part) for part in parts], 8)
     words = [_slug(tasks), _slug(model), mark]
     if first.task.run_suffix:
         words.append(_slug(first.task.run_suffix))
     return Path("runs", "-".join(words))
+
+
+def dated_folder(folder: Path) -> Path:
+    """A folder beside this one that does not exist yet, with today's date in its name."""
+    beside = folder if folder.name not in ("", "..") else folder.resolve()
+    name = f"{beside.name}-{manifests.now()[:10]}"
+    paths = (beside.with_name(name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def holds_a_run(folder: Path) -> bool:
+    return (folder / manifests.FILE_NAME).exists()
 
 
 def _as_typed(part: Part) -> Any:

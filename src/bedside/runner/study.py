@@ -106,7 +106,7 @@ class PlannedStudy(Batch):
             if baseline is run:
                 continue
             try:
-                yield from compare_runs([baseline.path, run.path], None)
+                yield from compare_runs([open_run(baseline.path).parts(), open_run(run.path).parts()])
             except BedsideError as error:  # As where the arms choose different cases.
                 _log.warning("%s is not compared: %s", cell.name, str(error).partition("\n")[0])
 

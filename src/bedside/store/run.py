@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -43,6 +43,8 @@ class StoredPart:
     number: int
     """Its place in the run, counted from 1."""
     rules: str
+    chosen_metric: str | None = field(default=None, kw_only=True)
+    """The metric that a user has put in the place of the primary one."""
 
     @property
     def spec(self) -> PartSpec:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bedside.analysis.chosen_metric import led_by
 from bedside.analysis.comparisons import Side
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.ratings import ReviewResult
@@ -114,14 +115,20 @@ def _names(parts: Sequence[StoredPart]) -> Iterator[str]:
 
 
 def gather(
-    paths: Sequence[Path], reviews: list[ReviewResult], rules: str | None, costs: ErrorCosts | None, *, private: bool
+    paths: Sequence[Path],
+    reviews: list[ReviewResult],
+    rules: str | None,
+    costs: ErrorCosts | None,
+    metric: str | None,
+    *,
+    private: bool,
 ) -> Evidence:
     """Read all the runs in these folders."""
     folders = _distinct(folder for path in paths for folder in _runs_in(path))
     if not folders:
         raise BedsideError("A report needs at least one run. Name its folder, or a study's.")
     stored = [open_run(folder) for folder in folders]
-    parts = {run.folder: run.parts(rules) for run in stored}
+    parts = dict(zip(folders, led_by(metric, [run.parts(rules) for run in stored], costs), strict=True))
     every = [part for own in parts.values() for part in own]
     gate = Gate(every, costs, private=private)
     runs = {folder: read_run(folder, own, costs=costs, screen=gate.result) for folder, own in parts.items()}

@@ -46,6 +46,7 @@ class Brief:
     rules: str | None
     groupings: Sequence[Grouping]
     costs: ErrorCosts | None
+    metric: str | None
     questions: Questions
     private: bool
     """Whether it hides nothing, and so is restricted itself."""
@@ -181,7 +182,7 @@ def write_report(paths: Sequence[Path], reviews: list[ReviewResult], out: Path, 
     if out.is_dir() and find_runs(out):
         raise BedsideError(f"{out} holds runs, whose case text would be shared with it. Give --out another folder.")
     check_folder(out, private=brief.private)
-    files = _files(gather(paths, reviews, brief.rules, brief.costs, private=brief.private), brief)
+    files = _files(gather(paths, reviews, brief.rules, brief.costs, brief.metric, private=brief.private), brief)
     encoded = {name: _encoded(content) for name, content in files.items()}
     if brief.costs:
         for note in brief.costs.notes():

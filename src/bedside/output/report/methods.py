@@ -154,7 +154,9 @@ class Methods:
         versions = sorted({result.scoring_version for result in self.results})
         if versions != [FIRST_SCORING_VERSION]:
             sentence += f", in version {listed(map(str, versions))} of its scoring"
-        return " ".join([f"{sentence}.", *self._readers(), OUTCOMES])
+        chosen = dict.fromkeys(part.chosen_metric for part in self.parts if part.chosen_metric)
+        choices = [f"This report takes {name} as the primary metric." for name in chosen]
+        return " ".join([f"{sentence}.", *choices, *self._readers(), OUTCOMES])
 
     def _readers(self) -> Iterator[str]:
         counts = Counter[tuple[str, str]]()

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from bedside.analysis.check import Check
 from bedside.analysis.comparisons import Comparison, Comparisons, Side
 from bedside.core.errors import pluralize, some_of
-from bedside.output.formatting import options_text, with_interval
+from bedside.output.formatting import number, options_text, with_interval
 from bedside.output.tables import AGAINST, CASES, DIFFERENCE, METRIC, SYSTEM, TASK, doubt_labels
 from bedside.output.tables import comparisons as tables
 from bedside.output.terminal import print_notes, render, say
@@ -26,12 +27,31 @@ def _described(side: Side, other: Side) -> str:
     return " ".join(filter(None, [side.model, options_text(differing), served, f"({side.run})"]))
 
 
+def _verdict(comparison: Comparison) -> str:
+    """The verdict, with what the interval allows."""
+    gap = comparison.metrics[comparison.primary]
+    opening = {"no worse": "No worse", "worse": "Worse"}.get(comparison.verdict or "", "Undecided")
+    if comparison.better is None or gap.low is None or gap.high is None or gap.low == gap.high:
+        return f"{opening}."
+    least, most = (gap.low, gap.high) if comparison.better == "lower" else (-gap.high, -gap.low)
+    if most <= 0:
+        return f"{opening}: the interval rules out any loss."
+    if least > 0:
+        return f"{opening}: B has lost between {number(least)} and {number(most)}."
+    return f"{opening}: B may have lost as much as {number(most)}."
+
+
 def _findings(comparison: Comparison) -> Iterator[str]:
     metric = comparison.primary
+    if comparison.verdict:
+        yield _verdict(comparison)
     if comparison.non_inferior is not None:
         verdict = "B is non-inferior to A" if comparison.non_inferior else "B is not shown to be non-inferior to A"
         yield f"{verdict} in {metric}, at a margin of {comparison.margin:g}."
         yield f"A {comparison.better} {metric} is taken as better."
+    if comparison.got_better is not None and comparison.got_worse is not None:
+        better = pluralize(comparison.got_better, "case")
+        yield f"By {metric}, {better} got better and {comparison.got_worse:,} got worse."
     if comparison.answers_changed.value is not None:
         yield f"Percent of cases with another answer: {with_interval(comparison.answers_changed)}."
     if comparison.cases_needed:
@@ -78,6 +98,20 @@ def _print_win_rates(comparisons: Sequence[Comparison]) -> None:
         render(table)
 
 
+def _print_check(check: Check, comparisons: Sequence[Comparison]) -> None:
+    if check.passed:
+        say(f"Check passed. The new run is complete, and no worse at a margin of {comparisons[0].margin:g}.", "bold")
+    else:
+        words = "the new run is worse" if check.verdict == "worse" else "it is undecided whether the new run is worse"
+        say(" ".join([f"Check not passed: {words}.", *check.reasons]), "bold")
+    if len(comparisons) > 1:
+        better, worse = (
+            sum(each.got_better or 0 for each in comparisons),
+            sum(each.got_worse or 0 for each in comparisons),
+        )
+        say(f"Over all tasks, {pluralize(better, 'case')} got better and {worse:,} got worse.")
+
+
 def print_comparisons(comparisons: Comparisons) -> None:
     by_pair = defaultdict[object, list[Comparison]](list)
     for each in comparisons:
@@ -91,3 +125,5 @@ def print_comparisons(comparisons: Comparisons) -> None:
     for comparison in comparisons.overall:
         _print_comparison(comparison)
     _print_win_rates(comparisons)
+    if comparisons.check:
+        _print_check(comparisons.check, comparisons)
