@@ -1,7 +1,7 @@
 """A task is cases, an async `solve`, an optional async `assess` and a pure `score`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeGuard, TypeVar, runtime_checkable
 
@@ -9,6 +9,7 @@ from bedside.core import options as _options
 from bedside.core.calls import Decoding
 from bedside.core.metrics import Metric, Tally
 from bedside.core.roles import Roles
+from bedside.core.undecided import Question, Undecided
 
 Access = Literal["open", "restricted"]
 Rules = Literal["corrected", "paper"]
@@ -36,6 +37,19 @@ class Score:
     details: Mapping[str, Any] | None = None
     # Where the answer is None: why, in words that go on from "The reply" and quote nothing of it.
     why_unreadable: str | None = None
+    # What the rule could not decide. The tally counts it as wrong.
+    undecided: Undecided | None = None
+
+    def settled(self, verdicts: Mapping[Question, bool]) -> "Score":
+        """The score given verdicts from outside the rule, such as a judge's. It stays undecided if some are lacking."""
+        if self.undecided is None:
+            return self
+        tally, undecided = self.undecided.after(verdicts)
+        return replace(self, tally=tally, undecided=undecided)
+
+    def settled_as(self, *, right: bool) -> "Score":
+        """The score given one verdict on all that is undecided."""
+        return self.settled(dict.fromkeys(self.undecided.questions if self.undecided else (), right))
 
 
 class Scorer(Protocol):

@@ -18,7 +18,7 @@ from bedside.runner.event_loop import run_to_end
 from bedside.runner.folder import resumable_manifest
 from bedside.runner.part import Part
 from bedside.runner.solving import attempts_of, solve_case
-from bedside.runner.stages import Reading, stages_of
+from bedside.runner.stages import stages_of
 from bedside.store.journal import Call
 from bedside.store.records import Records, records_of
 
@@ -106,7 +106,7 @@ class _DryRun:
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.models: dict[str, Model] = {}
         self.follows_replies = False
-        self.reads_placeholders = False
+        self.cautions: dict[str, None] = {}
         self.failures: Counter[str] = Counter()
 
     async def go_through(self, part: Part, records: Records) -> None:
@@ -130,11 +130,11 @@ class _DryRun:
             elif record["reference"] is not None:
                 for stage in stages:
                     if stage.may_need(record):
-                        self.reads_placeholders |= isinstance(stage, Reading)
-                        await stage.take(attempt, record, answer)
+                        self.cautions |= dict.fromkeys(stage.forecast_notes())
+                        await stage.take(attempt, record, None, answer)
         for stage in stages:
             for attempt, record in stage.due(records):
-                await stage.take(attempt, record, answer)
+                await stage.take(attempt, record, records, answer)
 
     def _count(self, model: Model, call: Call) -> None:
         self.models[call.role] = model
@@ -179,8 +179,7 @@ async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
         notes.append(
             "Later calls depend on real replies, so their number and length may differ, and the cost may be higher."
         )
-    if dry_run.reads_placeholders:
-        notes.append("The reader is counted for every reply still to come, but will be sent only the unreadable ones.")
+    notes += dry_run.cautions
     return Forecast(
         path=folder,
         cases=sum(part.size for part in parts) - finished,

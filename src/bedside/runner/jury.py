@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from bedside.catalog.registry import restore_scorer
+from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import BedsideError
 from bedside.core.roles import JUDGE
+from bedside.core.task import Scorer
+from bedside.core.undecided import same_metric_of
 from bedside.models.model import Model
 from bedside.scoring.judging.judge import DECODING, VERSION
-from bedside.scoring.judging.rubric import Rubric, load_rubrics
+from bedside.scoring.judging.rubric import DIAGNOSIS, Rubric, load_rubrics
 from bedside.store.manifest import JurySpec
 
 RUBRIC = "rubric"
@@ -29,17 +33,28 @@ def listed(value: Any) -> list[Any]:
     return [item for item in items if item not in (None, "", "none")]
 
 
+def scorer_of(task: BenchmarkTask) -> Scorer:
+    """A prepared task's scorer, as its run folder will rebuild it."""
+    return restore_scorer(as_stored(task.scorer_spec()), task.rules) or task
+
+
 @dataclass(frozen=True, kw_only=True)
 class Jury:
-    """The judges of a part, and the rubrics on which each of them rates every answer."""
+    """The judges of a part, and the rubrics on which each of them rates every answer.
+
+    Where the task's rule may leave a diagnosis undecided, they settle that too, and are not asked about the diagnoses
+    that the rule has decided.
+    """
 
     # By role. Each judge's role has its name, so that one's calls are never charged at another's prices.
     judges: Mapping[str, Model]
     rubric_names: Sequence[str]
     rubrics: Sequence[Rubric]
+    # The rubric by which they settle what is undecided, if the task can leave anything so.
+    settling: Rubric | None
 
     @classmethod
-    def of(cls, judges: Sequence[Model], rubric_names: Sequence[str]) -> "Jury":
+    def of(cls, judges: Sequence[Model], rubric_names: Sequence[str], task: BenchmarkTask) -> "Jury":
         by_role: dict[str, Model] = {}
         for number, judge in enumerate(judges, 1):
             if not judge.generates or judge in by_role.values():
@@ -48,19 +63,29 @@ class Jury:
             if role in by_role:
                 role += f" {number}"
             by_role[role] = judge
-        return cls(judges=by_role, rubric_names=rubric_names, rubrics=load_rubrics(rubric_names))
+        rubrics, settling = load_rubrics(rubric_names), None
+        if same_metric_of(scorer_of(task)):
+            (settling,) = load_rubrics([DIAGNOSIS])
+            rubrics = [rubric for name, rubric in zip(rubric_names, rubrics, strict=True) if name != DIAGNOSIS]
+        return cls(judges=by_role, rubric_names=rubric_names, rubrics=rubrics, settling=settling)
 
     @cached_property
     def key(self) -> str:
         """A hash of the judges and rubrics. Verdicts that are stored under another key do not count."""
         judges = [[role, judge.identity(), DECODING | judge.settings.decoding()] for role, judge in self.judges.items()]
-        return digest([VERSION, judges, [rubric.model_dump(exclude_defaults=True) for rubric in self.rubrics]])
+        asked: list[Any] = [[rubric.model_dump(exclude_defaults=True) for rubric in self.rubrics]]
+        if self.settling:
+            asked += [self.settling.model_dump(exclude_defaults=True), DIAGNOSIS in self.rubric_names]
+        return digest([VERSION, judges, *asked])
 
     def options(self) -> dict[str, str]:
         return {JUDGE: ",".join(judge.name for judge in self.judges.values()), RUBRIC: ",".join(self.rubric_names)}
 
     def spec(self) -> JurySpec:
         scales = {name: criterion.scale for rubric in self.rubrics for name, criterion in rubric.criteria.items()}
-        return JurySpec(
+        spec = JurySpec(
             key=self.key, judges=list(self.judges), rubrics=as_stored(self.rubrics), scales=as_stored(scales)
         )
+        if self.settling and DIAGNOSIS in self.rubric_names:
+            return spec.model_copy(update={"gives_same_diagnosis": True})
+        return spec

@@ -218,7 +218,7 @@ class Plan:
         if not (judges and task.offered_rubric):
             return None
         rubrics = [os.fspath(name) for name in listed(self.judging.get(RUBRIC))] or [task.offered_rubric]
-        return Jury.of([self._role_model(spec, task, candidate) for spec in judges], rubrics)
+        return Jury.of([self._role_model(spec, task, candidate) for spec in judges], rubrics, task)
 
     def _reader(self, task: BenchmarkTask, candidate: Model) -> Reader | None:
         if self.reader is None:

@@ -360,7 +360,7 @@ class Runner:
 
     async def _take(self, work: _OpenPart, stage: Stage, attempt: Attempt) -> None:
         case = work.records.case(attempt.index, attempt.repeat)
-        record = await stage.take(attempt, case, partial(self._answer, work))
+        record = await stage.take(attempt, case, work.records, partial(self._answer, work))
         work.journal.add_record(record)
         self._advance(work, failed="error" in record)
 

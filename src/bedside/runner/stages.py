@@ -5,7 +5,7 @@ Each takes finished cases from the journal and adds a record for each, so it can
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from bedside.catalog.installed import package_code
@@ -16,18 +16,21 @@ from bedside.core.case_view import Material, StoredCase
 from bedside.core.encoding import as_stored
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import READER
-from bedside.runner.jury import Jury
+from bedside.core.task import Score
+from bedside.core.undecided import Question
+from bedside.runner.jury import Jury, scorer_of
 from bedside.runner.part import Part
 from bedside.runner.reader import Reader
 from bedside.runner.solving import Answerer, Attempt, Calls, attempts_of, count_offline
 from bedside.scoring import reader as reading
 from bedside.scoring.judging.judge import Ratings, blinded, material_for, messages_for, ratings_in, schema_for
-from bedside.scoring.judging.rubric import Rubric
-from bedside.store.journal import CaseRecord, StageRecord
+from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Rubric
+from bedside.store.journal import AskedQuestion, CaseRecord, StageRecord
 from bedside.store.records import Records, judged_digest
-from bedside.store.rows import goes_to_reader
+from bedside.store.rows import goes_to_reader, score_before_judges, verdicts_in
 
 _CUT_OFF = "a {}'s reply was cut off; give that model a higher max_tokens in bedside.toml"
+_PLACEHOLDER = Question("(the model's diagnosis)", "(the correct diagnosis)")
 
 
 class Stage(ABC):
@@ -44,11 +47,15 @@ class Stage(ABC):
         """Whether the stage could ask about this case. This is for a dry run, whose replies are placeholders."""
         return True
 
+    def forecast_notes(self) -> list[str]:
+        """What a dry run says of its count of this stage's calls, for the cases that have no answer yet."""
+        return []
+
     @abstractmethod
     def _is_due(self, case: CaseRecord, records: Records) -> bool: ...
 
     @abstractmethod
-    async def _ask(self, attempt: Attempt, case: CaseRecord, calls: Calls) -> StageRecord:
+    async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
         """What the stage's record says of the case."""
 
     def due(self, records: Records, among: Iterable[Attempt] | None = None) -> Iterator[tuple[Attempt, CaseRecord]]:
@@ -61,11 +68,14 @@ class Stage(ABC):
                 if self._is_due(case, records):
                     yield attempt, case
 
-    async def take(self, attempt: Attempt, case: CaseRecord, answer: Answerer) -> StageRecord:
-        """The stage's record of a case. If a call failed, it has an `error`, and the case stays due."""
+    async def take(self, attempt: Attempt, case: CaseRecord, records: Records | None, answer: Answerer) -> StageRecord:
+        """The stage's record of a case. If a call failed, it has an `error`, and the case stays due.
+
+        A dry run gives no `records` for a case that it solved on placeholder replies.
+        """
         calls = Calls(self._part, attempt, answer, count_offline)
         try:
-            found = await self._ask(attempt, case, calls)
+            found = await self._ask(attempt, case, records, calls)
         except CallFailedError as error:
             found = {"error": str(error)}
         return {
@@ -91,6 +101,9 @@ class Reading(Stage):
     def may_need(self, case: CaseRecord) -> bool:
         return self._scorer.for_reader(case["result"]) is not None
 
+    def forecast_notes(self) -> list[str]:
+        return ["The reader is counted for every reply still to come, but will be sent only the unreadable ones."]
+
     def _is_due(self, case: CaseRecord, records: Records) -> bool:
         if "answer" in (earlier := records.reading(case)):
             return records.asks_again(earlier.get("calls", ()))
@@ -98,7 +111,7 @@ class Reading(Stage):
         score = self._scorer.score_reply(case["result"], case["reference"], cut_off=ending is Outcome.CUT_OFF)
         return goes_to_reader(case, ending, self._scorer, score)
 
-    async def _ask(self, attempt: Attempt, case: CaseRecord, calls: Calls) -> StageRecord:
+    async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
         shown = self._scorer.for_reader(case["result"])
         assert shown
         messages, schema = tuple(reading.messages_for(shown)), reading.schema_for(shown)
@@ -115,7 +128,7 @@ class Reading(Stage):
 
 
 class Judging(Stage):
-    """The stage in which each judge rates each answer on each rubric."""
+    """The stage in which each judge rates each answer on each rubric, and settles what the rule left undecided."""
 
     title = "Judging"
 
@@ -130,6 +143,15 @@ class Judging(Stage):
             benchmark=task.origin.benchmark,
         )
         self._view = view_of(stored)
+        self._scorer = scorer_of(task) if jury.settling else None
+
+    def forecast_notes(self) -> list[str]:
+        if self._jury.settling is None:
+            return []
+        return [
+            "Each judge is counted for one diagnosis in every answer still to come, but will be sent only those that "
+            "the rule leaves undecided. A dry run after the answers are in counts them."
+        ]
 
     def _material(self, attempt: Attempt, record: CaseRecord) -> Material:
         """What the view shows of the case, as it will to a rater who opens the finished run."""
@@ -143,35 +165,69 @@ class Judging(Stage):
         with package_code(self._view.task, "material()", quote=task.access == "open"):
             return self._view.material(case)
 
+    def _score(self, case: CaseRecord, records: Records) -> Score:
+        assert self._scorer
+        return score_before_judges(case, records, self._scorer, with_reader=self._part.reader is not None)
+
     def _is_due(self, case: CaseRecord, records: Records) -> bool:
         verdict = records.verdict(case)
-        return "ratings" not in verdict or records.asks_again(verdict.get("calls", ()))
+        if "ratings" not in verdict or records.asks_again(verdict.get("calls", ())):
+            return True
+        # A later version of the rule, or a reader that was added, can leave other questions open.
+        return self._scorer is not None and _next_question(self._score(case, records), verdict) is not None
 
-    async def _ask(self, attempt: Attempt, case: CaseRecord, calls: Calls) -> StageRecord:
-        shown = self._material(attempt, case)
-        systems = [model.name for model in self._part.solvers.values()]
-
-        async def rate(role: str, rubric: Rubric) -> Ratings:
-            material = material_for(rubric, shown)
-            if not material["answer"].strip():
-                # Nothing to pay a judge for. To leave the case out would reward silence.
-                return {name: criterion.worst for name, criterion in rubric.criteria.items()}
-            messages = messages_for(rubric, material | {"answer": blinded(material["answer"], systems)})
-            request = Request(messages=tuple(messages), schema=schema_for(rubric), schema_if_possible=True)
-            reply = await calls.call(role, next(iter(rubric.criteria)), request)
-            return ratings_in(reply.text, rubric, cut_off=reply.outcome is Outcome.CUT_OFF)
-
-        asked = [(role, rubric) for role in self._jury.judges for rubric in self._jury.rubrics]
-        outcomes = await asyncio.gather(*(rate(*each) for each in asked), return_exceptions=True)
-        if faults := [each for each in outcomes if isinstance(each, BaseException)]:
-            # What must stop the run comes before a call that merely failed.
-            raise next((fault for fault in faults if not isinstance(fault, CallFailedError)), faults[0])
-        ratings: dict[str, Ratings] = {role: {} for role in self._jury.judges}
-        for (role, _), some in zip(asked, outcomes, strict=True):
-            ratings[role] |= some  # type: ignore[arg-type]
+    async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
+        found: StageRecord = {"ratings": {role: {} for role in self._jury.judges}}
+        if self._jury.rubrics:
+            shown = self._material(attempt, case)
+            pairs = [(role, rubric) for role in self._jury.judges for rubric in self._jury.rubrics]
+            ratings = await _all(self._rate(role, rubric, material_for(rubric, shown), calls) for role, rubric in pairs)
+            for (role, _), some in zip(pairs, ratings, strict=True):
+                found["ratings"][role] |= some
+        if self._jury.settling and records is None:
+            await self._put(_PLACEHOLDER, calls)
+        elif self._jury.settling and records is not None:
+            score = self._score(case, records)
+            while question := _next_question(score, found):
+                found.setdefault("asked", []).append(await self._put(question, calls))
         if Outcome.CUT_OFF in calls.outcomes:
-            return {"ratings": ratings, "deviations": [_CUT_OFF.format("judge")]}
-        return {"ratings": ratings}
+            found["deviations"] = [_CUT_OFF.format("judge")]
+        return found
+
+    async def _put(self, question: Question, calls: Calls) -> AskedQuestion:
+        """Ask every judge whether two diagnoses are the same."""
+        rubric, roles = self._jury.settling, self._jury.judges
+        assert rubric
+        material = {"reference": question.reference, "answer": question.answer}
+        ratings = await _all(self._rate(role, rubric, material, calls) for role in roles)
+        verdicts = {role: some[SAME_DIAGNOSIS] for role, some in zip(roles, ratings, strict=True)}
+        return {"answer": question.answer, "reference": question.reference, "verdicts": verdicts}
+
+    async def _rate(self, role: str, rubric: Rubric, material: Mapping[str, str], calls: Calls) -> Ratings:
+        if not material["answer"].strip():
+            # Nothing to pay a judge for. To leave the case out would reward silence.
+            return {name: criterion.worst for name, criterion in rubric.criteria.items()}
+        systems = [model.name for model in self._part.solvers.values()]
+        messages = messages_for(rubric, {**material, "answer": blinded(material["answer"], systems)})
+        request = Request(messages=tuple(messages), schema=schema_for(rubric), schema_if_possible=True)
+        reply = await calls.call(role, next(iter(rubric.criteria)), request)
+        return ratings_in(reply.text, rubric, cut_off=reply.outcome is Outcome.CUT_OFF)
+
+
+def _next_question(score: Score, verdict: StageRecord) -> Question | None:
+    """The first question that the judges have not been asked, while any could still change the score."""
+    asked = {Question(each["answer"], each["reference"]) for each in verdict.get("asked", ())}
+    undecided = score.settled(verdicts_in(verdict)).undecided
+    return next((question for question in undecided.questions if question not in asked), None) if undecided else None
+
+
+async def _all(calls: Iterable[Awaitable[Ratings]]) -> list[Ratings]:
+    """The results of calls that are made together. All of them end before any failure is raised."""
+    outcomes = await asyncio.gather(*calls, return_exceptions=True)
+    if faults := [each for each in outcomes if isinstance(each, BaseException)]:
+        # What must stop the run comes before a call that merely failed.
+        raise next((fault for fault in faults if not isinstance(fault, CallFailedError)), faults[0])
+    return [each for each in outcomes if not isinstance(each, BaseException)]
 
 
 # In the order in which they run.

@@ -94,6 +94,14 @@ class CaseRecord(TypedDict):
     """By name, the ids of the texts that a view or an export needs."""
 
 
+class AskedQuestion(TypedDict):
+    """A question that a rule left undecided, and each judge's verdict on it by role: 1, 0, or None if unreadable."""
+
+    answer: str
+    reference: str
+    verdicts: dict[str, int | None]
+
+
 class StageRecord(TypedDict, total=False):
     """A jury's verdict on a finished case, or a reader's reading of it. An empty one stands for none."""
 
@@ -110,6 +118,8 @@ class StageRecord(TypedDict, total=False):
     calls: list[str]
     ratings: dict[str, Ratings]
     """In a verdict, each judge's ratings by its role."""
+    asked: list[AskedQuestion]
+    """In a verdict, what the judges were asked to settle."""
     answer: Any
     """In a reading, the answer that was taken, or None if the reader found none."""
     error: str

@@ -116,6 +116,8 @@ class JurySpec(_Stored):
     rubrics: list[dict[str, Any]]
     scales: dict[str, list[int] | None]
     """Each criterion's scale, or None for yes or no."""
+    gives_same_diagnosis: bool = False
+    """Whether the rubric `diagnosis` was chosen, and is put to the judges only where the rule is undecided."""
 
 
 class ReaderSpec(_Stored):

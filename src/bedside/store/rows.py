@@ -11,7 +11,8 @@ from bedside.core.errors import BedsideError, describe_bug
 from bedside.core.metrics import CASES, LABEL_MARK
 from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.core.task import ReplyScorer, Score, Scorer, reads_replies
-from bedside.scoring.judging.verdicts import Scales, verdict_tally
+from bedside.core.undecided import Question
+from bedside.scoring.judging.verdicts import Scales, majority, verdict_tally
 from bedside.scoring.reader import NOT_ALLOWED
 from bedside.scoring.text.reading import Unreadable
 from bedside.store.confidence import answer_probability, probability_of, stated_confidence
@@ -49,6 +50,8 @@ class TallyRow(TypedDict):
     """There if the reader has yet to read the reply: the error of its call, or else empty."""
     unjudged: NotRequired[str]
     """There if the jury has yet to rate the answer: the error of its call, or else empty."""
+    settled: NotRequired[bool]
+    """There if the rule left the case undecided and the judges decided it."""
     confidence: NotRequired[float]
     """From 0 to 1."""
     claims: NotRequired[list[tuple[float, bool]]]
@@ -85,10 +88,11 @@ def _tally(score: Any) -> dict[str, float]:
     """A score's tally in plain numbers. Raises BedsideError if a task's own code returned anything else."""
     if not isinstance(score, Score):
         raise BedsideError("it did not return a bedside.Score")
-    if all(type(value) is int for value in score.tally.values()) and all(map(_is_name, score.tally)):
-        return dict(score.tally)  # Most tallies are such, and this is quicker.
+    given = {**score.tally, **score.undecided.gains()} if score.undecided else score.tally
+    if all(type(value) is int for value in given.values()) and all(map(_is_name, given)):
+        return dict(given)  # Most tallies are such, and this is quicker.
     tally = {}
-    for name, value in score.tally.items():
+    for name, value in given.items():
         number = value.item() if hasattr(value, "item") else value  # NumPy's numbers have `item`.
         if not (_is_name(name) and isinstance(number, float | Real) and math.isfinite(number)):
             raise BedsideError(f'the tally\'s "{name}" is not a finite number')
@@ -119,18 +123,41 @@ def _apply_reading(row: TallyRow, record: CaseRecord, reading: StageRecord, scor
     return score
 
 
+def verdicts_in(verdict: StageRecord) -> dict[Question, bool]:
+    """The questions that a jury settled. One on which it was tied, or could not be read, is not among them."""
+    found = {
+        Question(each["answer"], each["reference"]): majority(each["verdicts"].values())
+        for each in verdict.get("asked", ())
+    }
+    return {question: same for question, same in found.items() if same is not None}
+
+
+def score_before_judges(record: CaseRecord, records: Records, scorer: Scorer, *, with_reader: bool) -> Score:
+    """A finished case's score by the rules, and by the reader if it had to read the reply."""
+    return _read_score(unscored_row(record), record, records, scorer, with_reader=with_reader)
+
+
+def _read_score(row: TallyRow, record: CaseRecord, records: Records, scorer: Scorer, *, with_reader: bool) -> Score:
+    ending = records.last_outcome(record)
+    score = _score(record, scorer, ending)
+    if with_reader and reads_replies(scorer) and goes_to_reader(record, ending, scorer, score):
+        return _apply_reading(row, record, records.reading(record), scorer, score)
+    return score
+
+
 def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, rules: str) -> TallyRow:
     """A case's row with its score, as yet without any confidence or verdict."""
     row = unscored_row(record)
     if record["outcome"] == Outcome.FAILED or record["reference"] is None:
         return row
-    ending = records.last_outcome(record)
     try:
-        score = _score(record, scorer, ending)
+        score = _read_score(row, record, records, scorer, with_reader=bool(spec.reader_name(rules)))
         row["tally"] = _tally(score)
-        if spec.reader_name(rules) and reads_replies(scorer) and goes_to_reader(record, ending, scorer, score):
-            score = _apply_reading(row, record, records.reading(record), scorer, score)
+        if score.undecided:
+            score = score.settled(verdicts_in(records.verdict(record)))
             row["tally"] = _tally(score)
+            if score.undecided is None:
+                row["settled"] = True
         row["answer"] = score.answer if spec.scorer or isinstance(score.answer, str) else as_stored(score.answer)
         if score.details:
             row["details"] = score.details if spec.scorer else as_stored(score.details)
@@ -144,7 +171,7 @@ def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, r
         row["unreadable"] = True
         why = score.why_unreadable
         # A task may have dropped unfinished reasoning, which its scorer then takes for an empty reply.
-        if ending is Outcome.CUT_OFF and why in (None, Unreadable.EMPTY):
+        if records.last_outcome(record) is Outcome.CUT_OFF and why in (None, Unreadable.EMPTY):
             why = Unreadable.CUT_OFF
         if why:
             row["why_unreadable"] = str(why)
@@ -155,10 +182,14 @@ def _apply_verdict(row: TallyRow, verdict: StageRecord, scales: Scales) -> None:
     if "ratings" not in verdict:
         row["unjudged"] = verdict.get("error", "")
         return
-    row["tally"] = {**row["tally"], **verdict_tally(scales, list(verdict["ratings"].values()))}
+    asked = [list(each["verdicts"].values()) for each in verdict.get("asked", ())]
+    row["tally"] = {**row["tally"], **verdict_tally(scales, list(verdict["ratings"].values()), asked)}
     if "deviations" in verdict:
         row["deviations"] = [*row.get("deviations", ()), *verdict["deviations"]]
-    row["details"] = {**row.get("details", {}), "ratings": verdict["ratings"]}
+    if scales:
+        row["details"] = {**row.get("details", {}), "ratings": verdict["ratings"]}
+    if asked:
+        row["details"] = {**row.get("details", {}), "asked": verdict["asked"]}
 
 
 def _add_confidence(row: TallyRow, case: CaseRecord, records: Records) -> None:

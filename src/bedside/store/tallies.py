@@ -16,10 +16,12 @@ from bedside.core.errors import BedsideError
 from bedside.core.metrics import Metric
 from bedside.core.roles import CONFIDENCE, JUDGE, READER
 from bedside.core.task import Rules, Scorer
+from bedside.core.undecided import same_metric_of
 from bedside.core.version import __version__
 from bedside.files.output import replacing, scratch_beside
 from bedside.files.paths import Version, version_of
-from bedside.scoring.judging.verdicts import verdict_metrics
+from bedside.scoring.judging.rubric import SAME_DIAGNOSIS
+from bedside.scoring.judging.verdicts import PREFIX, verdict_metrics
 from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.store.corrections import Correction, correction_between
 from bedside.store.manifest import PartSpec, read_manifest
@@ -204,6 +206,8 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
     """What a header says of the scoring, apart from the journal."""
     metrics = dict(scorer.metrics)
     if spec.jury:
+        if spec.jury.gives_same_diagnosis and (same := same_metric_of(scorer)):
+            metrics[PREFIX + SAME_DIAGNOSIS] = metrics[same]
         metrics |= verdict_metrics(spec.jury.scales, len(spec.jury.judges))
     more = getattr(scorer, "_header", {}) if spec.scorer else {}
     header: Header = as_stored(

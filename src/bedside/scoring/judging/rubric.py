@@ -14,6 +14,8 @@ from bedside.files.text import read_toml
 
 # The judge's reason, and the names of the counts beside the criteria.
 _TAKEN = ("reason", "unreadable", "missing", "agreement")
+# The built-in rubric that settles undecided diagnoses, and its one criterion.
+DIAGNOSIS, SAME_DIAGNOSIS = "diagnosis", "same_diagnosis"
 
 
 class Criterion(Options):
