@@ -2,7 +2,7 @@
 
 import pytest
 
-from bedside.benchmarks.cdm.agentclinic.task import matches
+from bedside.benchmarks.cdm.agentclinic.scorer import matches
 from bedside.benchmarks.cdm.guidelines import load_guidelines
 from bedside.benchmarks.cdm.rules import RULES
 from bedside.benchmarks.clinicallab.diagnoses import final_correct

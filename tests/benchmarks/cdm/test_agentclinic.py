@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import bedside
-from bedside.benchmarks.cdm.agentclinic.task import matches
+from bedside.benchmarks.cdm.agentclinic.scorer import matches
 from tests.support.cdm import EXAMINE, order, write_outputs
 
 CASE = {

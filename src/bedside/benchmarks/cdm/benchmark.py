@@ -44,7 +44,7 @@ class MimicCdm(Benchmark):
         return {f"cdm/{path.stem}": path for path in sorted(_FOLDER.glob("studies/*.toml"))}
 
     def scorer(self, settings: Mapping[str, Any], rules: str) -> Scorer:
-        from bedside.benchmarks.cdm.agentclinic.task import CaseScorer
+        from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
         from bedside.benchmarks.cdm.lab_reading import LevelScorer
         from bedside.benchmarks.cdm.scoring.scorer import DiagnosisScorer, WorkUpScorer
 

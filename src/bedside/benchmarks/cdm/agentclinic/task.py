@@ -1,27 +1,25 @@
-"""`agentclinic`: the cases, and the rule that matches a diagnosis."""
+"""`agentclinic`: the cases, on MIMIC-CDM's ward."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bedside.benchmarks.cdm.agentclinic.chart import CaseChart, words_of, written
+from bedside.benchmarks.cdm.agentclinic.chart import CaseChart, written
+from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
 from bedside.benchmarks.cdm.base import HISTORY
 from bedside.benchmarks.cdm.interactive import AgentTask
 from bedside.benchmarks.cdm.options import WorkUpOptions
 from bedside.benchmarks.cdm.resources import DATA, facts
 from bedside.benchmarks.cdm.rules import RULES, RuleSet
-from bedside.benchmarks.cdm.scoring.conduct import conduct_metrics, conduct_tally, read_prices
-from bedside.benchmarks.cdm.scoring.diagnosis import asserted_part, diagnosis_in, is_spelling
+from bedside.benchmarks.cdm.scoring.conduct import read_prices
 from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
 from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.scans import ScanReader
 from bedside.catalog.published import OpenSet
 from bedside.core.benchmark_task import Majority
 from bedside.core.errors import BedsideError
-from bedside.core.metrics import Metric
 from bedside.core.roles import Roles
-from bedside.core.task import Access, Case, Score
+from bedside.core.task import Access, Case
 from bedside.files.tables import read_rows
 
 _PROTOCOL = (
@@ -33,45 +31,6 @@ _FIELDS = ("Patient_Actor", "Physical_Examination_Findings", "Test_Results", "Co
 
 def data_set() -> OpenSet:
     return OpenSet(name="agentclinic", file=DATA / "agentclinic.toml", **facts("agentclinic"))
-
-
-def matches(diagnosis: str, reference: str) -> tuple[bool, bool]:
-    """Whether a diagnosis is right, strictly and graciously.
-
-    Strictly, the diagnosis has every word of the reference; graciously, it may lack such words as "acute".
-    """
-    said = words_of(asserted_part(diagnosis.lower().removeprefix("a ")), "diagnoses", "filler")
-    # What stands in brackets is another name for it.
-    names = [words_of(name, "diagnoses", "filler") for name in re.split(r"[()]", reference)]
-    qualifiers = words_of(" ".join(facts("terms")["qualifiers"]), "diagnoses", "filler")
-
-    def has(words: frozenset[str]) -> bool:
-        return bool(words) and all(any(is_spelling(each, word) for each in said) for word in words)
-
-    # "Chronic" is not a lack of "acute".
-    opposites = [words_of(" ".join(pair), "diagnoses", "filler") for pair in facts("terms")["opposites"]]
-    opposed = any(pair <= name | said and not pair <= said for pair in opposites for name in names)
-    strict = any(map(has, names))
-    return strict, strict or (not opposed and any(has(name - qualifiers) for name in names))
-
-
-class CaseScorer:
-    """The scorer of `agentclinic`."""
-
-    def __init__(self, spec: Mapping[str, Any]) -> None:
-        self._prices = spec["prices"]
-        self.metrics = {
-            **{name: Metric.mean(name) for name in ("diagnosis", "gracious_diagnosis")},
-            **conduct_metrics(planned=spec["per_run"]["planned"]),
-        }
-
-    def score(self, result: Mapping[str, Any], reference: str, /) -> Score:
-        diagnosis, _ = diagnosis_in(result["final"] or "")
-        strict, gracious = matches(diagnosis, reference)
-        conduct = conduct_tally(result, self._prices, diagnosed=bool(diagnosis))
-        details = {key: value for key, value in result.items() if key not in ("final", "turns")}
-        tally = {"diagnosis": strict, "gracious_diagnosis": gracious, **conduct}
-        return Score(answer=diagnosis or None, tally=tally, details=details)
 
 
 class AgentClinic(AgentTask):
