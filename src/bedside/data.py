@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bedside.catalog.registry import built_in_benchmarks
+from bedside.catalog.single_turn.references import BlankReferences
+from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.catalog.tasks import TaskSpec, data_sets
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.files.paths import PathLike, expand_path
@@ -45,6 +47,12 @@ class DataCheck:
     cases: int
     patients: int | None
     labels: dict[str, int]
+    unlabelled: int
+    """The number of cases without a reference."""
+    blank_unlabelled: dict[str, int]
+    """By column, the number of blank references that are left out of the scores."""
+    blank_none: dict[str, int]
+    """By column, the number of blank references that make "none" the right answer."""
     metrics: builtins.list[str]
     first_id: str
     messages: builtins.list[dict[str, Any]]
@@ -113,11 +121,14 @@ def check(
         request, error = run_to_end(first_request(plan.part(each, survey, FunctionModel(str, "none", ModelSettings()))))
         if error:
             raise BedsideError(f"{each.name}, case {survey.ids[0]}: {error}.\nCorrect the task.")
-        labels, patients = Counter[str](), set()
+        labels, patients, unlabelled = Counter[str](), set(), 0
         for case in cases_of(each):
             patients.add(case.patient)
-            if len(labels) <= _MOST_LABELS_COUNTED:
+            if case.reference is None:
+                unlabelled += 1
+            elif len(labels) <= _MOST_LABELS_COUNTED:
                 labels[case.reference if isinstance(case.reference, str) and len(case.reference) <= 40 else ""] += 1
+        blanks = each.blank_references if isinstance(each, SingleTurnTask) else BlankReferences()
         checks.append(
             DataCheck(
                 task=each.name,
@@ -125,6 +136,9 @@ def check(
                 cases=len(survey.ids),
                 patients=len(patients - {None}) or None,
                 labels={} if "" in labels or len(labels) > _MOST_LABELS_COUNTED else dict(labels.most_common()),
+                unlabelled=unlabelled,
+                blank_unlabelled=dict(blanks.unlabelled),
+                blank_none=dict(blanks.none),
                 metrics=[*each.metrics],
                 first_id=survey.ids[0],
                 messages=[message.to_dict() for message in request.messages] if request else [],

@@ -69,13 +69,23 @@ def check(arguments: tuple[str, ...], data: str | None, as_json: bool) -> None:
             _print_check(found)
 
 
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
 def _print_check(found: "DataCheck") -> None:
     from bedside.output.terminal import say
 
     patients = f" of {pluralize(found.patients, 'patient')}" if found.patients else ""
     say(f"{found.task}: {pluralize(found.cases, 'case')}{patients}, all valid; {found.access} data.", "bold")
     if found.labels:
-        say(f"References: {', '.join(f'{label} {count:,}' for label, count in found.labels.items())}.")
+        say(f"References: {_counted(found.labels)}.")
+    if found.unlabelled:
+        say(f"Without a reference: {pluralize(found.unlabelled, 'case')}.")
+    if found.blank_unlabelled:
+        say(f"Blank cells that are not labelled yet, and are not scored: {_counted(found.blank_unlabelled)}.")
+    if found.blank_none:
+        say(f'Blank cells where "none" is the right answer: {_counted(found.blank_none)}.')
     say(f"Metrics: {', '.join(found.metrics)}.")
     for note in found.notes:
         say(f"Note: {note}", "yellow")

@@ -92,6 +92,8 @@ class BenchmarkTask(Task):
     """The judge= that holds unless the command has one."""
     offers_reader = False
     """Whether reader= has anything to read here. The task's scorer must then be a `ReplyScorer`."""
+    has_references = True
+    """False for a task that has no reference at all. Its scorer then takes its cases without one."""
     has_one_answer = True
     """False where a case is scored on several replies, so that confidence= has nothing to refer to."""
     run_suffix = ""

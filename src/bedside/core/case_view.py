@@ -155,6 +155,10 @@ class CaseView:
         if details:
             yield Table("What the scorer found", ["Detail", "Value"], details)
 
+    def unlabelled_blocks(self, case: ScoredCase) -> Iterable[Block]:
+        """The answer of a case that has no reference, where its scorer can read one."""
+        yield Table("Answer", [], [[self.answer_text(case) or NO_ANSWER]])
+
     def has_matrix(self, case: ScoredCase) -> bool:
         """Whether cases like this one have a single label, so that a confusion matrix can be drawn."""
         if self.task.scorer:

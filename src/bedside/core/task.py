@@ -96,6 +96,19 @@ def reads_replies(scorer: object) -> TypeGuard[ReplyScorer]:
     return hasattr(scorer, "score_reply") and hasattr(scorer, "for_reader")
 
 
+class UnlabelledScorer(Protocol):
+    """A scorer that can read the answer of a case that has no reference."""
+
+    needs_no_reference: bool
+    """Whether the task has no reference at all, so that such a case is scored, and goes to readers and judges."""
+
+    def score_unlabelled(self, result: Any, /, *, cut_off: bool) -> Score: ...
+
+
+def reads_unlabelled(scorer: object) -> TypeGuard[UnlabelledScorer]:
+    return hasattr(scorer, "score_unlabelled")
+
+
 class Task:
     """A set of cases, with how to solve and score each.
 

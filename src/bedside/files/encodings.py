@@ -35,6 +35,19 @@ _WIDE_LETTERS = re.compile(rb"(?:[^\0]\0{1,3}){2}")
 
 
 def encoding_of(name: str, opened: Opener) -> str:
+    """The codec that reads a file, with a warning if it is a guess."""
+    encoding = detect_encoding(name, opened)
+    if is_guess(encoding):
+        _log.warning("%s is not UTF-8; it was read as %s. If letters look wrong, save it as UTF-8.", name, encoding)
+    return encoding
+
+
+def is_guess(encoding: str) -> bool:
+    """Whether a detected encoding could be the wrong one, as neither UTF-8 nor one with a byte-order mark can."""
+    return encoding not in ("utf-8-sig", *_WITH_MARK)
+
+
+def detect_encoding(name: str, opened: Opener) -> str:
     """The codec that reads a file: UTF-8 if the file is valid UTF-8, and otherwise the one that chardet names."""
     with opened() as file:
         head = file.read(MEBI)
@@ -52,8 +65,6 @@ def encoding_of(name: str, opened: Opener) -> str:
             f"{name}: the text is not UTF-8 throughout, and its encoding cannot be told.\n"
             'Save the file again as UTF-8 (in Excel: "CSV UTF-8").'
         )
-    if encoding not in _WITH_MARK:
-        _log.warning("%s is not UTF-8; it was read as %s. If letters look wrong, save it as UTF-8.", name, encoding)
     return encoding
 
 

@@ -12,6 +12,8 @@ ROW_CHARACTERS = 64 * MEBI
 WHOLE_FILE_BYTES = 1024 * MEBI
 # A file that people type, such as a task file or a prompt template, in bytes.
 TYPED_FILE_BYTES = 8 * MEBI
+# One case's file, which a task file's `files` names, in bytes.
+NOTE_BYTES = 64 * MEBI
 # The body of a server's answer to one request, in bytes after any decompression.
 REPLY_BYTES = 64 * MEBI
 # Lists and objects inside one another.

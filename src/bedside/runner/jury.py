@@ -38,6 +38,16 @@ def scorer_of(task: BenchmarkTask) -> Scorer:
     return restore_scorer(as_stored(task.scorer_spec()), task.rules) or task
 
 
+def _refuse_comparing(names: Sequence[str], rubrics: Sequence[Rubric], task: BenchmarkTask) -> None:
+    """Refuse a rubric that would have judges compare the answers with a reference that the task lacks."""
+    for name, rubric in zip(names, rubrics, strict=True):
+        if rubric.shows == "diagnosis" or "`reference`" in rubric.instructions:
+            raise BedsideError(
+                f'The rubric "{name}" compares each answer with its reference, and {task.name} has none.\n'
+                "Give rubric= a file with `instructions` and criteria of its own, which need no reference."
+            )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Jury:
     """The judges of a part, and the rubrics on which each of them rates every answer.
@@ -64,7 +74,9 @@ class Jury:
                 role += f" {number}"
             by_role[role] = judge
         rubrics, settling = load_rubrics(rubric_names), None
-        if same_metric_of(scorer_of(task)):
+        if not task.has_references:
+            _refuse_comparing(rubric_names, rubrics, task)
+        elif same_metric_of(scorer_of(task)):
             (settling,) = load_rubrics([DIAGNOSIS])
             rubrics = [rubric for name, rubric in zip(rubric_names, rubrics, strict=True) if name != DIAGNOSIS]
         return cls(judges=by_role, rubric_names=rubric_names, rubrics=rubrics, settling=settling)

@@ -27,7 +27,7 @@ from bedside.scoring.judging.judge import Ratings, blinded, material_for, messag
 from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Rubric
 from bedside.store.journal import AskedQuestion, CaseRecord, StageRecord
 from bedside.store.records import Records, judged_digest
-from bedside.store.rows import goes_to_reader, score_before_judges, verdicts_in
+from bedside.store.rows import goes_to_reader, score_before_judges, score_by_rules, verdicts_in
 
 _CUT_OFF = "a {}'s reply was cut off; give that model a higher max_tokens in bedside.toml"
 _PLACEHOLDER = Question("(the model's diagnosis)", "(the correct diagnosis)")
@@ -63,9 +63,10 @@ class Stage(ABC):
         if among is None:
             among = attempts_of(self._part)
         for attempt in among:
-            if records.is_finished(attempt.index, attempt.repeat) and attempt.case.reference is not None:
+            if records.is_finished(attempt.index, attempt.repeat):
                 case = records.case(attempt.index, attempt.repeat)
-                if self._is_due(case, records):
+                is_scored = case["reference"] is not None or not self._part.task.has_references
+                if is_scored and self._is_due(case, records):
                     yield attempt, case
 
     async def take(self, attempt: Attempt, case: CaseRecord, records: Records | None, answer: Answerer) -> StageRecord:
@@ -108,8 +109,7 @@ class Reading(Stage):
         if "answer" in (earlier := records.reading(case)):
             return records.asks_again(earlier.get("calls", ()))
         ending = records.last_outcome(case)
-        score = self._scorer.score_reply(case["result"], case["reference"], cut_off=ending is Outcome.CUT_OFF)
-        return goes_to_reader(case, ending, self._scorer, score)
+        return goes_to_reader(case, ending, self._scorer, score_by_rules(case, self._scorer, ending))
 
     async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
         shown = self._scorer.for_reader(case["result"])

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from bedside.core.calls import Outcome
 from bedside.core.encoding import as_stored
 from bedside.core.errors import BedsideError, describe_bug
 from bedside.core.metrics import CASES, LABEL_MARK
 from bedside.core.roles import CANDIDATE, CONFIDENCE
-from bedside.core.task import ReplyScorer, Score, Scorer, reads_replies
+from bedside.core.task import ReplyScorer, Score, Scorer, reads_replies, reads_unlabelled
 from bedside.core.undecided import Question
 from bedside.scoring.judging.verdicts import Scales, majority, verdict_tally
 from bedside.scoring.reader import NOT_ALLOWED
@@ -100,10 +100,17 @@ def _tally(score: Any) -> dict[str, float]:
     return tally
 
 
-def _score(record: CaseRecord, scorer: Scorer, ending: Outcome) -> Score:
+def _score(result: Any, reference: Any, scorer: Scorer | ReplyScorer, ending: Outcome) -> Score:
+    if reference is None and reads_unlabelled(scorer):
+        return scorer.score_unlabelled(result, cut_off=ending is Outcome.CUT_OFF)
     if reads_replies(scorer):
-        return scorer.score_reply(record["result"], record["reference"], cut_off=ending is Outcome.CUT_OFF)
-    return scorer.score(record["result"], record["reference"])
+        return scorer.score_reply(result, reference, cut_off=ending is Outcome.CUT_OFF)
+    return cast(Scorer, scorer).score(result, reference)
+
+
+def score_by_rules(record: CaseRecord, scorer: Scorer | ReplyScorer, ending: Outcome) -> Score:
+    """A finished case's score before any reader or judge."""
+    return _score(record["result"], record["reference"], scorer, ending)
 
 
 def _apply_reading(row: TallyRow, record: CaseRecord, reading: StageRecord, scorer: ReplyScorer, score: Score) -> Score:
@@ -113,7 +120,7 @@ def _apply_reading(row: TallyRow, record: CaseRecord, reading: StageRecord, scor
         return score
     if reading["answer"] is not None:
         result = scorer.with_reading(record["result"], reading["answer"])
-        read = scorer.score_reply(result, record["reference"], cut_off=False)
+        read = _score(result, record["reference"], scorer, Outcome.OK)
         if read.answer is not None:
             row["read_by_reader"] = True
             return read
@@ -139,7 +146,7 @@ def score_before_judges(record: CaseRecord, records: Records, scorer: Scorer, *,
 
 def _read_score(row: TallyRow, record: CaseRecord, records: Records, scorer: Scorer, *, with_reader: bool) -> Score:
     ending = records.last_outcome(record)
-    score = _score(record, scorer, ending)
+    score = score_by_rules(record, scorer, ending)
     if with_reader and reads_replies(scorer) and goes_to_reader(record, ending, scorer, score):
         return _apply_reading(row, record, records.reading(record), scorer, score)
     return score
@@ -148,8 +155,15 @@ def _read_score(row: TallyRow, record: CaseRecord, records: Records, scorer: Sco
 def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, rules: str) -> TallyRow:
     """A case's row with its score, as yet without any confidence or verdict."""
     row = unscored_row(record)
-    if record["outcome"] == Outcome.FAILED or record["reference"] is None:
+    if record["outcome"] == Outcome.FAILED:
         return row
+    if record["reference"] is None:
+        if not reads_unlabelled(scorer):
+            return row
+        if not scorer.needs_no_reference:
+            # It is in no score, but whoever labels it later wants to see the answer.
+            row["answer"] = score_by_rules(record, scorer, records.last_outcome(record)).answer
+            return row
     try:
         score = _read_score(row, record, records, scorer, with_reader=bool(spec.reader_name(rules)))
         row["tally"] = _tally(score)

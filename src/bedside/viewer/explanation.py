@@ -25,7 +25,7 @@ def remarks(case: ScoredCase, row: TallyRow) -> Iterator[str]:
     """What qualifies the score, or says why there is none."""
     if row["outcome"] == Outcome.FAILED:
         yield f"It failed, and is in no score: {row['error']}. Repeating the run's command tries it again."
-    elif case.reference is None:
+    elif case.reference is None and "tally" not in row:
         yield "It has no reference, and is in no score."
     elif "tally" not in row:
         yield "It is not scored yet. This task's scores are stored when its command ends."
@@ -65,6 +65,8 @@ def blocks(part: StoredPart, case: ScoredCase, row: TallyRow) -> Iterator[Block]
         yield from part.view.blocks(case)
     elif case.reference is not None:
         yield SideBySide.values("Answer", None, part.view.reference_text(case))
+    elif "answer" in row:
+        yield from part.view.unlabelled_blocks(case)
     if (jury := part.spec.jury) is None:
         return
     for role, ratings in case.details.get("ratings", {}).items():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from bedside.benchmarks.open_sets.task import OpenSetTask
-from bedside.catalog.single_turn.rows import Cells
+from bedside.catalog.single_turn.columns import Cells
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import Metric, Tally
 from bedside.core.task import Case

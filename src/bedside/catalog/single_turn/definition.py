@@ -10,7 +10,7 @@ from bedside.catalog.single_turn.variants import Swap
 from bedside.core.options import Names
 from bedside.core.task import Access
 from bedside.files.tables import column_key
-from bedside.scoring.answers.kind import AnswerSpec
+from bedside.scoring.answers.kind import AnswerSpec, Blank
 
 
 class TaskDefinition(AnswerSpec):
@@ -22,6 +22,7 @@ class TaskDefinition(AnswerSpec):
     credit: str = ""
     access: Access = "restricted"
     data: str | None = None
+    files: dict[str, str] = {}
     examples: str | None = None
     id: str | None = None
     patient: str | None = None
@@ -31,7 +32,8 @@ class TaskDefinition(AnswerSpec):
     cot_system: str | None = None
     cot_prompt: str | None = None
     options: Names = []
-    reference: str = Field(description="It names the column that holds the right answer.")
+    reference: str | None = Field(None, min_length=1)
+    blank: Blank | None = None
     max_tokens: int | None = Field(None, ge=1)
     judge: Names = []
     rubric: str | None = None
@@ -47,9 +49,21 @@ class TaskDefinition(AnswerSpec):
             raise ValueError(f'"options" does not apply to answer = "{self.answer}". Remove it, or use "choice"')
         if self.answer == "choice" and not all(label.isalnum() for label in self.labels):
             raise ValueError('"labels" are the letters or numbers of the options, as in ["a", "b", "c"]. Correct them')
-        if column_key(self.reference) in map(column_key, self.options):
+        if self.reference and column_key(self.reference) in map(column_key, self.options):
             raise ValueError(f'"options" names "{self.reference}", the column with the right answer. Take it out')
         return self
+
+    @model_validator(mode="after")
+    def _blank_fits_the_answer(self) -> Self:
+        if self.blank == "none" and not self.can_be_none:
+            raise ValueError(
+                f'answer = "{self.answer}" always has a value, so a blank cannot be "none". Remove `blank`'
+            )
+        return self
+
+    def reference_columns(self) -> list[str]:
+        """The columns that hold right answers. A task may have none."""
+        return [self.reference] if self.reference else []
 
 
 class SingleTurnOptions(Modes):

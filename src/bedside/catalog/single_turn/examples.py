@@ -6,11 +6,14 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from itertools import zip_longest
+from pathlib import Path
 
 import regex
 from rapidfuzz.distance import Indel, LCSseq
 
-from bedside.catalog.single_turn.rows import Cells
+from bedside.catalog.single_turn.columns import Cells
+from bedside.catalog.single_turn.rows import CaseReader
+from bedside.core.encoding import digest
 from bedside.core.task import Case
 
 # A solved case, with its prompt.
@@ -107,3 +110,32 @@ def drawn(
         checked.update(candidates)
         queues = [[example for example in queue if example[0].id not in copies] for queue in queues]
         spare = 4 * (spare + shots)
+
+
+def apart_from_cases(pool: Sequence[Example], cases: Iterable[Example]) -> list[Example]:
+    """The examples that have neither the patient of a case nor its prompt, however that is spaced or punctuated."""
+
+    def marks(case: Case[Cells], prompt: str) -> set[str]:
+        return {digest(words_of(prompt)), *([f"patient {case.patient}"] if case.patient else [])}
+
+    marked = [(example, marks(*example)) for example in pool]
+    giveaways = {mark for _, own in marked for mark in own}
+    tested = {mark for each in cases for mark in marks(*each) & giveaways}
+    return [example for example, own in marked if tested.isdisjoint(own)]
+
+
+def draw_examples(
+    pool: Sequence[Example], shots: int, reader: CaseReader, cases_file: Path, *, by_label: bool, seed: int
+) -> list[Example]:
+    """Up to `shots` examples that give none of the cases in `cases_file` away."""
+    apart = {case.id for case, _ in apart_from_cases(pool, reader.checked_cases(cases_file))}
+    queues = queues_by_label(pool, apart, lambda example: example[0].reference if by_label else "", seed)
+    # The template's own words, and a column that is the same in every row, would make all cases look alike.
+    first = reader.shown_texts(pool[0][0]) if pool else {}
+    varying = {key for case, _ in pool for key, text in reader.shown_texts(case).items() if text != first.get(key)}
+
+    def words_in(case: Case[Cells]) -> tuple[str, ...]:
+        texts = reader.shown_texts(case)
+        return words_of("\n".join(text for key, text in texts.items() if key in varying or not varying))
+
+    return drawn(queues, shots, words_in, lambda: reader.cases(cases_file))

@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 from bedside.catalog.modes import DEFAULT_SHOTS
 from bedside.catalog.single_turn.choices import OPTIONS, Choices
+from bedside.catalog.single_turn.columns import Cells
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
-from bedside.catalog.single_turn.examples import Example, drawn, queues_by_label, words_of
-from bedside.catalog.single_turn.rows import CaseReader, Cells
-from bedside.catalog.single_turn.template import LABELS, Template
-from bedside.catalog.single_turn.variants import chosen_swap, in_order
+from bedside.catalog.single_turn.examples import Example, apart_from_cases, draw_examples
+from bedside.catalog.single_turn.prompt import Prompt
+from bedside.catalog.single_turn.references import BlankReferences
+from bedside.catalog.single_turn.rows import CaseReader
+from bedside.catalog.single_turn.template import LABELS
 from bedside.core.benchmark_task import BenchmarkTask, Majority, Origin, PredictionColumns
 from bedside.core.calls import Message, Outcome, Reply
 from bedside.core.case_view import PROMPT
@@ -22,9 +24,8 @@ from bedside.core.training import Solved, Training
 from bedside.files.annotations import holds_brat
 from bedside.files.paths import expand_path
 from bedside.files.tables import Row, as_text, column_key, read_rows
-from bedside.files.text import read_text
 from bedside.scoring.answers import answer_kind
-from bedside.scoring.answers.kind import AnswerKind, AnswerSpec, Output, Result
+from bedside.scoring.answers.kind import READABLE, AnswerKind, AnswerSpec, Output, Result
 from bedside.scoring.answers.text import Text
 from bedside.scoring.text.conclusion import after_marker, markers_asked_for
 
@@ -45,6 +46,7 @@ def restore_answer_kind(stored: Mapping[str, Any]) -> AnswerKind:
     """The scorer that a manifest describes."""
     kind = answer_kind(AnswerSpec.model_validate(stored["spec"]), stored["universe"])
     kind.markers = frozenset(stored.get("markers", ()))
+    kind.needs_no_reference = stored.get("needs_no_reference", False)
     return kind
 
 
@@ -65,6 +67,8 @@ class SingleTurnTask(BenchmarkTask):
         self.credit = definition.credit
         self._file = file
         self.prediction_columns = PredictionColumns(id=definition.id or "id", reference=definition.reference)
+        self.has_references = bool(definition.reference_columns())
+        self.blank_references = BlankReferences()
         self._remarks: list[str] = []
         self.default_judges = definition.judge
         rubric = definition.rubric or ("clinical" if definition.answer == "text" else "answer")
@@ -117,71 +121,17 @@ class SingleTurnTask(BenchmarkTask):
         }
 
     def _compile(self) -> None:
-        definition, own = self.definition, self.options.prompt
-        origin = str(own or self._file)
-        shown = [definition.shown(label) for label in definition.labels]
-        self._labels = labels = in_order(shown, self.options.label_order, self.seed)
-        prompt, system = definition.prompt, definition.system
-        if self.options.mode == "cot":
-            prompt = definition.cot_prompt or prompt
-            system = system if definition.cot_system is None else definition.cot_system
-        self._prompt = Template(read_text(own) if own else prompt, origin, labels)
-        self._system = Template(system, str(self._file), labels) if system else None
-        self._templates = [template for template in (self._system, self._prompt) if template]
-        if not any(template.reads_the_case for template in self._templates):
-            raise BedsideError(
-                f"{origin}: the prompt uses no column, so every case would be the same.\n"
-                f"Write a column in double braces, as in {{{{ note }}}}."
-            )
-        if any(column_key(c) == column_key(definition.reference) for t in self._templates for c in t.columns):
-            raise BedsideError(
-                f'{origin}: the prompt uses "{definition.reference}", the column with the right answer.\n'
-                "Take it out of the prompt."
-            )
-        self._choices = self._compile_choices(origin) if definition.options else None
-        moves_labels = self.options.label_order != "given" and not self._choices
-        if moves_labels and not any(LABELS in each.variables for each in self._templates):
-            raise BedsideError(
-                f"{origin}: the prompt does not list the labels, so label_order= would change nothing.\n"
-                "Write {{ labels }} where they belong."
-            )
-        self._swap = chosen_swap(definition.swaps, self.options.swap, str(self._file))
-        self._reader = CaseReader(
-            definition,
-            str(self._file),
-            self._answer_kind(),
-            self._templates,
-            read_rows=self._rows,
-            choices=self._choices,
-        )
-
-    def _option_columns_shown(self) -> set[str]:
-        """The option columns that the prompt shows as they stand, and not through {{ options }}."""
-        named = [name for template in self._templates for name in template.columns if name != OPTIONS]
-        named += [name for template in self._templates for name in template.columns_in_row]
-        return set(map(column_key, named)) & set(map(column_key, self.definition.options))
-
-    def _compile_choices(self, origin: str) -> Choices:
-        columns, order = self.definition.options, self.options.label_order
-        if not any(OPTIONS in template.variables for template in self._templates):
-            if len(self._option_columns_shown()) < len(columns):
-                raise BedsideError(
-                    f"{origin}: the prompt does not show the options.\nWrite {{{{ options }}}} where they belong."
-                )
-            if order != "given":
-                raise BedsideError(
-                    f"{origin}: the prompt shows the options by their columns, so label_order= cannot move them.\n"
-                    "Write {{ options }} where they belong."
-                )
-        return Choices(columns=columns, letters=self.definition.labels, order=order, seed=self.seed)
+        self._prompt = Prompt(self.definition, self.options, self._file, self.seed)
+        self._choices, self._swap = self._prompt.choices, self._prompt.swap
+        self._reader = CaseReader(self.definition, self._file, self._answer_kind(), self._prompt, read_rows=self._rows)
 
     def _check_moved_options(self, choices: Choices) -> None:
-        shown_twice = self._option_columns_shown()
+        shown_twice = self._prompt.option_columns_shown()
         unmoved = []
         for case in self.cases():
             if shown_twice and not choices.share_a_cell_with_the_question(case.input):
                 raise BedsideError(
-                    f'{self.options.prompt or self._file}: the prompt also shows "{min(shown_twice)}" by itself, '
+                    f'{self._prompt.origin}: the prompt also shows "{min(shown_twice)}" by itself, '
                     "where label_order= cannot move it.\nShow the options by {{ options }} alone."
                 )
             if "order" not in self._question(case):
@@ -205,8 +155,10 @@ class SingleTurnTask(BenchmarkTask):
         universe: set[str] = set()
         swapped, columns = 0, set[str]()
         labels_in = self._answer_kind().labels_in
-        for case, _ in self._reader.checked_cases(self._path):
-            universe.update(labels_in(case.reference))
+        self.blank_references = BlankReferences()
+        for case, _ in self._reader.checked_cases(self._path, self.blank_references):
+            if case.reference is not None:
+                universe.update(labels_in(case.reference))
             if self._reader.is_blank(case):
                 blank.append(case.id)
             if self._swap:
@@ -214,7 +166,8 @@ class SingleTurnTask(BenchmarkTask):
                 if self._texts(case) != self._texts(case, swap=False):
                     swapped += 1
         self._kind = self._answer_kind(universe)
-        self._kind.markers = markers_asked_for("\n".join(template.text for template in self._templates))
+        self._kind.needs_no_reference = not self.has_references
+        self._kind.markers = markers_asked_for("\n".join(template.text for template in self._prompt.templates))
         if self._choices and self.options.label_order != "given":
             self._check_moved_options(self._choices)
         if self._swap and not swapped:
@@ -230,42 +183,36 @@ class SingleTurnTask(BenchmarkTask):
             self._remarks.append(
                 f"The prompt's columns are blank in {pluralize(len(blank), 'case')} (id {some_of(blank)})."
             )
+        self._remarks += self._remarks_on_references()
+        for files in self._reader.files:
+            for encoding, count in files.guessed_encodings.items():
+                self._remarks.append(
+                    f"Not UTF-8, and read as {encoding}: {pluralize(count, 'file')} in {files.folder}. "
+                    "If letters look wrong, save the files as UTF-8."
+                )
 
-    def _apart_from_cases(self, pool: list[Example]) -> list[Example]:
-        """The examples that have neither the patient of a case nor its prompt, however that is spaced or punctuated."""
-
-        def marks(case: Case[Cells], prompt: str) -> set[str]:
-            return {digest(words_of(prompt)), *([f"patient {case.patient}"] if case.patient else [])}
-
-        marked = [(example, marks(*example)) for example in pool]
-        giveaways = {mark for _, own in marked for mark in own}
-        tested = {mark for each in self._reader.checked_cases(self._path) for mark in marks(*each) & giveaways}
-        return [example for example, own in marked if tested.isdisjoint(own)]
-
-    def _draw_examples(self, pool: list[Example], shots: int) -> list[Example]:
-        apart = {case.id for case, _ in self._apart_from_cases(pool)}
-        by_label = self.definition.answer == "label"
-        queues = queues_by_label(pool, apart, lambda example: example[0].reference if by_label else "", self.seed)
-        # The template's own words, and a column that is the same in every row, would make all cases look alike.
-        first = self._reader.shown_texts(pool[0][0]) if pool else {}
-        varying = {
-            key for case, _ in pool for key, text in self._reader.shown_texts(case).items() if text != first.get(key)
-        }
-
-        def words_in(case: Case[Cells]) -> tuple[str, ...]:
-            texts = self._reader.shown_texts(case)
-            return words_of("\n".join(text for key, text in texts.items() if key in varying or not varying))
-
-        return drawn(queues, shots, words_in, self.cases)
+    def _remarks_on_references(self) -> Iterator[str]:
+        if not self.has_references:
+            yield (
+                f"The task has no `reference`, so no answer is right or wrong. `{READABLE}` is only the share of "
+                "replies that could be read."
+            )
+        elif self.definition.blank is None and (cases := self.blank_references.none.total()):
+            yield (
+                f'The reference is blank in {pluralize(cases, "case")}, where "none" counts as the right answer. '
+                'Add blank = "unlabelled" to the task if they are not labelled yet, or else blank = "none".'
+            )
 
     def _choose_examples(self, pool: list[Example]) -> list[Message]:
-        chosen = self._draw_examples(pool, self.options.shots or DEFAULT_SHOTS)
+        by_label = self.definition.answer == "label"
+        wanted = self.options.shots or DEFAULT_SHOTS
+        chosen = draw_examples(pool, wanted, self._reader, self._path, by_label=by_label, seed=self.seed)
         shots = self.options.shots or len(chosen) or DEFAULT_SHOTS
         if shots > len(chosen):
             raise BedsideError(
                 f"{self._examples_file()} has {pluralize(len(chosen), 'usable example')}, and shots={shots} needs "
-                "more.\nLower shots=, or add examples. One with the patient of a test case, or with nearly its text, "
-                "is never shown."
+                "more.\nLower shots=, or add examples. One without a reference, with the patient of a test case "
+                "or with nearly its text, is never shown."
             )
         self.options = self.options.model_copy(update={"shots": shots})
         messages = []
@@ -283,7 +230,8 @@ class SingleTurnTask(BenchmarkTask):
     def _texts(self, case: Case[Cells], *, swap: bool = True) -> tuple[str | None, str]:
         """The system text and the prompt."""
         cells = self._reader.for_template(case.id, self._swapped(case.input) if swap else case.input)
-        return self._system.render(cells) if self._system else None, self._prompt.render(cells)
+        system, user = self._prompt.system, self._prompt.user
+        return system.render(cells) if system else None, user.render(cells)
 
     async def solve(self, case: Case[Cells], models: Roles) -> Result:
         question = self._question(case)
@@ -319,11 +267,10 @@ class SingleTurnTask(BenchmarkTask):
         return self._kind.score(result, reference)
 
     def request_definition(self) -> Mapping[str, Any]:
-        shows_labels = any(LABELS in template.variables for template in self._templates)
         parts = {
-            "system": self._system and self._system.text,
-            "prompt": self._prompt.text,
-            "labels": shows_labels and self._labels,
+            "system": self._prompt.system and self._prompt.system.text,
+            "prompt": self._prompt.user.text,
+            "labels": self._prompt.uses(LABELS) and self._prompt.labels,
             "options": self._choices and [self.definition.options, self.definition.labels],
             "swap": self._swap and self._swap.model_dump(),
             "reasoning": self.options.mode == "cot" and [self._reason_first, _NOW_ANSWER],
@@ -334,7 +281,8 @@ class SingleTurnTask(BenchmarkTask):
 
     def scorer_spec(self) -> Mapping[str, Any]:
         spec = {"kind": SCORER_KIND, "spec": self.definition.stored(), "universe": sorted(self._kind.universe)}
-        return spec | {"markers": sorted(self._kind.markers)} if self._kind.markers else spec
+        extras = {"markers": sorted(self._kind.markers), "needs_no_reference": not self.has_references}
+        return spec | {name: value for name, value in extras.items() if value}
 
     def cases_location(self) -> Path:
         return self._path
@@ -343,15 +291,21 @@ class SingleTurnTask(BenchmarkTask):
         examples = [self._file.parent / expand_path(self.definition.examples)] if self.definition.examples else []
         return [*super().other_files(), *examples, self._file]
 
+    def places(self) -> list[Path]:
+        return [*super().places(), *(files.folder for files in self._reader.files)]
+
     def _has_training_split(self) -> bool:
         path = self._examples_file()
         return path is not None and path.resolve() != self._path.resolve()
 
     def majority_answer(self) -> Majority:
         training = [case.reference for case, _ in self._read_examples()] if self._has_training_split() else []
-        return Majority(
-            output=self._kind.majority(training or [c.reference for c in self.cases()]), oracle=not training
-        )
+        references = training or [case.reference for case in self.cases() if case.reference is not None]
+        if not references:
+            raise BedsideError(
+                f"No case of {self.name} has a reference, so there is no commonest answer. Use a language model."
+            )
+        return Majority(output=self._kind.majority(references), oracle=not training)
 
     def classifier_training(self) -> Training | None:
         if self._choices:
@@ -369,8 +323,8 @@ class SingleTurnTask(BenchmarkTask):
             return (reference,) if answer == "one" else tuple(reference)
 
         def train() -> list[Solved]:
-            unseen = self._apart_from_cases(self._read_examples())
-            return [Solved(self._prompt.render(case.input), labels(case.reference)) for case, _ in unseen]
+            unseen = apart_from_cases(self._read_examples(), self._reader.checked_cases(self._path))
+            return [Solved(self._prompt.user.render(case.input), labels(case.reference)) for case, _ in unseen]
 
         return Training(
             answer=answer,
@@ -390,7 +344,7 @@ class SingleTurnTask(BenchmarkTask):
 
     def probed_passage(self, case: Case[Cells]) -> str:
         """The longest column that the prompt shows."""
-        shown = [column_key(column) for template in self._templates for column in template.columns]
+        shown = [column_key(column) for column in self._prompt.columns]
         # Options are laid out anew for the prompt, so a model has not met them in that form.
         cells = [case.input[column] for column in shown if not (self._choices and column == OPTIONS)]
         texts = ["\n".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell) for cell in cells]

@@ -109,7 +109,8 @@ class Template:
         self.columns = [name for name in self.variables if name not in (_WHOLE_ROW, LABELS)]
         # A template may test whether the row has these, so they are not required.
         self.columns_in_row = list(_columns_in_row(_parsed(text)))
-        self.reads_the_case = bool(self.columns) or _WHOLE_ROW in self.variables
+        self.uses_whole_row = _WHOLE_ROW in self.variables
+        self.reads_the_case = bool(self.columns) or self.uses_whole_row
 
     def render(self, cells: Mapping[str, Any]) -> str:
         # Most templates only put cells in, and Jinja takes ten times as long over that.
@@ -120,7 +121,7 @@ class Template:
             except KeyError:
                 pass
         values = {name: cells[key] for name in self.variables if (key := column_key(name)) in cells}
-        if _WHOLE_ROW in self.variables:
+        if self.uses_whole_row:
             values[_WHOLE_ROW] = _Cells(cells)
         try:
             return self._compiled.render({LABELS: self._labels, **values})

@@ -140,6 +140,19 @@ class TextView(AnswerView):
         yield SideBySide.overlap("Answer", case.answer, case.reference, ROUGE_NOTE)
 
 
+class UnreferencedView(AnswerView):
+    """The view of a task that has no reference at all."""
+
+    has_right_answers = False
+
+    @property
+    def review_rubric(self) -> str:
+        return "clinical"
+
+    def blocks(self, case: ScoredCase) -> Iterator[Block]:
+        yield from self.unlabelled_blocks(case)
+
+
 _VIEWS: dict[str, type[AnswerView]] = {
     "label": LabelView,
     "labels": LabelsView,
@@ -154,4 +167,6 @@ _VIEWS: dict[str, type[AnswerView]] = {
 
 def answer_view(task: StoredTask) -> AnswerView:
     """The view for the task's kind of answer. A kind without one of its own shows the answer beside the reference."""
+    if task.scorer.get("needs_no_reference"):
+        return UnreferencedView(task)
     return _VIEWS.get(task.scorer["spec"]["answer"], AnswerView)(task)

@@ -24,6 +24,11 @@ Output = str | Sequence[str]
 # What a run stores. Where cases differ in the answers that they allow, it is {"output": ...} with the case's question.
 Result = Output | Mapping[str, Any]
 
+# What a blank reference means: that the right answer is "none", or that nobody has labelled the case yet.
+Blank = Literal["none", "unlabelled"]
+
+READABLE = "readable"
+
 # A label may be written as a number or a boolean.
 _Name = Annotated[str, BeforeValidator(lambda value: as_text(value).strip()), Field(min_length=1)]
 
@@ -83,6 +88,15 @@ class AnswerSpec(Options):
         self.names()
         return self
 
+    @property
+    def is_list(self) -> bool:
+        return self.answer in ("labels", "codes", "entities")
+
+    @property
+    def can_be_none(self) -> bool:
+        """Whether the right answer can be that there is nothing to give."""
+        return self.is_list
+
     def allowed_error(self, reference: float) -> float:
         if isinstance(self.tolerance, str):
             return abs(reference) * float(self.tolerance.removesuffix("%")) / 100
@@ -128,9 +142,11 @@ class AnswerKind(ABC):
         self.spec = spec
         self.universe = universe
         # Whether an answer is a list.
-        self.several = spec.answer in ("labels", "codes", "entities")
+        self.several = spec.is_list
         # The titles of the fields that the prompt asks for, which then mark the answer.
         self.markers: frozenset[str] = frozenset()
+        # Whether the task has no reference at all. Its cases are then scored only on whether they can be read.
+        self.needs_no_reference = False
 
     def for_case(self, question: Mapping[str, Any]) -> Self:
         """The kind for one case, where cases differ in the answers that they allow. Nothing in `question` is gold."""
@@ -181,6 +197,8 @@ class AnswerKind(ABC):
 
     @cached_property
     def metrics(self) -> Mapping[str, Metric]:
+        if self.needs_no_reference:
+            return {READABLE: Metric.mean(READABLE)}
         metrics = self._metrics()
         primary = self.spec.primary
         return {primary: metrics[primary], **metrics} if primary in metrics and primary else metrics
@@ -192,6 +210,13 @@ class AnswerKind(ABC):
         kind, output = self.opened(result)
         reading = kind.reading(output, cut_off=cut_off)
         return Score(answer=reading.answer, tally=kind.tally(reading.answer, reference), why_unreadable=reading.why)
+
+    def score_unlabelled(self, result: Any, /, *, cut_off: bool) -> Score:
+        """The answer of a case without a reference."""
+        kind, output = self.opened(result)
+        reading = kind.reading(output, cut_off=cut_off)
+        tally = {READABLE: int(reading.answer is not None)}
+        return Score(answer=reading.answer, tally=tally, why_unreadable=reading.why)
 
     def for_reader(self, result: Result, /) -> ForReader | None:
         kind, output = self.opened(result)

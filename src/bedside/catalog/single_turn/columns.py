@@ -1,0 +1,32 @@
+"""A row's cells as a task file names them, and as its templates have them."""
+
+from typing import Any
+
+from bedside.files.tables import Row, as_text, column_key
+
+Cells = dict[str, Any]
+
+NOTHING_SENT = "No request was sent."
+
+_STRUCTURED = (list, dict, bool)
+
+
+def shown_to_template(cell: Any) -> Any:
+    """A cell as a template has it.
+
+    Text wherever a CSV file would have text, so that the file's format does not change a prompt.
+    """
+    if type(cell) is str:
+        return cell.strip()
+    return cell if isinstance(cell, _STRUCTURED) else as_text(cell).strip()
+
+
+def cell_in(row: Row, column: str, key: str, origin: str) -> Any:
+    """The cell in a column that the task file `origin` names under `key`."""
+    try:
+        return row.cells[column_key(column)]
+    except KeyError:
+        remedy = f"Add the column, or correct `{key}` in {origin}. {NOTHING_SENT}"
+        if key == "prompt" and not all(name.isidentifier() for name in row.cells):
+            remedy += '\nIn a prompt, write a name that has punctuation as {{ row["Age (years)"] }}.'
+        raise row.lacks(column, remedy) from None

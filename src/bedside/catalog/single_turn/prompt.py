@@ -1,0 +1,81 @@
+"""A task's prompt under a command's options: its templates, the order of its labels, and any swap of words."""
+
+from pathlib import Path
+
+from bedside.catalog.single_turn.choices import OPTIONS, Choices
+from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
+from bedside.catalog.single_turn.template import LABELS, Template
+from bedside.catalog.single_turn.variants import chosen_swap, in_order
+from bedside.core.errors import BedsideError
+from bedside.files.tables import column_key
+from bedside.files.text import read_text
+
+
+class Prompt:
+    """The templates of a task's system text and user text, checked against the task's keys and options."""
+
+    def __init__(self, definition: TaskDefinition, options: SingleTurnOptions, file: Path, seed: int) -> None:
+        self._definition, self._order = definition, options.label_order
+        # The file that an error in the user text is blamed on.
+        self.origin = str(options.prompt or file)
+        self.labels = in_order([definition.shown(label) for label in definition.labels], self._order, seed)
+        user, system = definition.prompt, definition.system
+        if options.mode == "cot":
+            user = definition.cot_prompt or user
+            system = system if definition.cot_system is None else definition.cot_system
+        self.user = Template(read_text(options.prompt) if options.prompt else user, self.origin, self.labels)
+        self.system = Template(system, str(file), self.labels) if system else None
+        self._check_columns()
+        self.choices = self._choices(seed) if definition.options else None
+        if self._order != "given" and not self.choices and not self.uses(LABELS):
+            raise BedsideError(
+                f"{self.origin}: the prompt does not list the labels, so label_order= would change nothing.\n"
+                "Write {{ labels }} where they belong."
+            )
+        self.swap = chosen_swap(definition.swaps, options.swap, str(file))
+
+    @property
+    def templates(self) -> list[Template]:
+        return [template for template in (self.system, self.user) if template]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the templates name as variables."""
+        return [column for template in self.templates for column in template.columns]
+
+    def uses(self, variable: str) -> bool:
+        return any(variable in template.variables for template in self.templates)
+
+    def _check_columns(self) -> None:
+        if not any(template.reads_the_case for template in self.templates):
+            raise BedsideError(
+                f"{self.origin}: the prompt uses no column, so every case would be the same.\n"
+                f"Write a column in double braces, as in {{{{ note }}}}."
+            )
+        shown = set(map(column_key, self.columns))
+        for reference in self._definition.reference_columns():
+            if column_key(reference) in shown:
+                raise BedsideError(
+                    f'{self.origin}: the prompt uses "{reference}", the column with the right answer.\n'
+                    "Take it out of the prompt."
+                )
+
+    def option_columns_shown(self) -> set[str]:
+        """The option columns that the prompt shows as they stand, and not through {{ options }}."""
+        named = [name for name in self.columns if name != OPTIONS]
+        named += [name for template in self.templates for name in template.columns_in_row]
+        return set(map(column_key, named)) & set(map(column_key, self._definition.options))
+
+    def _choices(self, seed: int) -> Choices:
+        columns = self._definition.options
+        if not self.uses(OPTIONS):
+            if len(self.option_columns_shown()) < len(columns):
+                raise BedsideError(
+                    f"{self.origin}: the prompt does not show the options.\nWrite {{{{ options }}}} where they belong."
+                )
+            if self._order != "given":
+                raise BedsideError(
+                    f"{self.origin}: the prompt shows the options by their columns, so label_order= cannot move them.\n"
+                    "Write {{ options }} where they belong."
+                )
+        return Choices(columns=columns, letters=self._definition.labels, order=self._order, seed=seed)
