@@ -91,6 +91,8 @@ class Request:
     tokens: tuple[int, ...] = ()
     # A server that takes no schema may be asked without. That is adapting, and no part of a stored key.
     schema_if_possible: bool = False
+    # The session in which an agent that keeps state has heard all but the newest messages. It is no part of a key.
+    session: str = ""
 
     def extras(self) -> dict[str, Any]:
         """What is set besides messages and decoding, so that a field added later changes no stored key."""
@@ -152,6 +154,11 @@ class Reply:
     detail: str = ""
     deviations: tuple[str, ...] = ()
     served_by: str = ""
+    # What an agent gives beside its answer, as JSON values. Neither is scored.
+    citations: tuple[Any, ...] = ()
+    trace: Any = None
+    # The id of the conversation, from an agent that keeps state.
+    session: str = ""
 
     @property
     def answered(self) -> bool:

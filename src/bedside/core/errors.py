@@ -29,6 +29,10 @@ class CallFailedError(Exception):
         self.usage = usage or Usage()
 
 
+class SessionLostError(CallFailedError):
+    """An agent that keeps state may no longer be where its conversation is, so the case must begin again."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence with the nearest known word, led by a space; empty if none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -47,6 +47,9 @@ class Completion:
     usage: Usage | None = None
     detail: str = ""
     served_by: str = ""
+    citations: tuple[Any, ...] = ()
+    trace: Any = None
+    session: str = ""
     # Where the prompt's format ends a turn.
     stops: Sequence[str] = ()
     deviations: list[str] = field(default_factory=list)
@@ -167,4 +170,7 @@ def to_reply(completion: Completion, request: Request, markers: Markers) -> Repl
         detail=well_formed(completion.detail),
         deviations=tuple(dict.fromkeys(deviations)),
         served_by=well_formed(completion.served_by),
+        citations=completion.citations,
+        trace=completion.trace,
+        session=completion.session,
     )

@@ -20,7 +20,10 @@ HUMAN = "human"
 _SERVED = ("openai", "azure", "anthropic", "gemini", "ollama")
 _BUILT_IN = ("hf", *_SERVED, "baseline", "encoder", "function", "predictions", HUMAN)
 # Another package's provider is never told of these, and so could only ignore them.
-_ONLY_BUILT_IN = frozenset({"api", "chat_template", "role_tags", "api_version", "proxy", "ca_bundle", "serve"})
+_ONLY_BUILT_IN = frozenset(
+    {"api", "chat_template", "role_tags", "api_version", "proxy", "ca_bundle", "serve"}
+    | {"api_key_header", "extra_headers"}
+)
 _ONLY_IN_PROCESS = frozenset({"dtype", "device", "device_map", "batch_size", "cache_gb"})
 
 

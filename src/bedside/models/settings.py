@@ -2,11 +2,13 @@
 
 import datetime
 import json
+import os
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SecretStr
 
 from bedside.core.calls import Decoding
 from bedside.core.options import Options
@@ -14,6 +16,7 @@ from bedside.core.options import Options
 # They mean nothing for a model in this process.
 SERVER_SETTINGS = frozenset(
     {"base_url", "api_version", "extra_body", "proxy", "ca_bundle", "serve", "requests_per_minute"}
+    | {"api_key_command", "api_key_header", "extra_headers", "region", "project", "body", "reply"}
 )
 
 
@@ -37,9 +40,34 @@ def _stops(value: Any) -> Any:
     return _unset(value)
 
 
+def split_command(command: Any, *, windows: bool = os.name == "nt") -> Any:
+    """The words of a command that was written as one text. On Windows, a backslash belongs to a path."""
+    if not isinstance(command, str):
+        return command
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", "" if windows else words.escape
+    return list(words)
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError("should name a header with letters, digits and hyphens alone")
+    if name.casefold() in ("host", "content-length", "transfer-encoding", "connection"):
+        raise ValueError(f"should not set {name}, which Bedside writes itself")
+    return name
+
+
+def _reply_paths(value: Any) -> Any:
+    if isinstance(value, str):
+        return _from_json(value) if value.startswith("{") else {"text": value}
+    return value
+
+
 _Unset = BeforeValidator(_unset)
 _Json = BeforeValidator(_from_json)
 _Text = Annotated[str, Field(min_length=1)]
+_Command = Annotated[list[str] | None, BeforeValidator(split_command)]
+_HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
 class ModelSettings(Options):
@@ -92,6 +120,21 @@ class ModelSettings(Options):
     base_url: str | None = Field(None, description="The server's address.")
     api_key_env: str | None = Field(None, description="The environment variable that holds the key.")
     api_key: SecretStr | None = Field(None, description="The key itself; a variable is safer.")
+    api_key_command: _Command = Field(
+        None, min_length=1, description="A command that prints the key or a token. It is run again when that expires."
+    )
+    api_key_header: _HeaderName | None = Field(
+        None, description="The header for the key, if not the provider's own. `Authorization` sends a Bearer token."
+    )
+    extra_headers: Annotated[dict[_HeaderName, str], _Json] = Field(
+        {}, description="Headers added to every request. `${NAME}` stands for an environment variable."
+    )
+    region: str | None = Field(None, description="bedrock/ and vertex/: where the model runs.")
+    project: str | None = Field(None, description="vertex/: the Google Cloud project.")
+    body: Annotated[dict[str, Any] | None, _Json] = Field(None, description="endpoint/: the template of a request.")
+    reply: Annotated[dict[str, str], BeforeValidator(_reply_paths)] = Field(
+        {}, description="endpoint/: where the text lies in a response."
+    )
     api_version: str | None = Field(None, description="azure/ and anthropic/: the version of the API.")
     extra_body: Annotated[dict[str, Any], _Json] = Field({}, description="Fields added to every request.")
     proxy: str | None = Field(None, description="A proxy's address, or `none` to ignore HTTPS_PROXY.")
@@ -100,7 +143,7 @@ class ModelSettings(Options):
     requests_per_minute: float | None = Field(None, gt=0, description="Most requests begun in a minute.")
     timeout: float = Field(600, gt=0, description="Seconds that one request may take.")
     attempts: int = Field(10, ge=1, description="Attempts at a call that meets transport or server faults.")
-    serve: Annotated[list[str] | None, BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)] = Field(
+    serve: _Command = Field(
         None, min_length=1, description="A command that starts the server; `{port}` becomes a free port."
     )
     serve_timeout: float = Field(1800, gt=0, description="Seconds to wait for that server.")

@@ -44,6 +44,9 @@ class StoredReply(TypedDict):
     detail: NotRequired[str]
     deviations: NotRequired[list[str]]
     served_by: NotRequired[str]
+    citations: NotRequired[list[Any]]
+    trace: NotRequired[Any]
+    session: NotRequired[str]
 
 
 class CallRecord(TypedDict):
@@ -88,6 +91,8 @@ class CaseRecord(TypedDict):
     """The keys of its calls, in order."""
     groups: NotRequired[Mapping[str, Any]]
     patient: NotRequired[str]
+    restarts: NotRequired[int]
+    """How often it began again since an agent's session was lost. The keys of its calls hold this number."""
     deviations: NotRequired[list[str]]
     """How it departed from the protocol."""
     texts: NotRequired[dict[str, str]]

@@ -55,6 +55,7 @@ def reply_from(stored: StoredReply) -> Reply:
     values["logprobs"] = tuple(TokenLogprob(**token) for token in stored.get("logprobs", ()))
     values["deviations"], values["tokens"] = tuple(stored.get("deviations", ())), tuple(stored.get("tokens", ()))
     values["items"] = tuple(stored["items"]) if "items" in stored else None
+    values["citations"] = tuple(stored.get("citations", ()))
     return Reply(**values)
 
 

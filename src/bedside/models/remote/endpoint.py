@@ -17,6 +17,8 @@ from bedside.core.encoding import text_digest
 from bedside.core.errors import BedsideError
 from bedside.models.guard import is_loopback
 from bedside.models.model import Destination
+from bedside.models.remote.credentials.command import KeyCommand
+from bedside.models.remote.credentials.login import Login
 from bedside.models.settings import ModelSettings
 
 _CREDENTIAL = re.compile(
@@ -139,8 +141,15 @@ class Secrets:
     """
 
     def __init__(self, values: Sequence[str], possible: Sequence[str] = ()) -> None:
-        self._in_errors = _spellings([*values, *possible], _SHORTEST_IN_ERRORS)
-        self._in_answers = _spellings(values, _SHORTEST_IN_ANSWERS)
+        self._values: set[str] = set()
+        self._possible = possible
+        self.add(*values)
+
+    def add(self, *values: str) -> None:
+        """Hide these too, such as a token that has just been renewed."""
+        self._values.update(values)
+        self._in_errors = _spellings([*self._values, *self._possible], _SHORTEST_IN_ERRORS)
+        self._in_answers = _spellings(self._values, _SHORTEST_IN_ANSWERS)
 
     def hide(self, text: str) -> str:
         return _hidden(text, self._in_errors)
@@ -149,10 +158,39 @@ class Secrets:
         return _hidden(text, self._in_answers)
 
 
-def _printable(variable: str) -> str:
-    """The name of a key's variable, unless that may be the key itself, pasted in the wrong place."""
-    is_name = variable in os.environ or re.fullmatch(r"[A-Z]{1,12}\d{0,2}(_[A-Z]{0,12}\d{0,2})+", variable)
-    return variable if is_name else "the variable that api_key_env names"
+def _is_variable(name: str) -> bool:
+    """False for what may be a key itself, pasted in the place of its variable's name."""
+    return name in os.environ or bool(re.fullmatch(r"[A-Z]{1,12}\d{0,2}(_[A-Z]{0,12}\d{0,2})+", name))
+
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def header_variables(settings: ModelSettings) -> list[str]:
+    """The environment variables that `extra_headers` names."""
+    return [name for value in settings.extra_headers.values() for name in _VARIABLE.findall(value)]
+
+
+def _is_credential_header(name: str) -> bool:
+    return bool(_DOUBTFUL_NAME.search(name) or re.search("cookie|signature|credential", name, re.I))
+
+
+def header_identity(settings: ModelSettings) -> dict[str, Any]:
+    """What a model's identity holds of its `extra_headers`, which can choose a model or switch a feature on.
+
+    A credential may change within a run. Any other value is hashed, since it may be one after all.
+    """
+    stored = {
+        name.casefold(): _HIDDEN if _is_credential_header(name) else f"text {text_digest(value)}"
+        for name, value in settings.extra_headers.items()
+    }
+    return {"extra_headers": stored} if stored else {}
+
+
+def _header_secrets(settings: ModelSettings) -> list[str]:
+    typed = [value for name, value in settings.extra_headers.items() if _is_credential_header(name)]
+    values = [*typed, *(os.environ.get(name, "").strip() for name in header_variables(settings))]
+    return [*values, *(value.rpartition(" ")[2] for value in values)]  # Also without "Bearer" or "Basic".
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -164,24 +202,59 @@ class Endpoint:
     key: str
     # The variable that the key is, or should be, in. Safe to print.
     key_variable: str
+    # Where tokens come from, in the place of a key.
+    login: Login | None
     secrets: Secrets
-    ca_bundle: Path | None
+    settings: ModelSettings
 
     @classmethod
-    def of(cls, url: URL, settings: ModelSettings, key_variables: Sequence[str]) -> "Endpoint":
+    def of(
+        cls,
+        url: URL,
+        settings: ModelSettings,
+        key_variables: Sequence[str],
+        folder: Path = Path(),
+        cloud_login: Login | None = None,
+    ) -> "Endpoint":
+        """`folder` is where an `api_key_command` runs. The `cloud_login` is used if there is no other key."""
         variables = [settings.api_key_env] if settings.api_key_env else list(key_variables)
-        variable = next((name for name in variables if os.environ.get(name, "").strip()), variables[0])
+        variable = next((name for name in variables if os.environ.get(name, "").strip()), next(iter(variables), ""))
         key = (settings.api_key.get_secret_value() if settings.api_key else os.environ.get(variable, "")).strip()
+        login = None if key or settings.api_key_env else cloud_login
+        if settings.api_key_command:
+            key, login = "", KeyCommand(settings.api_key_command, folder)
         proxy = _proxy_for(url, settings)
-        credentials, possible_keys = keys_in(settings.extra_body)
+        credentials, possible_keys = keys_in(overlaid(settings.body or {}, settings.extra_body))
+        secrets = [key, *credentials, *_header_secrets(settings), *_secrets_in(url), *_secrets_in(proxy)]
+        possible_keys += filter(_LIKE_A_KEY.search, settings.extra_headers.values())
         return cls(
             url=url,
             proxy=proxy,
             key=key,
-            key_variable=_printable(variable),
-            secrets=Secrets([key, *credentials, *_secrets_in(url), *_secrets_in(proxy)], possible_keys),
-            ca_bundle=settings.ca_bundle,
+            key_variable=variable if _is_variable(variable) else "the variable that api_key_env names",
+            login=login,
+            secrets=Secrets(secrets, possible_keys),
+            settings=settings,
         )
+
+    def extra_headers(self) -> dict[str, str]:
+        """The user's headers, with their variables filled in. Raises BedsideError for one that cannot be sent."""
+        headers = {}
+        for name, template in self.settings.extra_headers.items():
+            if unset := [each for each in _VARIABLE.findall(template) if not os.environ.get(each, "").strip()]:
+                variable = unset[0] if _is_variable(unset[0]) else "a variable"
+                raise BedsideError(f"The header {name} in extra_headers needs {variable}, which is not set. Set it.")
+            value = headers[name] = _VARIABLE.sub(lambda found: os.environ[found[1]].strip(), template).strip()
+            if not (value.isascii() and value.isprintable()):
+                raise BedsideError(f"The header {name} in extra_headers has a line break or is not ASCII. Correct it.")
+        return headers
+
+    def refusal_of_key(self, summary: str) -> str:
+        """What follows the server's name in the error for a refused key."""
+        if self.login:
+            return f"does not accept the credentials ({summary}). {self.login.advice}"
+        what = "does not accept the key" if self.key else "wants a key"
+        return f"{what} ({summary}). Put a valid one in {self.key_variable}."
 
     def destinations(self) -> list[Destination]:
         hops = {"server": self.url, "proxy": self.proxy}
@@ -190,15 +263,16 @@ class Endpoint:
         ]
 
     def at(self, path: str, **query: str) -> URL:
-        """A route below the address, whose own query is kept."""
-        return self.url.with_path(self.url.path.rstrip("/") + path).with_query({**query, **self.url.query})
+        """A route below the address, whose own query is kept. What is percent-encoded in `path` stays so."""
+        whole = self.url.raw_path.rstrip("/") + quote(path, safe="/:@%") if path else self.url.raw_path
+        return self.url.with_path(whole, encoded=True).with_query({**query, **self.url.query})
 
     def tls(self) -> ssl.SSLContext | bool:
         """The system's certificates, and those of a bundle named here or in the usual variables."""
         if "https" not in (self.url.scheme, self.proxy and self.proxy.scheme):
             return True
         context = ssl.create_default_context()
-        bundle = self.ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        bundle = self.settings.ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
         if bundle:
             try:
                 context.load_verify_locations(bundle)

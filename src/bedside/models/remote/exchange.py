@@ -150,7 +150,7 @@ class Exchange:
         if request.choices and not self._dialect.bare_choices(request):
             deviations.append(CHOICE_AS_JSON)
         body, prompt = self._dialect.write(adapted, self.adapter.fallbacks())
-        response = await self._transport.send(self._url, to_json(overlaid(body, self._dialect.settings.extra_body)))
+        response = await self._post(body, adapted, slot)
         try:
             completion = self._read(response, adapted)
         except FaultError as fault:
@@ -186,6 +186,10 @@ class Exchange:
         if request.logprobs and reply.text and not reply.logprobs:
             raise FaultError(kind=Kind.NO_LOGPROBS, summary="a reply without log probabilities", usage=reply.usage)
         return reply
+
+    async def _post(self, body: dict[str, Any], request: Request, slot: Slot) -> Response:
+        response = await self._transport.send(self._url, to_json(overlaid(body, self._dialect.settings.extra_body)))
+        return self._dialect.in_common_terms(response) if response.status >= 400 else response
 
     async def _ask_what_server(self) -> None:
         """Find out, once, which program the server is.

@@ -14,7 +14,14 @@ from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models.chat_format import format_identity
 from bedside.models.model import Destination, Model
 from bedside.models.remote.dialects import dialect_for
-from bedside.models.remote.endpoint import Endpoint, parse_address, shown, without_keys
+from bedside.models.remote.endpoint import (
+    Endpoint,
+    header_identity,
+    header_variables,
+    parse_address,
+    shown,
+    without_keys,
+)
 from bedside.models.remote.exchange import Exchange
 from bedside.models.remote.faults import FaultError, Kind
 from bedside.models.remote.pacing import backoff
@@ -89,12 +96,15 @@ def _to_tokenize(text: str) -> dict[str, Any]:
 class RemoteModel(Model):
     """A model that is asked over HTTP. The connection, and any server of its own, start with the first call."""
 
+    exchange_type = Exchange
+
     def __init__(self, name: str, provider: str, served_name: str, settings: ModelSettings, folder: Path) -> None:
         super().__init__(name, settings)
         self._provider = provider
         self.tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None
         self._dialect = dialect_for(provider, served_name, settings, self.tokenizer)
-        self._endpoint = Endpoint.of(self._address(), settings, self._dialect.key_variables)
+        dialect = self._dialect
+        self._endpoint = Endpoint.of(self._address(), settings, dialect.key_variables, folder, dialect.login())
         self._server = ManagedServer(name, settings.serve, folder, self._endpoint) if settings.serve else None
         self._server_tokenizer: ServerTokenizer | None = None
         self._may_tokenize = self._dialect.may_be_self_hosted and not self._is_vendors
@@ -131,6 +141,7 @@ class RemoteModel(Model):
             "provider": self._provider,
             "name": self._dialect.model,
             **chosen,
+            **header_identity(self.settings),
             **format_identity(self.settings),
         }
 
@@ -142,8 +153,9 @@ class RemoteModel(Model):
         return self._server is not None and self._server.has_ended
 
     def variables(self) -> Sequence[str]:
-        own = self.settings.api_key_env
-        return [self._dialect.address_variable, *([own] if own else self._dialect.key_variables)]
+        own, dialect = self.settings.api_key_env, self._dialect
+        keys = [own] if own else dialect.key_variables
+        return [dialect.address_variable, *keys, *dialect.more_variables, *header_variables(self.settings)]
 
     def runtime_info(self) -> dict[str, Any]:
         if not self.settings.serve:
@@ -156,6 +168,8 @@ class RemoteModel(Model):
 
     def _check_key(self) -> None:
         key, variable = self._endpoint.key, self._endpoint.key_variable
+        if self._endpoint.login:
+            return
         if not key and (self._is_vendors or self.settings.api_key_env):
             raise BedsideError(f"{self.name} needs a key, and {variable} is not set. Set it and run the command again.")
         if not (key.isascii() and key.isprintable()):
@@ -163,12 +177,11 @@ class RemoteModel(Model):
 
     async def _start(self) -> Retrier:
         self._check_key()
-        headers = self._dialect.headers(self._endpoint.key)
-        self._transport = Transport(self._endpoint, headers, self.settings.timeout)
+        self._transport = Transport(self.name, self._endpoint, self._dialect.headers)
         if self._server and self._log:
             await self._server.start(self._transport, self._log, self.settings.serve_timeout)
         self._server_tokenizer = ServerTokenizer(self.name, self._dialect.model, self._endpoint, self._transport)
-        exchange = Exchange(self.name, self._dialect, self._endpoint, self._transport, self.count_offline)
+        exchange = self.exchange_type(self.name, self._dialect, self._endpoint, self._transport, self.count_offline)
         return Retrier(self.name, self.settings, exchange, self._endpoint, restricted=self._restricted)
 
     async def _started(self) -> Retrier:

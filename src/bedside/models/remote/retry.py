@@ -8,7 +8,7 @@ from functools import partial
 from typing import NoReturn
 
 from bedside.core.calls import Message, Outcome, Reply, Request, Slot, Usage, replace_fields
-from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError
+from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError
 from bedside.models.remote.context_window import WAS_CUT, TruncationCheck
 from bedside.models.remote.endpoint import Endpoint, shown
 from bedside.models.remote.exchange import Exchange
@@ -30,6 +30,8 @@ _UNBILLED = Usage()
 
 _RETRIED = (Kind.TRANSIENT, Kind.NO_COMPLETION, Kind.UNREACHABLE)
 _BILLED = (Kind.UNUSABLE, Kind.NO_LOGPROBS)
+# An agent that keeps state must not be told a turn twice. To it, "not found" is a session that has expired.
+_MAY_HAVE_BEEN_HEARD = (Kind.TRANSIENT, Kind.NO_COMPLETION, Kind.UNUSABLE, Kind.NOT_FOUND)
 _FAIL_AT_ONCE = {
     Kind.REJECTED: "",
     Kind.NO_SYSTEM_ROLE: "",
@@ -136,13 +138,16 @@ class Retrier:
                 reply = Reply(outcome=Outcome.TOO_LONG, deviations=(WAS_CUT,))
         if reply.outcome is Outcome.EMPTY:
             call.empty += 1
-            if call.empty < _EMPTY_ATTEMPTS:
+            if call.empty < _EMPTY_ATTEMPTS and not call.request.session:
                 return None
         return replace_fields(reply, usage=call.usage, attempts=call.attempts, seconds=seconds)
 
     async def _deal_with(self, fault: FaultError, call: _Call) -> None:
         """Fail the call, stop the run, or wait until it is time to ask again."""
         call.faults.append(fault.kind)
+        if call.request.session and fault.kind in _MAY_HAVE_BEEN_HEARD:
+            await self._wait(fault, call, 1)
+            raise SessionLostError(self._reason(fault), detail=fault.message, usage=call.usage)
         if fault.kind in _FAIL_AT_ONCE:
             alike, allowed = 1, 1
         elif fault.kind in _RETRIED:
@@ -238,8 +243,7 @@ def stop_for(fault: FaultError, reason: str, name: str, endpoint: Endpoint) -> B
                 f"{name} turns every request away ({reason}). Set requests_per_minute, or try later."
             )
         case Kind.BAD_KEY | Kind.FORBIDDEN:
-            what = "does not accept the key" if endpoint.key else "wants a key"
-            return BedsideError(f"{server} {what} ({fault.summary}). Put a valid one in {endpoint.key_variable}.")
+            return BedsideError(f"{server} {endpoint.refusal_of_key(fault.summary)}")
         case Kind.NO_LOGPROBS:
             return BedsideError(f"The task needs log probabilities, and {name} gives none. Use a server that does.")
         case Kind.NOT_FOUND:

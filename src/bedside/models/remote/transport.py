@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
-from collections.abc import Mapping
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -14,6 +16,7 @@ from yarl import URL
 
 from bedside.core.version import __version__
 from bedside.files.limits import MEBI, NESTING, REPLY_BYTES, size_text
+from bedside.models.remote.credentials.login import Credentials, Token
 from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.faults import FaultError, Kind
 
@@ -90,6 +93,27 @@ def parsed(content: bytearray) -> Any:
 
 
 _CONNECT_SECONDS = 8
+# In seconds, but for the count. macOS calls the first TCP_KEEPALIVE.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 6}
+
+
+def _socket_kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A socket that sends keep-alive probes. A firewall drops a connection that is silent while a model reasons."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        with suppress(AttributeError, OSError):  # Each system has some of them.
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
+
+
+def _why_not_connected(error: OSError) -> str:
+    # Windows gives EINVAL as the errno, whatever the cause.
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    if getattr(error, "winerror", None):
+        return str(error.strerror).rstrip(".").lower()
+    return os.strerror(error.errno).lower() if error.errno else "no connection"
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,27 +127,53 @@ class Response:
 class Transport:
     """The HTTP session with one server."""
 
-    def __init__(self, endpoint: Endpoint, headers: Mapping[str, str], timeout: float) -> None:
+    def __init__(self, name: str, endpoint: Endpoint, headers_for: Callable[[str], Mapping[str, str]]) -> None:
+        """`headers_for` gives the provider's headers for a key, which may be empty."""
         self._proxy = endpoint.proxy
-        self._timeout = timeout
+        self._timeout = timeout = endpoint.settings.timeout
         self._bodies = BodyReader()
-        own_headers = {"Content-Type": "application/json", "User-Agent": f"bedside/{__version__}"}
-        # A password in the address takes the Authorization header.
-        given = {k: v for k, v in headers.items() if not (endpoint.url.user and k == "Authorization")}
+        self._credentials = Credentials(name, endpoint.login or endpoint.key, endpoint.secrets.add)
+        self._headers_for = headers_for
+        self._key_header = endpoint.settings.api_key_header
+        self.extra_headers = endpoint.extra_headers()
         self._session = aiohttp.ClientSession(
             # No limit here: the runner bounds what is in flight, so a request's clock starts when it is sent.
-            connector=aiohttp.TCPConnector(limit=0, ssl=endpoint.tls()),
+            connector=aiohttp.TCPConnector(limit=0, ssl=endpoint.tls(), socket_factory=_socket_kept_alive),
             timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_SECONDS),
-            headers=own_headers | given,
+            headers={"Content-Type": "application/json", "User-Agent": f"bedside/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def send(self, url: URL, body: bytes | None) -> Response:
-        """POST the body, or GET if there is none."""
+    async def send(self, url: URL, body: bytes | None, headers: Mapping[str, str] | None = None) -> Response:
+        """POST the body, or GET if there is none. If the token has expired, it is sent once more with a new one."""
+        extra = self.extra_headers if headers is None else headers
+        token = await self._credentials.current()
+        response = await self._send(url, body, token, extra)
+        if self._credentials.is_refused(response.status, response.headers) and (
+            renewed := await self._credentials.replacement(token)
+        ):
+            return await self._send(url, body, renewed, extra)
+        return response
+
+    def _authorisation(self, method: str, url: URL, body: bytes | None, token: Token) -> Mapping[str, str]:
+        if token.signer:
+            return {**self._headers_for(""), **token.signer(method, url, body)}
+        if token.value and (name := self._key_header):
+            scheme = "Bearer " if name.casefold() == "authorization" else ""
+            return {**self._headers_for(""), name: scheme + token.value}
+        return self._headers_for(token.value)
+
+    async def _send(self, url: URL, body: bytes | None, token: Token, extra: Mapping[str, str]) -> Response:
         method = "GET" if body is None else "POST"
+        given = (*self._authorisation(method, url, body, token).items(), *extra.items())
+        headers = {name.casefold(): value for name, value in given}
+        if url.user:  # A password in the address takes this header.
+            headers.pop("authorization", None)
         try:
             # A redirect would take the text to a host that the guard has not seen.
-            async with self._session.request(method, url, data=body, proxy=self._proxy, allow_redirects=False) as reply:
+            async with self._session.request(
+                method, url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+            ) as reply:
                 return Response(reply.status, reply.headers, await self._bodies.read(reply))
         except (aiohttp.ClientError, OSError, TimeoutError) as error:
             raise self._fault(error) from None
@@ -142,7 +192,7 @@ class Transport:
             case aiohttp.ClientConnectorDNSError():
                 return FaultError(kind=Kind.UNREACHABLE, summary="the host name is not known")
             case aiohttp.ClientConnectorError():
-                reason = os.strerror(error.errno).lower() if error.errno else "no connection"
+                reason = _why_not_connected(error.os_error)
                 return FaultError(kind=Kind.UNREACHABLE, summary=f"{reason}{' at the proxy' if self._proxy else ''}")
             case aiohttp.ConnectionTimeoutError():
                 return FaultError(kind=Kind.UNREACHABLE, summary="no connection", retry_after=_CONNECT_SECONDS / 4)

@@ -14,6 +14,8 @@ from bedside.core.encoding import well_formed
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion, Finish, choice_schema
 from bedside.models.model import Destination
+from bedside.models.remote.credentials.login import Login
+from bedside.models.remote.transport import Response
 from bedside.models.settings import ModelSettings
 
 ALTERNATIVES = 5
@@ -24,9 +26,12 @@ Body = dict[str, Any]
 class Dialect(ABC):
     """One provider's API. A dialect only translates; sending and retrying are shared."""
 
-    default_address: ClassVar[str] = ""
+    # A cloud's depends on the region.
+    default_address = ""
     address_variable: ClassVar[str]
     key_variables: ClassVar[Sequence[str]]
+    # The other environment variables that it reads, which a Ray worker needs too.
+    more_variables: ClassVar[Sequence[str]] = ()
     # Each decoding setting that the API has, with the names by which an error may call it.
     wire_names: ClassVar[Mapping[str, Sequence[str]]]
     feature_names: ClassVar[Mapping[str, Sequence[str]]]
@@ -77,6 +82,14 @@ class Dialect(ABC):
 
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def login(self) -> Login | None:
+        """The cloud's own credentials, which are used where no key is given."""
+        return None
+
+    def in_common_terms(self, error: Response) -> Response:
+        """An error response with the status and the body by which other APIs would say the same."""
+        return error
 
     def relays(self) -> list[Destination]:
         """Hosts to which the server is known to pass requests on."""

@@ -104,7 +104,8 @@ class Gemini(Dialect):
         return f"/models/{self.model.removeprefix('models/')}:generateContent"
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"x-goog-api-key": key} if key else {}
+        # Google's OAuth tokens, unlike its API keys, begin so.
+        return super().headers(key) if not key or key.startswith("ya29.") else {"x-goog-api-key": key}
 
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         system, messages = system_apart(request.messages)

@@ -1,6 +1,7 @@
 """OpenAI's chat and plain completions, which vLLM, SGLang, llama-server and Azure speak too."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
@@ -158,6 +159,9 @@ class OpenAI(Dialect):
         )
 
 
+_AZURE_ROUTE = re.compile(r"/openai(/v1|/deployments(/[^/]+)?)?(/chat/completions|/completions|/responses)?$")
+
+
 class Azure(OpenAI):
     """Azure OpenAI. The model's name is the deployment's. Without an api-version, the undated v1 API is used."""
 
@@ -170,7 +174,8 @@ class Azure(OpenAI):
     spoken_by_ollama = False
 
     def base(self, url: URL) -> URL:
-        return url.with_path(url.path.partition("/openai")[0], keep_query=True)
+        # A gateway's own prefix may hold the word too, so only Azure's route is cut from the end.
+        return url.with_path(_AZURE_ROUTE.sub("", url.path.rstrip("/")), keep_query=True)
 
     def query(self) -> dict[str, str]:
         return {"api-version": self.settings.api_version} if self.settings.api_version else {}

@@ -1,0 +1,1 @@
+"""What proves to a server who is asking: a key, a command's token, or a cloud's own login."""
