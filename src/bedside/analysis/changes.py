@@ -11,6 +11,12 @@ from bedside.core.metrics import Better
 from bedside.stats.metrics import case_value, pooled
 from bedside.store.run import StoredPart
 
+# Those of `change_rows`.
+CHANGE_COLUMNS = (
+    "id", "change", "reference", "old_answer", "new_answer", "metric", "old_score", "new_score", "task", "old_run",
+    "new_run",
+)  # fmt: skip
+
 
 @dataclass(frozen=True, slots=True)
 class Change:

@@ -165,3 +165,16 @@ def unescape_formula(text: str) -> str:
 def unwrap_text_formula(cell: str) -> str:
     """The text in a cell such as ="0389", which hospital systems export so that a spreadsheet keeps the zero."""
     return kept[1] if (kept := _KEPT_AS_TEXT.fullmatch(cell)) else cell
+
+
+_CONTINUATION = re.compile(r"(.+)_\(continued_\d+\)")
+
+
+def continuation_name(column: str, number: int) -> str:
+    """The heading of a workbook's column in which a text goes on that is too long for one cell."""
+    return f"{column} (continued {number})"
+
+
+def continued_columns(keys: Iterable[str]) -> dict[str, str]:
+    """By the `column_key` of each such column, that of the column whose text it continues."""
+    return {key: found[1] for key in keys if (found := _CONTINUATION.fullmatch(key))}

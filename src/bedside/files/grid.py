@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.core.errors import BedsideError, pluralize
-from bedside.files.cells import ERROR_VALUES, as_text, column_key, is_blank
+from bedside.files.cells import ERROR_VALUES, as_text, column_key, continued_columns, is_blank
 from bedside.files.limits import COLUMNS, too_many_columns
 from bedside.files.paths import warn_about
 
@@ -183,6 +183,7 @@ def named_rows(grid: Grid, expected: Set[str]) -> Iterator[tuple[int, dict[str, 
     # The plain case, in which every row is as long as a header that has no gap at its end, needs no fitting.
     plain, has_gaps = -1, "" in keys
     first_name = keys[0].rpartition("_")[2] if keys else ""
+    continued = {key: first for key, first in continued_columns(keys).items() if first in keys}
     last: tuple[int, Sequence[Any]] = (0, ())
     for number, cells in enumerate(chain(first_rows, grid.rows), start + 2):
         if not cells or (is_blank(cells[0]) and all(map(is_blank, cells))):
@@ -200,5 +201,8 @@ def named_rows(grid: Grid, expected: Set[str]) -> Iterator[tuple[int, dict[str, 
         row, last = dict(zip(keys, cells, strict=False)), (number, cells)
         if has_gaps:
             del row[""]
+        for key, first in continued.items():
+            if rest := as_text(row.pop(key)):
+                row[first] = as_text(row[first]) + rest
         yield number, row
     _check_last(f"{path}, row {last[0]}", last[1])

@@ -91,3 +91,14 @@ def replacing(path: Path, *, private: bool) -> Iterator[Path]:
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+
+
+@contextmanager
+def whole_file(path: Path, *, private: bool) -> Iterator[Path]:
+    """As `replacing`, for a file that the user names. Its folder is made, and a pipe or a device is written to."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():
+        yield path
+    else:
+        with replacing(path, private=private) as scratch:
+            yield scratch

@@ -106,8 +106,8 @@ def formatted(number: float, number_format: str) -> str | float:
     return f"-{shown}" if scaled < 0 else shown
 
 
-# Excel stores a control character, such as a carriage return, as _x000D_.
-_ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")
+# Excel stores a control character, such as a carriage return, as _x000D_, and the underscore of that text as _x005F_.
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
 def _shown(cell: Any) -> Any:

@@ -1,10 +1,9 @@
-"""`bedside export`: a run with one row a case as JSON Lines, CSV or Parquet, or in one of the other formats."""
+"""`bedside export`: a run with one row a case as JSON Lines, CSV, XLSX or Parquet, or in one of the other formats."""
 
-import csv
-import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,14 +12,11 @@ from bedside.catalog.installed import package_code
 from bedside.catalog.registry import built_in_benchmarks, package_of
 from bedside.core.benchmark import Export
 from bedside.core.calls import Outcome
-from bedside.core.encoding import to_json, well_formed
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.metrics import LABEL_MARK
 from bedside.core.roles import CANDIDATE
-from bedside.files.cells import escape_formula
-from bedside.files.limits import MEBI
-from bedside.files.output import replacing, scratch_beside, writing_to
-from bedside.files.parquet import connect_duckdb, literal_path
+from bedside.files.output import whole_file, writing_to
+from bedside.files.table_writer import Rows, Writer, write_csv, write_json_lines, write_parquet, write_xlsx
 from bedside.output.board.aggregates import aggregates_of
 from bedside.output.board.summary import summary_text
 from bedside.output.destination import refuse_to_replace_input
@@ -35,13 +31,15 @@ from bedside.store.tallies import Scoring
 
 _log = logging.getLogger("bedside")
 
-_AS_TEXT = json.JSONEncoder(ensure_ascii=False)
-_ROW_GROUP_BYTES = 32 * MEBI
 _NESTED = ("scores", "groups")
 _INCOMPLETE = "run_incomplete"
-_TYPES = {"repeat": "BIGINT", "confidence": "DOUBLE"} | dict.fromkeys(
-    ("listed", "read_by_reader", _INCOMPLETE), "BOOLEAN"
-)
+_TYPES: dict[str, type] = {
+    "repeat": int,
+    "confidence": float,
+    "listed": bool,
+    "read_by_reader": bool,
+    _INCOMPLETE: bool,
+}
 
 
 def _without_reply(calls: list[dict[str, Any]]) -> dict[str, Any]:
@@ -179,19 +177,14 @@ def _outlines(parts: Sequence[StoredPart], *, complete: bool) -> Iterator[dict[s
         yield {"task": None, "id": None, _INCOMPLETE: True}
 
 
-def _cell(value: Any) -> Any:
-    value = _AS_TEXT.encode(value) if isinstance(value, (list, dict)) else value
-    return well_formed(value) if isinstance(value, str) else value
-
-
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    """`scores` and `groups` become a column each, such as `scores.accuracy`; other structures become JSON."""
+    """`scores` and `groups` become a column each, such as `scores.accuracy`."""
     flat: dict[str, Any] = {}
     for key, value in row.items():
         if key in _NESTED:
-            flat |= {f"{key}.{name}": _cell(item) for name, item in value.items()}
+            flat |= {f"{key}.{name}": item for name, item in value.items()}
         else:
-            flat[key] = _cell(value)
+            flat[key] = value
     return flat
 
 
@@ -199,49 +192,6 @@ def _columns(rows: Iterable[dict[str, Any]]) -> list[str]:
     names = dict.fromkeys(name for row in rows for name in _flat(row))
     long_ones = ("details", "reasoning", "outputs", "messages", "calls")
     return sorted(names, key=lambda name: name in long_ones) or ["task", "id"]
-
-
-def _write_jsonl(rows: Iterable[dict[str, Any]], path: Path) -> None:
-    with path.open("wb") as file:
-        file.writelines(to_json(row) + b"\n" for row in rows)
-
-
-def _write_csv(rows: Iterable[dict[str, Any]], columns: list[str], path: Path, encoding: str = "utf-8") -> None:
-    with path.open("w", encoding=encoding, newline="") as file:
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
-        for row in rows:
-            writer.writerow({name: escape_formula(v) if isinstance(v, str) else v for name, v in _flat(row).items()})
-
-
-def _write_parquet(rows: Iterable[dict[str, Any]], columns: list[str], path: Path) -> None:
-    import duckdb
-
-    types = {name: "DOUBLE" if name.startswith("scores.") else _TYPES.get(name, "VARCHAR") for name in columns}
-    with scratch_beside(path, private=True) as lines, connect_duckdb() as connection:
-        _write_jsonl(map(_flat, rows), lines)
-        with lines.open("rb") as file:
-            longest = max(map(len, file), default=1)
-        # Each thread holds a whole group of rows in memory.
-        connection.execute("SET threads = 1")
-        try:
-            table = connection.read_json(
-                literal_path(lines),
-                columns=types,
-                format="newline_delimited",
-                maximum_object_size=max(2 * longest, 2**24),
-                hive_partitioning=False,
-            )
-            # Straight into the file that was made for it, which has the right permissions.
-            rows_a_group = max(_ROW_GROUP_BYTES // longest, 1)
-            table.write_parquet(str(path.resolve()), use_tmp_file=False, row_group_size=rows_a_group)
-        except duckdb.IOException as error:
-            raise OSError(0, str(error).rpartition(": ")[2]) from None
-
-
-def write_sheet(rows: Sequence[dict[str, Any]], path: Path) -> None:
-    """A CSV file for people to fill in. It has a byte-order mark, without which Excel garbles accents."""
-    _write_csv(rows, _columns(rows), path, "utf-8-sig")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,12 +215,8 @@ class ExportRequest:
             raise BedsideError(f"{out} is a folder. Give --out a file in it.")
         refuse_to_replace_input(self.run, out)
         private = self.run.manifest.access != "open" and not shareable
-        out.parent.mkdir(parents=True, exist_ok=True)
-        if out.exists() and not out.is_file():  # A pipe or a device is written to, never replaced.
-            write(out)
-        else:
-            with replacing(out, private=private) as scratch:
-                write(scratch)
+        with whole_file(out, private=private) as scratch:
+            write(scratch)
         if private:
             _log.warning("%s holds restricted case text. Only you can read it; do not share it.", out)
 
@@ -287,17 +233,19 @@ class RunExport(Export):
 class _JsonLines(RunExport):
     def export(self, request: ExportRequest) -> None:
         rows = _rows(request.parts, complete=_check_complete(request.parts))
-        request.write_file(lambda path: _write_jsonl(rows, path))
+        request.write_file(lambda path: write_json_lines(rows, path))
 
 
 class _Table(RunExport):
-    def __init__(self, write_table: Callable[[Iterable[dict[str, Any]], list[str], Path], None]) -> None:
+    def __init__(self, write_table: Writer) -> None:
         self._write_table = write_table
 
     def export(self, request: ExportRequest) -> None:
         parts, complete = request.parts, _check_complete(request.parts)
         columns = _columns(_outlines(parts, complete=complete))
-        request.write_file(lambda path: self._write_table(_rows(parts, complete=complete), columns, path))
+        types = _TYPES | {name: float for name in columns if name.startswith("scores.")}
+        table = Rows(map(_flat, _rows(parts, complete=complete)), columns, types)
+        request.write_file(partial(self._write_table, table))
 
 
 class _InspectLogs(RunExport):
@@ -330,8 +278,10 @@ class _OfPackage(RunExport):
 
 _GENERAL: dict[str, RunExport] = {
     "jsonl": _JsonLines(),
-    "csv": _Table(_write_csv),
-    "parquet": _Table(_write_parquet),
+    # Programs read this one, and some would take a byte-order mark for part of the first heading.
+    "csv": _Table(partial(write_csv, encoding="utf-8")),
+    "xlsx": _Table(write_xlsx),
+    "parquet": _Table(write_parquet),
     "inspect": _InspectLogs(),
     "summary": _Summary(),
 }

@@ -14,8 +14,9 @@ from bedside.benchmarks.clinibench.scorer import SCORER_KIND
 from bedside.core.benchmark import Check, CheckItem, StoredTask
 from bedside.core.case_view import ScoredCase
 from bedside.core.errors import BedsideError
+from bedside.files.table_writer import WRITERS, Rows, write_csv
 from bedside.files.text import read_toml
-from bedside.output.exports import ExportRequest, RunExport, write_sheet
+from bedside.output.exports import ExportRequest, RunExport
 from bedside.review.form import COMMENT
 from bedside.review.sampling import place_in_draw
 from bedside.store.run import StoredPart
@@ -89,4 +90,5 @@ class CodeCheckExport(RunExport):
                 "Name a language model's run of clinibench or codiesp."
             )
         blank = dict.fromkeys((*read_toml(CodeCheck.rubric)["criteria"], COMMENT), "")
-        request.write_file(partial(write_sheet, [row | blank for row in rows]))
+        table = Rows([row | blank for row in rows], [*rows[0], *blank])
+        request.write_file(partial(WRITERS.get(request.out.suffix.lower(), write_csv), table))
