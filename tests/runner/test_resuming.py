@@ -153,8 +153,6 @@ def replace_in(file, old, new):
 @pytest.mark.parametrize(
     ("change", "difference"),
     [
-        (lambda: replace_in("notes.csv", "number 3 ", "number three "), "changed cases: c3"),
-        (lambda: replace_in("notes.csv", "c4,", "c44,"), "cases that are gone: c4"),
         (
             lambda: replace_in("triage.toml", "Is this", "Tell me: is this"),
             r"definition\.prompt: was .*Is this.*, now .*Tell me",
@@ -163,18 +161,12 @@ def replace_in(file, old, new):
         (lambda: {"limit": 3}, "limit: was unset, now 3"),
     ],
 )
-def test_other_settings_or_data_are_refused_with_the_difference(serve, triage, change, difference):
+def test_other_settings_are_refused_with_the_difference(serve, triage, change, difference):
     bedside.run(triage(), "openai/m", base_url=(server := serve()).url, out="run")
     before, options = everything_in("run"), change() or {}
     with pytest.raises(BedsideError, match=difference) as refusal:
         bedside.run("triage.toml", "openai/m", base_url=server.url, out="run", **options)
     assert (everything_in("run"), len(server.seen), "Confidential" in str(refusal.value)) == (before, 10, False)
-
-
-def test_changed_data_is_refused_in_the_default_folder_too(triage):
-    bedside.run(triage(10), "baseline/majority")
-    with pytest.raises(BedsideError, match="was 10 cases"):
-        bedside.run(triage(12), "baseline/majority")
 
 
 def test_scoring_keys_and_groups_can_change_without_a_call(serve, triage):

@@ -17,6 +17,7 @@ from bedside.runner.budget import price
 from bedside.runner.event_loop import run_to_end
 from bedside.runner.folder import resumable_manifest
 from bedside.runner.part import Part
+from bedside.runner.revision import revised_parts
 from bedside.runner.solving import attempts_of, solve_case
 from bedside.runner.stages import stages_of
 from bedside.store.journal import Call
@@ -157,13 +158,19 @@ def forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
 
 async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
     manifest = resumable_manifest(folder, parts)
+    revised = revised_parts(folder, manifest.parts, parts) if manifest else {}
     dry_run = _DryRun()
     finished = 0
     for number, part in enumerate(parts):
-        if manifest and number < len(manifest.parts):
+        records: Records
+        if number in revised:
+            records = revised[number].draft
+            reopen_blanks(part, revised[number].spec, records)
+        elif manifest and number < len(manifest.parts):
             # The verdicts and readings that count are those of this command's judges and reader.
             stages = {"jury": None, READER: None, **part.stage_specs()}
             spec = manifest.parts[number].model_copy(update=stages)
+            part.former_ids = spec.former_ids
             records = records_of(folder, spec)
             reopen_blanks(part, spec, records)
         else:
@@ -171,7 +178,8 @@ async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
         with records:
             finished += records.finished
             await dry_run.go_through(part, records)
-    notes = [
+    notes = [each.summary for each in revised.values()]
+    notes += [
         f"On placeholder replies, {count:,} of the cases ended early: {error}."
         for error, count in dry_run.failures.most_common(1)
     ]

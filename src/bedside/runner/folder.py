@@ -1,10 +1,12 @@
 """The run folder: its name, its lock, and whether a command begins or resumes it."""
 
+import glob
+import logging
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -15,14 +17,19 @@ from bedside.core.errors import BedsideError
 from bedside.core.roles import CANDIDATE, follows_the_answers
 from bedside.files.output import keep_out_of_git, make_folder
 from bedside.runner.part import Part
-from bedside.runner.resume_check import refuse_if_different
+from bedside.runner.resume_check import apart_from_data, differences, refuse_if_different
+from bedside.runner.revision import revised_parts
 from bedside.runner.shards import CLAIM_FILE, merge_shards
 from bedside.store import manifest as manifests
+from bedside.store.draft import remove_part
 from bedside.store.journal import JOURNALS
 from bedside.store.manifest import Invocation, Manifest, ModelInfo, PartSpec
 from bedside.store.records import records_of
 
+_log = logging.getLogger("bedside")
+
 _LOCK = ".lock"
+_MARK = re.compile(r"-[0-9a-f]{8}\b")
 
 
 def _slug(name: str) -> str:
@@ -30,10 +37,15 @@ def _slug(name: str) -> str:
 
 
 def default_folder(parts: Sequence[Part], *, at_random: bool = False) -> Path:
-    """The folder under runs/ for a command without --out. One that is named `at_random` is always new.
+    """The folder under runs/ for a command without --out. One that is named `at_random` is always new."""
+    folder = Path("runs", default_name(parts, at_random=at_random))
+    return folder if at_random else folder_before_edit(folder, {"": parts})
 
-    The name follows from the settings as they were typed. If the data or the weights change behind them, the same
-    folder is found and the command is refused, so that the run is not paid for again.
+
+def default_name(parts: Sequence[Part], *, at_random: bool = False) -> str:
+    """The name that follows from a run's settings as they were typed.
+
+    If the data or the weights change behind them, the name stays, so that the run is not paid for again.
     """
     first = parts[0]
     families = dict.fromkeys(part.task.name.partition("/")[0] for part in parts)
@@ -43,7 +55,45 @@ def default_folder(parts: Sequence[Part], *, at_random: bool = False) -> Path:
     words = [_slug(tasks), _slug(model), mark]
     if first.task.run_suffix:
         words.append(_slug(first.task.run_suffix))
-    return Path("runs", "-".join(words))
+    return "-".join(words)
+
+
+def folder_before_edit(folder: Path, runs: Mapping[str, Sequence[Part]]) -> Path:
+    """A default folder, or else the one that the same command was given before its data was edited.
+
+    The two differ where a setting follows from the data, as a stratified sample does, since the name is a hash of the
+    settings. `runs` are the parts of each run by its place in the folder, of which a study has several.
+    """
+    parts = [part for own in runs.values() for part in own]
+    if folder.exists() or all(apart_from_data(part.settings) == part.settings for part in parts):
+        return folder
+    *_, mark = _MARK.finditer(folder.name)
+    before, after = glob.escape(folder.name[: mark.start()]), glob.escape(folder.name[mark.end() :])
+    others = folder.parent.glob(f"{before}-{'[0-9a-f]' * 8}{after}")
+    newest_first = sorted(others, key=lambda other: other.stat().st_mtime, reverse=True)
+    return next((other for other in newest_first if _holds_the_same_runs(other, runs)), folder)
+
+
+def _holds_the_same_runs(folder: Path, runs: Mapping[str, Sequence[Part]]) -> bool:
+    """Whether the folder has runs, and each is one of these, on the same data or on an earlier state of its file."""
+    planned = {folder / place: parts for place, parts in runs.items()}
+    found = manifests.find_runs(folder)
+    return bool(found) and all(each in planned and _is_the_same_run(each, planned[each]) for each in found)
+
+
+def _is_the_same_run(folder: Path, parts: Sequence[Part]) -> bool:
+    try:
+        specs = manifests.read_manifest(folder).parts
+        if len(specs) != len(parts) or any(differences(specs, parts, in_data=False)):
+            return False
+        for spec, part in zip(specs, parts, strict=True):
+            # A project that was moved as a whole has another path, and is known by its data.
+            if spec.source != part.source and not (spec.revisions and spec.data.sha256 == part.selection.sha256):
+                return False
+        revised_parts(folder, specs, parts)
+    except BedsideError:
+        return False
+    return True
 
 
 def dated_folder(folder: Path) -> Path:
@@ -78,13 +128,14 @@ def _holds_replies(folder: Path, manifest: Manifest) -> bool:
 def resumable_manifest(folder: Path, parts: Sequence[Part]) -> Manifest | None:
     """The manifest of the run to resume, or None if the command begins a new one.
 
-    A run with other settings is refused, unless it has no replies to lose, as after a mistyped model.
+    A run with other settings is refused, unless it has no replies to lose, as after a mistyped model. Its data may
+    have changed.
     """
     if not (folder / manifests.FILE_NAME).exists():
         return None
     manifest = manifests.read_manifest(folder)
     try:
-        refuse_if_different(folder, manifest.parts, parts)
+        refuse_if_different(folder, manifest.parts, parts, in_data=False)
     except BedsideError:
         if _holds_replies(folder, manifest):
             raise
@@ -138,6 +189,16 @@ def _earlier_models(old: PartSpec, new: PartSpec) -> dict[str, ModelInfo]:
     }
 
 
+def _continue(spec: PartSpec, earlier: PartSpec, old: Manifest) -> None:
+    """Give a part what it keeps from its earlier commands, whether or not its data has changed."""
+    # The runner accepts a new address, once it has checked the model there.
+    spec.addresses = spec.addresses | old.addresses_of(earlier)
+    if gone := _earlier_models(earlier, spec):
+        spec.earlier_models = gone
+    if earlier.access != "open":
+        spec.access = "restricted"
+
+
 def _write_new_manifest(folder: Path, parts: Sequence[Part], invocations: list[Invocation]) -> Manifest:
     """Write the manifest for these parts, which keeps the history of a run that is resumed, and make the folders."""
     old = resumable_manifest(folder, parts)
@@ -149,17 +210,13 @@ def _write_new_manifest(folder: Path, parts: Sequence[Part], invocations: list[I
             f"{folder} holds journals but no {manifests.FILE_NAME}. Restore that file, or give another --out."
         )
     specs = [part.spec(f"{number}-{_slug(part.task.name)}") for number, part in enumerate(parts, 1)]
+    revised = {}
     if old:
-        for spec, earlier in zip(specs, old.parts, strict=False):
-            spec.folder = earlier.folder
-            # The runner accepts a new address, once it has checked the model there.
-            spec.addresses = spec.addresses | old.addresses_of(earlier)
-            if gone := _earlier_models(earlier, spec):
-                spec.earlier_models = gone
-            if spec.stamp != earlier.stamp:
-                spec.stamp = None  # Until the finished cases have been brought up to date.
-            if spec.access != "open" or earlier.access != "open":
-                spec.access = "restricted"
+        _remove_earlier_parts(folder, old)
+        revised = revised_parts(folder, old.parts, parts)
+        for place, earlier in enumerate(old.parts):
+            specs[place] = revised[place].spec if place in revised else specs[place].resuming(earlier)
+            _continue(specs[place], earlier, old)
     private = any(spec.access != "open" for spec in specs)
     manifest = Manifest(
         format=manifests.FORMAT,
@@ -172,8 +229,20 @@ def _write_new_manifest(folder: Path, parts: Sequence[Part], invocations: list[I
         make_folder(path, private=private)
     if private:
         keep_out_of_git(folder)
+    for each in revised.values():
+        each.draft.write(folder / each.spec.folder, private=private)
     manifests.write_manifest(folder, manifest)
+    _remove_earlier_parts(folder, manifest)
+    for each in revised.values():
+        _log.info("%s", each.summary)
     return manifest
+
+
+def _remove_earlier_parts(folder: Path, manifest: Manifest) -> None:
+    """Delete the folders that revised parts have left. Their new journals hold all the calls."""
+    for spec in manifest.parts:
+        if spec.revisions and spec.revisions[-1].earlier_folder != spec.folder:
+            remove_part(folder / spec.revisions[-1].earlier_folder)
 
 
 @contextmanager
@@ -184,6 +253,8 @@ def writing(folder: Path, parts: Sequence[Part], invocation: Invocation | None) 
     folder.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
     with locked(folder, private):
         _merge_workers_journals(folder)
+        if invocation is None:  # Its parts were planned when the jobs were submitted, and the run may have moved on.
+            refuse_if_different(folder, manifests.read_manifest(folder).parts, parts)
         manifest = _write_new_manifest(folder, parts, [invocation] if invocation else [])
         try:
             yield manifest

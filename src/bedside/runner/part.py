@@ -57,6 +57,8 @@ class Part:
     places: Sequence[Path] = ()
     # By role: the entries of bedside.toml that let the guard pass its model.
     declarations: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    # The `former_ids` of the stored part that it resumes.
+    former_ids: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def models(self) -> Mapping[str, Model]:
@@ -93,6 +95,15 @@ class Part:
     @cached_property
     def model_digests(self) -> dict[str, str]:
         return {role: digest(identity) for role, identity in self.identities.items()}
+
+    def key_id(self, role: str, case: str) -> str:
+        """A case's id in the keys of a role's calls. One that was renumbered keeps its first id, and so its replies.
+
+        Outputs made elsewhere are the exception, since they answer an id and not a request.
+        """
+        if case not in self.former_ids or self.identities[role]["provider"] == "predictions":
+            return case
+        return self.former_ids[case]
 
     def decoding(self, role: str, asked: Mapping[str, Any] | None = None, slot: Slot | None = None) -> dict[str, Any]:
         """The decoding of a call: the task's defaults, then what the call asks for, then what the user chose."""
@@ -153,6 +164,11 @@ class Part:
             settings["stratify"] = {"field": column_key(self.stratify), "drawn": digest(list(self.selection.positions))}
         return dict(as_stored(settings))
 
+    @property
+    def source(self) -> str | None:
+        """A hash of the path of its data."""
+        return place_digest(location) if (location := self.task.cases_location()) else None
+
     def spec(self, folder: str) -> PartSpec:
         """This part in the manifest, with the name of its folder."""
         task, selection = self.task, self.selection
@@ -173,7 +189,7 @@ class Part:
             "scoring_options": self.scoring_options(),
             "scorer": task.scorer_spec(),
             "score_code": task.score_code(),
-            "source": place_digest(location) if (location := task.cases_location()) else None,
+            "source": self.source,
             "other_sources": [place_digest(path) for path in task.other_files()],
             "by": task.default_grouping,
             "read_as": task.read_as(),

@@ -182,6 +182,7 @@ class Runner:
         return records_of(self._folder, spec, all_calls=all_calls)
 
     def _open(self, part: Part, spec: PartSpec, private: bool, stack: ExitStack) -> _OpenPart:
+        part.former_ids = spec.former_ids
         records = stack.enter_context(self._records(spec, all_calls=spec.stamp is None))
         shard = self._shard
         journal = Journal(self._folder / spec.folder, private=private, shard=shard.number if shard else 0)
@@ -245,7 +246,7 @@ class Runner:
                 raise CallFailedError("its confidence has not been asked for yet")
             raise BedsideError(
                 f"{self._folder} holds a run in which {work.part.task.name} asked something else: "
-                f'case {call.slot.case}, step "{call.slot.step}" has changed.\n'
+                f'case {attempt.case.id}, step "{call.slot.step}" has changed.\n'
                 "To resume it, restore the task; `solve` must ask the same each time. "
                 "To start a new run, raise the task's `version` or give another --out. No request was sent."
             )

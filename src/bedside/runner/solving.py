@@ -68,7 +68,7 @@ class Calls:
 
     def _keyed(self, role: str, step: str, request: Request) -> Call:
         """The call with its key: a hash of the case, the step, the model and the request."""
-        case, repeat = self._attempt.case.id, self._attempt.repeat
+        case, repeat = self._part.key_id(role, self._attempt.case.id), self._attempt.repeat
         asked = digest([[message.to_dict() for message in request.messages], request.decoding, request.extras()], 32)
         # The same question put twice, as for a vote, is two calls. Others keep their key in any order of arrival.
         times = self._asked[role, step, asked] = self._asked.get((role, step, asked), 0) + 1

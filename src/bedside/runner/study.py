@@ -16,7 +16,7 @@ from bedside.files.output import make_folder, replacing, writing_to
 from bedside.runner.batch import Batch, PlannedRun
 from bedside.runner.budget import require_prices
 from bedside.runner.dry_run import Forecast, forecast
-from bedside.runner.folder import default_folder, resumable_manifest
+from bedside.runner.folder import default_name, folder_before_edit, resumable_manifest
 from bedside.runner.model_pool import ModelPool
 from bedside.runner.part import Part
 from bedside.runner.planning import Plan, RunSettings
@@ -124,7 +124,8 @@ def plan_study(file: Path, design: Design, cells: Sequence[Cell], folder: Path |
     pool = ModelPool()
     planned = [_plan_cell(design, cell, pool, {**flags, "files": [file]}) for cell in cells]
     if folder is None:
-        folder = Path("runs") / f"{file.stem}-{digest([default_folder(parts).name for parts, _ in planned], 8)}"
+        folder = Path("runs") / f"{file.stem}-{digest([default_name(parts) for parts, _ in planned], 8)}"
+        folder = folder_before_edit(folder, {cell.name: parts for cell, (parts, _) in zip(cells, planned, strict=True)})
     runs = [
         PlannedRun(name=cell.name, folder=folder / cell.name, parts=parts, settings=settings)
         for cell, (parts, settings) in zip(cells, planned, strict=True)

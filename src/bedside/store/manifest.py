@@ -5,13 +5,13 @@ import json
 import os
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     SerializerFunctionWrapHandler,
-    field_validator,
     model_serializer,
 )
 
@@ -23,6 +23,17 @@ from bedside.files.output import replacing
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
+
+_KEPT_ON_RESUMING = ("folder", "revisions", "former_ids")
+
+
+def _inside_the_run(folder: str) -> str:
+    if Path(folder).name != folder or folder in ("", ".."):
+        raise ValueError("a part's folder must lie in the run's")
+    return folder
+
+
+_PartFolder = Annotated[str, AfterValidator(_inside_the_run)]
 
 
 class _Stored(BaseModel):
@@ -52,7 +63,7 @@ class Stratification(_Stored):
 
 
 class PartSettings(_Stored):
-    """What identifies a part. A command resumes a run only if all of this is the same."""
+    """What identifies a part. A command resumes a run only if this is the same, but for what follows from the data."""
 
     task: str
     """The task's name."""
@@ -153,10 +164,28 @@ class WinRateSpec(_Stored):
     metrics: list[str]
 
 
+class Revision(_Stored):
+    """One time that a part was brought up to date with its edited data. Its numbers are of cases."""
+
+    time: str
+    earlier_folder: _PartFolder
+    """The part's folder until then."""
+    relabelled: int
+    """Those that have another reference."""
+    edited: int
+    """Those that now show the model something else."""
+    renumbered: int
+    """Those that have another id."""
+    added: int
+    removed: int
+    reused: int
+    """The number of stored replies that still serve, those of judges and readers included."""
+
+
 class PartSpec(_Stored):
     """One part of a run: a task with its models, options and cases."""
 
-    folder: str
+    folder: _PartFolder
     """The name of its folder in the run's."""
     stamp: str | None = None
     """The `recheck_key` under which its finished cases were last checked, or None if they must be checked again."""
@@ -212,13 +241,15 @@ class PartSpec(_Stored):
     """How the benchmark's data was split."""
     suite: Suite | None = None
     win_rate: WinRateSpec | None = None
+    revisions: list[Revision] = []
+    former_ids: dict[str, str] = {}
+    """For each case whose id has changed, the one that its calls are stored under."""
 
-    @field_validator("folder")
-    @classmethod
-    def _inside_the_run(cls, folder: str) -> str:
-        if Path(folder).name != folder or folder == "..":
-            raise ValueError("a part's folder must lie in the run's")
-        return folder
+    def resuming(self, earlier: "PartSpec") -> "PartSpec":
+        """This part as the sequel of a stored one on the same data, whose folder and history it takes over."""
+        kept = {name: getattr(earlier, name) for name in _KEPT_ON_RESUMING if name in earlier.model_fields_set}
+        # Without a stamp, the finished cases are brought up to date.
+        return self.model_copy(update={**kept, "stamp": self.stamp if self.stamp == earlier.stamp else None})
 
     @property
     def task(self) -> str:
