@@ -45,7 +45,7 @@ def test_a_field_may_have_the_name_of_one_of_the_tables_own_columns(triage, cli)
     scored(triage(4), ["urgent"] * 4)
     Path("more.csv").write_text("id,System\nc0,renal\nc1,renal\nc2,cardiac\nc3,cardiac\n")
     shown = cli("show", "r", "--by", "System", "--groups", "more.csv").stdout
-    assert re.search(r"^renal \(small\) +2 +accuracy +50\.00", shown, re.M)
+    assert re.search(r"^renal \(small\) +2 +Accuracy \(%\) +50\.00", shown, re.M)
 
 
 def test_a_results_doubts_go_with_it_into_comparisons_studies_and_reports(triage, serve, cli):

@@ -102,7 +102,7 @@ def test_a_run_that_cannot_be_read_spoils_nothing_else(runs, view):
     viewer = view()
     listed = viewer.page().text
     assert listed.count("Cannot be read") == 5
-    assert all(words in listed for words in ("Upgrade Bedside", "accuracy 33.33"))
+    assert all(words in listed for words in ("Upgrade Bedside", "Accuracy (%) 33.33"))
     assert (viewer.page("scores", run="torn").status, viewer.page("compare", run="sound").status) == (200, 200)
 
 

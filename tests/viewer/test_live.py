@@ -21,10 +21,10 @@ def test_a_run_is_followed_from_its_first_case_to_its_end(view, monkeypatch):
     with stepped(triage(20)) as advance:
         assert "No case has ended yet" in viewer.page("cases", run="live").text
         advance(5)
-        assert "● Running 5 of 20 accuracy 80.00" in viewer.page().text
+        assert "● Running 5 of 20 Accuracy (%) 80.00" in viewer.page().text
         assert viewer.page("cases", run="live", q="chest").cases == ["c0", "c3"]
         advance(2)
-        assert "accuracy so far 85.71" in viewer.page("scores", run="live").text
+        assert "Accuracy (%) so far 85.71" in viewer.page("scores", run="live").text
         assert viewer.page("cases", run="live", q="chest").cases == ["c0", "c3", "c6"]
         assert "Reference soon" in viewer.page("case", run="live", case=5).text
         assert viewer.page("case", run="live", case=8).status == 404

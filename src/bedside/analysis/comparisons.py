@@ -19,9 +19,10 @@ from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import SMALL
 from bedside.analysis.results import answering_usage
 from bedside.analysis.unanswered import best_of_mean, gains_on_f1
+from bedside.catalog.glossary import describe, descriptions_of
 from bedside.core.calls import Outcome
 from bedside.core.errors import BedsideError, pluralize, some_of
-from bedside.core.metrics import CASES, Better, Estimate, Metric
+from bedside.core.metrics import CASES, Better, Description, Estimate, Metric
 from bedside.stats.intervals import UNDEFINED
 from bedside.stats.metrics import case_value, pooled
 from bedside.stats.paired import Difference, Trials, cases_needed, differences, holm, mean_difference
@@ -90,6 +91,8 @@ class Comparison:
     primary: str
     metrics: dict[str, Difference]
     notes: list[str]
+    descriptions: dict[str, Description] = field(default_factory=dict)
+    """Each metric's title, unit and meaning."""
     answers_changed: Estimate = UNDEFINED
     """The percentage of cases to which the runs gave different answers."""
     better: Better | None = None
@@ -157,6 +160,7 @@ def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates) -> Comp
         n=len(common),
         primary=primary,
         metrics=gaps,
+        descriptions=descriptions_of(metrics, first.part.spec.scorer_kind),
         notes=[
             *_notes_on_side(first, common),
             *_notes_on_side(second, common),
@@ -412,6 +416,7 @@ def _overall(benchmark: str, size: int, tasks: Sequence[Comparison], notes: Iter
         n=sum(each.n for each in tasks),
         primary=OVERALL,
         metrics={OVERALL: mean_difference(gaps)},
+        descriptions={OVERALL: describe(OVERALL)},
         better=directions.pop() if len(directions) == 1 else None,
         notes=[
             f"The mean of the primary metrics of {pluralize(len(tasks), 'task')}, of the benchmark's {size}.",
@@ -430,8 +435,6 @@ def compare_runs(
     on_changes: OnChanges | None = None,
 ) -> Comparisons:
     """Each later run against the first, or against each earlier one, for every task that they share."""
-    if len(runs) < 2:
-        raise BedsideError("A comparison needs at least two runs. Name their folders.")
     pairs: list[Pair] = []
     for first, second in combinations(runs, 2):
         against_the_first = first is runs[0]

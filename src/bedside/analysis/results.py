@@ -22,9 +22,10 @@ from bedside.analysis.groups import SMALL, Group, Grouping, groupable, groups_of
 from bedside.analysis.samples import Sample, units_of_rows
 from bedside.analysis.summaries import Summaries, Summary
 from bedside.analysis.unanswered import Unanswered, headline
+from bedside.catalog.glossary import descriptions_of
 from bedside.core.calls import Outcome
 from bedside.core.errors import pluralize
-from bedside.core.metrics import CASES, Better, Estimate, Metric
+from bedside.core.metrics import CASES, Better, Description, Estimate, Metric
 from bedside.core.roles import CANDIDATE, follows_the_answers
 from bedside.files.tables import column_key
 from bedside.models.served_names import are_one_version
@@ -81,6 +82,8 @@ class Result:
     """By role."""
     notes: list[str]
     """What a reader must know before trusting the scores. They can name cases and files."""
+    descriptions: dict[str, Description] = field(default_factory=dict)
+    """Each metric's title, unit and meaning."""
     groups: list[Group] = field(default_factory=list)
     breakdowns: list[Breakdown] = field(default_factory=list)
     calibration: Calibration | None = None
@@ -318,6 +321,7 @@ def analyse(
         read_by_reader=counts.read_by_reader,
         primary=primary,
         metrics=estimate(of_whole, units),
+        descriptions=descriptions_of(metrics, spec.scorer_kind),
         complete=counts.are_complete(spec),
         selected=spec.data.selected,
         cases=spec.data.cases,

@@ -88,6 +88,8 @@ def compare(
     runs is complete and non-inferior. `changed` is a file to write, of the cases that got better or worse.
     """
     show_messages()
+    if len(runs) < 2:
+        raise BedsideError("A comparison needs at least two runs. Name their folders.")
     questions, table = Questions(margin=margin, detect=detect), error_costs(costs)
     stored = [open_run(expand_path(run)) for run in runs]
     parts = led_by(metric, [run.parts(known_rules(rules)) for run in stored], table)

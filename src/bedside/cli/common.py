@@ -95,7 +95,7 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(as_stored(value), indent=1))
 
 
-def finish(run: "Run", as_json: bool, *, fresh: bool = False) -> None:
+def finish(run: "Run", as_json: bool, *, fresh: bool = False, all_metrics: bool = False) -> None:
     """Print a run, and exit with the status that it calls for."""
     if as_json:
         print_json(run.to_dict())
@@ -105,7 +105,7 @@ def finish(run: "Run", as_json: bool, *, fresh: bool = False) -> None:
     elif any(result.outcomes for result in run.results) or not run.stopped:
         from bedside.output.terminal.runs import print_run
 
-        print_run(run)
+        print_run(run, all_metrics=all_metrics)
     if not run.complete:
         reason = f"Stopped: {run.stopped}" if run.stopped else "The run is incomplete."
         change = f", with --out {run.path} in the place of --fresh," if fresh else ""

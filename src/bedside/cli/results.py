@@ -32,10 +32,11 @@ margin_flag = click.option(
 @bands_flag
 @costs_flag
 @click.option("--task", metavar="NAME", help="Show only this task, with all its metrics.")
+@click.option("--all-metrics", is_flag=True, help="Show every metric, and what each means.")
 @json_flag
-def show(run: str, as_json: bool, **flags: Any) -> None:
+def show(run: str, as_json: bool, all_metrics: bool, **flags: Any) -> None:
     """Show a run's scores."""
-    finish(bedside.show(run, **flags), as_json)
+    finish(bedside.show(run, **flags), as_json, all_metrics=all_metrics or bool(flags["task"]))
 
 
 @click.command()

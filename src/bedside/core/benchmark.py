@@ -53,6 +53,8 @@ class BoardSection:
     """The metrics that the matrices leave out."""
     published: Mapping[str, Any] | None = None
     """A paper's figures: their `source`, `columns`, `n` and `rows`, and perhaps a `primary` column and a `line`."""
+    glossary: Path | None = None
+    """Its benchmark's, which describes the published figures."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +169,8 @@ class Benchmark:
 
     scorer_kinds: ClassVar[Sequence[str]] = ()
     """The kinds of scorer that its tasks write into a manifest. They make a stored task this benchmark's."""
+    glossary: ClassVar[Path | None] = None
+    """A file with the title, unit and meaning of its own metrics."""
     has_two_readings: ClassVar[bool] = False
     """Whether the two sets of rules read the same replies, so that a finished run can be scored under either."""
     original_flags: ClassVar[Sequence[str]] = ()

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args
 Tally = Mapping[str, float]
 Better = Literal["higher", "lower"]
 
+PERCENT = "%"
 CASES = "#"  # The column that is 1 for every case.
 LABEL_MARK = ":"  # "tp:urgent" is the column "tp" for the label "urgent".
 
@@ -38,6 +39,27 @@ def standard_direction(name: str) -> Better | None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a reader is told of a metric: a plain title, a unit, and one sentence on what it means."""
+
+    title: str
+    unit: str = ""
+    meaning: str = ""
+    is_detail: bool = False
+    """Whether a first look at a result leaves it out."""
+
+    @property
+    def label(self) -> str:
+        """The title with the unit."""
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+
+def leads(name: str, primary: str, descriptions: Mapping[str, Description]) -> bool:
+    """Whether a first look at a result shows this metric."""
+    return name == primary or not descriptions[name].is_detail
+
+
+@dataclass(frozen=True, kw_only=True)
 class Metric:
     """`scale` times a ratio of sums over cases. A column that a tally lacks counts as 0."""
 
@@ -49,6 +71,8 @@ class Metric:
     # It changes no value, so runs from before a task declared it still compare with later ones.
     better: Better | None = field(default=None, compare=False)
     """Which end of the scale is the better one."""
+    description: Description | None = field(default=None, compare=False)
+    """Without one, the glossary describes it by its name."""
 
     def __post_init__(self) -> None:
         if self.better not in (*get_args(Better), None):
@@ -85,6 +109,12 @@ class Metric:
         """The plain mean over labels, each read from the columns `COLUMN:LABEL`; an undefined one is 0."""
         return replace(self, labels=tuple(labels), if_undefined=0.0)
 
+    def described(self, title: str, meaning: str, *, unit: str | None = None, is_detail: bool = False) -> Self:
+        """The metric with a plain title and a sentence for its readers. A percentage needs no `unit`."""
+        if unit is None:
+            unit = PERCENT if self.scale == 100 else ""
+        return replace(self, description=Description(title=title, unit=unit, meaning=meaning, is_detail=is_detail))
+
     def direction(self, name: str) -> Better | None:
         """Which end is the better one: as declared, or else by the metric's standard `name`. None if neither says."""
         return self.better or standard_direction(name)
@@ -96,13 +126,17 @@ class Metric:
 
     def formula(self) -> dict[str, Any]:
         """The fields that decide its value."""
-        return {name: value for name, value in vars(self).items() if name != "better"}
+        return {name: value for name, value in vars(self).items() if name not in ("better", "description")}
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self:
         """A metric from the form in which the tallies store it."""
-        labels = stored["labels"]
-        return cls(**{**stored, "labels": None if labels is None else tuple(labels)})
+        labels, description = stored["labels"], stored.get("description")
+        restored = {
+            "labels": None if labels is None else tuple(labels),
+            "description": description and Description(**description),
+        }
+        return cls(**{**stored, **restored})
 
 
 @dataclass(frozen=True)

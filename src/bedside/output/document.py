@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
 from bedside.core.encoding import UNPRINTABLE
-from bedside.core.metrics import Estimate
+from bedside.core.metrics import Description, Estimate
 from bedside.output.formatting import money, number, p_value, with_interval
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ class Column:
     """A column of a table. It is known by its identity, since a user's field may have the heading of one of ours."""
 
     heading: str
-    kind: Literal["text", "status", "count", "number", "money", "p", "score", "difference"] = "text"
+    kind: Literal["text", "status", "metric", "count", "number", "money", "p", "score", "difference"] = "text"
     """A `score` and a `difference` are Estimates, and the second is written with its sign."""
     optional: bool = False
     """Whether it is left out of a table in which no row has a value for it."""
 
     @property
     def is_numeric(self) -> bool:
-        return self.kind not in ("text", "status")
+        return self.kind not in ("text", "status", "metric")
 
     @property
     def has_intervals(self) -> bool:
@@ -43,6 +43,17 @@ class Column:
     def full_heading(self) -> str:
         """Its heading where an interval stands in the same cell as its value."""
         return f"{self.heading} (95% interval)" if self.has_intervals else self.heading
+
+
+class MetricName(str):
+    """A cell that names a metric. A reader sees its title and unit, and a program its name."""
+
+    description: Description
+
+    def __new__(cls, name: str, descriptions: Mapping[str, Description]) -> Self:
+        cell = super().__new__(cls, name)
+        cell.description = descriptions.get(name) or Description(title=name)
+        return cell
 
 
 Cell = str | float | Estimate | None
@@ -93,7 +104,7 @@ class Table:
         """The table with a column of `values` for each of the `names`. Rows that agree in all else are joined."""
         columns = self.columns
         others = [column for column in columns if column not in (names, values)]
-        by_name = {row[names]: replace(values, heading=str(row[names])) for row in self.rows}
+        by_name = {row[names]: replace(values, heading=cell_text(row[names], names)) for row in self.rows}
         joined: dict[tuple[Cell, ...], dict[Column, Cell]] = {}
         for row in self.rows:
             rest = {column: row.get(column) for column in others}
@@ -135,6 +146,8 @@ class Section:
 
 def cell_text(cell: Cell, column: Column) -> str:
     """A cell as a reader sees it: rounded, on one line, and without control characters."""
+    if isinstance(cell, MetricName):
+        cell = cell.description.label
     if isinstance(cell, str):
         return UNPRINTABLE.sub("\ufffd", " ".join(cell.split()))
     if isinstance(cell, Estimate):

@@ -6,7 +6,7 @@ import re
 
 from bedside.core.metrics import Estimate
 from bedside.files.cells import escape_formula
-from bedside.output.document import Cell, Column, Table
+from bedside.output.document import Cell, Column, Table, cell_text
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -86,7 +86,11 @@ def as_latex(table: Table) -> str:
 
 
 def _csv_headings(column: Column) -> list[str]:
-    endings = ["", " low", " high"] if column.has_intervals else [""]
+    endings = [""]
+    if column.has_intervals:
+        endings += [" low", " high"]
+    elif column.kind == "metric":
+        endings.append(" title")
     return [escape_formula(column.heading + ending) for ending in endings]
 
 
@@ -94,6 +98,8 @@ def _csv_fields(cell: Cell, column: Column) -> list[object]:
     if isinstance(cell, Estimate):
         return [cell.value, cell.low, cell.high]
     field = escape_formula(cell) if isinstance(cell, str) else cell
+    if column.kind == "metric":
+        return [field, escape_formula(cell_text(cell, column))]
     return [field, None, None] if column.has_intervals else [field]
 
 

@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError, describe_bug, pluralize
+from bedside.core.metrics import leads
 from bedside.output.formatting import interval, number, option_text, p_value
 from bedside.viewer.request import Address, NotFoundError, PageRequest
 
@@ -51,7 +52,13 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"interval": interval, "kind_words": _kind_words, "named": lambda names: {n: n for n in names}}
+_TEMPLATES.globals |= {
+    "interval": interval,
+    "kind_words": _kind_words,
+    "named": lambda names: {name: name for name in names},
+    "titled": lambda names, labels: {name: labels[name] for name in names},
+}
+_TEMPLATES.tests["leads"] = leads
 _TEMPLATES.filters |= {
     "score": number,
     "figure": _figure,

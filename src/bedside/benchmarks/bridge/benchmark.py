@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bedside.core.benchmark import Benchmark, BoardPage, BoardTerms, Export, StoredTask
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 class Bridge(Benchmark):
     scorer_kinds = ("bridge",)
+    glossary = Path(__file__).with_name("metrics.toml")
     has_two_readings = True
     board_options = ("layout", "language")
 

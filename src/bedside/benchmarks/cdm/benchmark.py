@@ -20,6 +20,7 @@ _FOLDER = Path(__file__).parent
 
 class MimicCdm(Benchmark):
     scorer_kinds = ("cdm", "cdm-full", "cdm-labs", "agentclinic")
+    glossary = Path(__file__).with_name("metrics.toml")
     board_options = ("agent", "planner", "order", "prompt_template", "diagnostic_criteria")
 
     def tasks(self) -> Iterable[BenchmarkTask]:
@@ -75,7 +76,7 @@ class MimicCdm(Benchmark):
     def pages(self) -> Sequence[BoardPage]:
         from bedside.output.board.pages import read_pages
 
-        return read_pages(_FOLDER / "board.toml")
+        return read_pages(_FOLDER / "board.toml", self.glossary)
 
     def board_terms(self, task: StoredTask, metrics: Iterable[str]) -> BoardTerms:
         options, chosen = task.options, []

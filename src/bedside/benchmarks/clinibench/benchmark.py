@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bedside.core.benchmark import Benchmark, BoardPage, BoardTerms, Check, Condition, Export, StoredTask
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 class CliniBench(Benchmark):
     scorer_kinds = ("clinibench",)
+    glossary = Path(__file__).with_name("metrics.toml")
     has_two_readings = True
     board_options = ("retriever", "language", "operating_point", "num_predictions")
 
@@ -69,7 +71,7 @@ class CliniBench(Benchmark):
     def pages(self) -> Sequence[BoardPage]:
         from bedside.benchmarks.clinibench.board import pages
 
-        return pages()
+        return pages(self.glossary)
 
     def conditions(self, task: StoredTask) -> Sequence[Condition]:
         mapping = task.options.get("mapper"), task.options.get("embedder")

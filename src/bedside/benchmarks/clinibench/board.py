@@ -55,6 +55,6 @@ class _PageWithMeans(DrawnPage):
         return draw_sections(self, [*results, *_unit_means(results)])
 
 
-def pages() -> list[BoardPage]:
-    clinibench, codiesp = read_pages(Path(__file__).with_suffix(".toml"))
+def pages(glossary: Path) -> list[BoardPage]:
+    clinibench, codiesp = read_pages(Path(__file__).with_suffix(".toml"), glossary)
     return [_PageWithMeans(**vars(clinibench)), codiesp]

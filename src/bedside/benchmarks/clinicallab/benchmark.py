@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class ClinicalLab(Benchmark):
     scorer_kinds = ("clinicallab",)
+    glossary = Path(__file__).with_name("metrics.toml")
     has_two_readings = True
     board_options = ("agent", "k", "n", "language")
     board_file_options = ("roster", "departments")
@@ -65,7 +66,7 @@ class ClinicalLab(Benchmark):
     def pages(self) -> Sequence[BoardPage]:
         from bedside.output.board.pages import read_pages
 
-        return read_pages(Path(__file__).with_name("board.toml"))
+        return read_pages(Path(__file__).with_name("board.toml"), self.glossary)
 
     def conditions(self, task: StoredTask) -> Sequence[Condition]:
         caution = (

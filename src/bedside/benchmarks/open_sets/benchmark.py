@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bedside.core.benchmark import Benchmark, StoredTask
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 class OpenSets(Benchmark):
     scorer_kinds = ("medcalc", "medec")
+    glossary = Path(__file__).with_name("metrics.toml")
 
     def tasks(self) -> Iterable[BenchmarkTask]:
         from bedside.benchmarks.open_sets.catalog import tasks

@@ -17,7 +17,7 @@ function sectionContests(page, section) {
       plain: table.plain.includes(table.primary),
       main: own(table),
       apart: index ? [] : apart,
-      measure: nameOf(table.primary),
+      measure: titleOf(table, table.primary).label,
       caveat: index ? "" : unique(table.reasons.map((reason) => reason.split(/[:,] /)[0])).join(", "),
       href: `${page.id}.html`,
     };

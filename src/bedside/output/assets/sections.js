@@ -41,7 +41,7 @@ function taskTable(section, table, index) {
   const line = all.find((row) => row.line),
     models = rows.filter((row) => !isPublished(row));
   const columns = [
-    ...table.columns.map((key) => scoreColumn(key, nameOf(key), (row) => row.cells[key])),
+    ...table.columns.map((key) => scoreColumn(key, titleOf(table, key).label, (row) => row.cells[key])),
     ...usageColumns(all),
   ];
   const reasons = table.reasons.join("; ");
@@ -52,6 +52,7 @@ function taskTable(section, table, index) {
       label: `${section.title}: ${title}`,
       models,
       keys,
+      describe: (key) => titleOf(table, key),
       shaded: keys !== table.metrics && !keys.some((key) => table.plain.includes(key)),
     });
   const site = severalSites(section) && table.site;
@@ -73,12 +74,19 @@ function taskTable(section, table, index) {
       rows,
       columns,
       label: section.title,
-      scoreLabel: nameOf(table.primary),
+      scoreLabel: titleOf(table, table.primary).label,
       facts: table.facts.join(" · "),
       percent: !table.plain.includes(table.primary),
       line: line?.score[0],
       better: table.better,
     }),
+    el(
+      "p.small.muted.under",
+      {},
+      [table.primary, ...table.columns]
+        .map((key) => titleOf(table, key))
+        .map(({ label, meaning }) => meaning && [el("b", {}, `${label}: `), `${meaning} `]),
+    ),
     table.source &&
       el(
         "p.small.muted.under",

@@ -1,7 +1,7 @@
 // Ranked tables, matrices and their CSV. A score is [value, low, high, n]; a published one is [value] alone.
 "use strict";
 
-// A benchmark's script may add to both: the headings of its metrics and groups, and for a page of its own the functions
+// A benchmark's script may add to both: the headings of its groups, and for a page of its own the functions
 // that `draw` it and that give its `contests` to the overview.
 const NAMES = new Map(Object.entries({ en: "English", zh: "Chinese" }));
 const OWN_PAGES = new Map();
@@ -10,12 +10,12 @@ const LONG_TABLE = 40;
 
 function nameOf(key) {
   const name = key.replace(/^\w+:/, "");
-  const words = name
-    .replace(/rouge_?(l(?:sum)?|\d)/, (_, kind) => `ROUGE-${kind.replace("l", "L")}`)
-    .replaceAll("_", " ")
-    .replace(/\b(f1|map|bleu|difr|ct|mri|ercp)\b/g, (word) => word.toUpperCase());
+  const words = name.replaceAll("_", " ");
   return NAMES.get(name) ?? words.charAt(0).toUpperCase() + words.slice(1);
 }
+
+// A table's key is a metric, which has a title and a meaning, or else a group.
+const titleOf = (table, key) => (Object.hasOwn(table.titles, key) ? table.titles[key] : { label: nameOf(key) });
 
 const fixed = (value) => value.toFixed(2);
 const hasInterval = (score) => score.length > 1 && score[1] !== score[2];
@@ -281,7 +281,7 @@ function heatCell(score, range) {
   return el("td.heat", { "--heat": `${Math.round(56 * heat)}%` }, figure(score));
 }
 
-function matrix({ id, label, models, keys, shaded }) {
+function matrix({ id, label, models, keys, shaded, describe }) {
   const modelColumn = (model, index) => ({
     ...scoreColumn(`m${index}`, fullName(model), (row) => model.cells[row.key]),
     label: model.name,
@@ -294,9 +294,9 @@ function matrix({ id, label, models, keys, shaded }) {
     label: "",
     rising: true,
     value: (row) => row.name,
-    cell: (row) => el("th.label", { scope: "row" }, row.name),
+    cell: (row) => el("th.label", { scope: "row" }, row.name, row.meaning && el("div.variant", {}, row.meaning)),
   };
-  const rows = keys.map((key) => ({ key, name: nameOf(key) }));
+  const rows = keys.map((key) => ({ key, name: describe(key).label, meaning: describe(key).meaning }));
   return sortable({
     id,
     label,

@@ -10,6 +10,7 @@ from bedside.analysis.groups import Grouping
 from bedside.analysis.results import Result, answering_usage
 from bedside.analysis.samples import units_of_rows
 from bedside.analysis.sharing.gate import Gate
+from bedside.catalog.glossary import describe
 from bedside.catalog.registry import benchmark_of_kind
 from bedside.core.benchmark import Benchmark, BoardTerms
 from bedside.core.encoding import digest
@@ -154,6 +155,7 @@ def _aggregate(part: StoredPart, gate: Gate) -> Aggregate:
         better=result.better,
         primary=result.primary,
         metrics=dict(_figures(result, scoring, units)),
+        descriptions={name: each for name in result.metrics if (each := result.descriptions[name]) != describe(name)},
         groups=_groups(part, own.groups, gate),
         calls=usage.calls if usage else 0,
         tokens=usage.input_tokens + usage.output_tokens if usage else 0,

@@ -24,12 +24,13 @@ class DrawnPage(BoardPage):
         raise NotImplementedError
 
 
-def read_pages(path: Path) -> list[BoardPage]:
+def read_pages(path: Path, glossary: Path | None) -> list[BoardPage]:
     """The pages in a TOML file. A page's `columns` hold for each of its tasks that names none."""
     pages = []
     for name, keys in read_toml(path).items():
         columns = keys.pop("columns", ())
-        tasks = {task: BoardSection(**{"columns": columns, **own}) for task, own in keys.pop("tasks").items()}
+        common = {"columns": columns, "glossary": glossary}
+        tasks = {task: BoardSection(**(common | own)) for task, own in keys.pop("tasks").items()}
         scripts = [path.parent / script for script in keys.pop("scripts", ())]
         pages.append(BoardPage(name=name, tasks=tasks, scripts=scripts, **keys))
     return pages

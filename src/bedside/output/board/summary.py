@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from bedside.analysis.comparable import Terms
 from bedside.core.errors import BedsideError
-from bedside.core.metrics import Better, standard_direction
+from bedside.core.metrics import Better, Description, standard_direction
 from bedside.core.options import validate
 from bedside.core.version import refuse_newer
 from bedside.files.text import open_text, read_text
@@ -68,6 +68,8 @@ class Aggregate(_Stored):
     better: Better | None = None
     primary: str
     metrics: dict[str, Figure]
+    # Of those metrics that the glossary does not describe so by their names.
+    descriptions: dict[str, Description] = {}
     # The primary metric by a field that the benchmark itself defines. Version 0.1.0 gave None for a small group.
     groups: dict[str, dict[str, Figure | None]] = {}
     calls: int = 0

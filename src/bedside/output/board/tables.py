@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bedside.analysis.unanswered import UNREADABLE
+from bedside.catalog.glossary import describe
 from bedside.catalog.registry import built_in_benchmarks
 from bedside.core.benchmark import BoardSection
 from bedside.core.errors import pluralize
@@ -179,13 +180,26 @@ def _tables(results: Sequence[Aggregate], layout: BoardSection) -> Iterator[Draw
         yield published | empty | {"primary": primary, "columns": columns, "reasons": ["published figures"]}
 
 
+def _with_titles(table: Drawn, results: Sequence[Aggregate], layout: BoardSection) -> Drawn:
+    """The table with what a reader is told of each of its metrics. A key with a colon is a group."""
+    own = {name: each for result in results for name, each in result.descriptions.items()}
+    names = dict.fromkeys(key for row in table["rows"] for key in row["cells"] if ":" not in key)
+    described = {
+        name: own.get(name) or describe(name, layout.glossary, percent=name not in table["plain"]) for name in names
+    }
+    return table | {
+        "titles": {name: {"label": each.label, "meaning": each.meaning} for name, each in described.items()}
+    }
+
+
 def section(task: str, results: Sequence[Aggregate], layout: BoardSection) -> Drawn:
     reasons = list(map(why_unranked, results))
+    ranked = [each for each, why in zip(results, reasons, strict=True) if not why]
     return {
         "task": task,
         "title": layout.title or task,
         "about": layout.about,
-        "tables": list(_tables([each for each, why in zip(results, reasons, strict=True) if not why], layout)),
+        "tables": [_with_titles(table, ranked, layout) for table in _tables(ranked, layout)],
         "unranked": [unranked_row(each, why) for each, why in zip(results, reasons, strict=True) if why],
         "credits": sorted({result.credit for result in results} - {""}),
     }

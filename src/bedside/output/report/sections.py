@@ -41,12 +41,19 @@ def _notices_on_scores(evidence: Evidence) -> Iterator[Text]:
                 yield Text(f"{finding.name} on {finding.part.task}: {correction}", "notice")
 
 
+def _meanings(results: result_tables.Results) -> Iterator[Text]:
+    """What the metrics in the table of scores mean."""
+    for each in dict.fromkeys(result.descriptions[result.leading] for _, result in results):
+        if each.meaning:
+            yield Text(f"{each.title}: {each.meaning}")
+
+
 def _scores_figure(results: result_tables.Results, *, of_one_task: bool) -> Figure:
     series = defaultdict[str, dict[str, Estimate]](dict)
     for system, result in results:
         legend, row = ("", system) if of_one_task else (system, result.task)
         series[legend][row] = result.metrics[result.primary]
-    metrics = {result.primary for _, result in results}
+    metrics = {result.descriptions[result.primary].label for _, result in results}
     axis = metrics.pop() if len(metrics) == 1 else "Primary metric"
     drawing = figures.forest(series, axis, limits=figures.percent_limits(series))
     return Figure("scores", "Each task's primary metric, with its 95% interval.", drawing)
@@ -62,9 +69,11 @@ def scores(evidence: Evidence) -> Section:
         *_notices_on_scores(evidence),
         result_tables.overall_table([(name, each) for name, each in evidence.summaries() if each.tasks > 1]),
         result_tables.scores_table(results).without(result_tables.OUT_OF),
+        *_meanings(results),
         *([_scores_figure(drawn, of_one_task=len(evidence.by_task) == 1)] if drawn else []),
         result_tables.mistakes_table(scored),
-        result_tables.all_metrics_table(scored),
+        result_tables.all_metrics_table(scored).without(result_tables.NAME),
+        result_tables.glossary_table(scored),
         result_tables.flow_table(results, with_reader=with_reader),
         result_tables.usage_table(results),
     ]
@@ -154,8 +163,9 @@ def _group_figures(by: str, results: result_tables.Results) -> Iterator[Figure]:
                 of_groups = {result_tables.group_label(each): each.metrics[metric] for each in scored}
                 by_task[result.task, metric][system] = of_groups
     drawn = set[str]()
+    descriptions = {result.task: result.descriptions for _, result in results}
     for (task, metric), series in list(by_task.items())[:_MOST_FIGURES]:
-        drawing = figures.forest(series, metric, limits=figures.percent_limits(series))
+        drawing = figures.forest(series, descriptions[task][metric].label, limits=figures.percent_limits(series))
         name = file_name("by", by, task, metric) if task in drawn else file_name("by", by, task)
         drawn.add(task)
         yield Figure(name, f"{task} by {by}, with 95% intervals.", drawing)

@@ -12,7 +12,7 @@ from bedside.output.document import Column
 TASK = Column("Task")
 SYSTEM = Column("System")
 AGAINST = Column("Against")
-METRIC = Column("Metric")
+METRIC = Column("Metric", "metric")
 CASES = Column("Cases", "count")
 SCORE = Column("Score", "score")
 DIFFERENCE = Column("Difference", "difference")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from bedside.analysis.comparisons import Comparison, Side
 from bedside.analysis.stability import Stability
 from bedside.core.metrics import Estimate
-from bedside.output.document import Column, Row, Table
+from bedside.output.document import Column, MetricName, Row, Table
 from bedside.output.tables import AGAINST, CASES, DIFFERENCE, DOUBTS, METRIC, P_VALUE, SYSTEM, TASK, doubt_labels
 
 # What to call one side of a comparison on a task.
@@ -36,7 +36,7 @@ def _difference(comparison: Comparison, metric: str, name_of: NameOf) -> Row:
     return {
         **_pair(comparison, name_of),
         CASES: comparison.n,
-        METRIC: metric,
+        METRIC: MetricName(metric, comparison.descriptions),
         FIRST_SCORE: gap.first,
         SECOND_SCORE: gap.second,
         DIFFERENCE: Estimate(gap.difference, gap.low, gap.high),

@@ -13,7 +13,7 @@ from bedside.analysis.groups import BLANK, SMALL, Group
 from bedside.analysis.results import Result
 from bedside.analysis.summaries import EXPECTED, Summary
 from bedside.core.calls import Outcome
-from bedside.output.document import Column, Row, Table, file_name
+from bedside.output.document import Column, MetricName, Row, Table, file_name
 from bedside.output.redaction import served_names, without_folders
 from bedside.output.tables import CASES, DOUBTS, METRIC, SCORE, SYSTEM, TASK, doubt_labels
 from bedside.store.spending import Spending, total_spending
@@ -23,6 +23,7 @@ Summaries = Sequence[tuple[str, Summary]]
 
 OUT_OF = Column("Out of", "count", optional=True)
 UNREADABLE = Column("Unreadable", "count")
+NAME, _TITLE = Column("Name"), Column("Metric")
 SERVED_AS = Column("Served as", optional=True)
 BY_THE_READER = Column("By the reader", "count", optional=True)
 
@@ -49,7 +50,7 @@ def scores_table(results: Results, metrics: Sequence[str] = ()) -> Table:
                 SERVED_AS: served_names(result.served_as) or None,
                 CASES: result.n,
                 OUT_OF: result.cases if result.cases != result.n else None,
-                METRIC: metric,
+                METRIC: MetricName(metric, result.descriptions),
                 SCORE: result.metrics.get(metric),
                 UNREADABLE: result.unreadable,
                 BY_THE_READER: result.read_by_reader if any_reader else None,
@@ -75,12 +76,23 @@ def all_metrics_table(results: Results, groups: Sequence[Group] = ()) -> Table:
     for system, result in results:
         for metric, score in result.metrics.items():
             of_groups = {column: group.metrics[metric].value for column, group in zip(columns, groups, strict=True)}
-            rows.append({TASK: result.task, SYSTEM: system, METRIC: metric, SCORE: score, **of_groups})
+            names = {METRIC: MetricName(metric, result.descriptions), NAME: metric}
+            rows.append({TASK: result.task, SYSTEM: system, **names, SCORE: score, **of_groups})
     return Table("all-metrics", "All metrics.", rows, folded=True)
 
 
+def glossary_table(results: Results) -> Table:
+    """What each of these results' metrics means."""
+    unit, meaning = Column("Unit"), Column("Meaning")
+    entries = dict.fromkeys((name, result.descriptions[name]) for _, result in results for name in result.metrics)
+    rows: list[Row] = [
+        {_TITLE: each.title, NAME: name, unit: each.unit, meaning: each.meaning} for name, each in entries
+    ]
+    return Table("metrics", "What each metric means. Commands and files call it by its name.", rows, folded=True)
+
+
 def mistakes_table(results: Results) -> Table:
-    rows = all_metrics_table(results).where(METRIC, *BESIDE_THE_PRIMARY).rows
+    rows = all_metrics_table(results).without(NAME).where(METRIC, *BESIDE_THE_PRIMARY).rows
     return Table("mistakes", "Metrics that tell kinds of mistake apart.", rows)
 
 
@@ -158,7 +170,7 @@ def groups_table(by: str, results: Results) -> Table:
             SYSTEM: system,
             field: group_label(group),
             CASES: group.n,
-            METRIC: metric,
+            METRIC: MetricName(metric, result.descriptions),
             SCORE: group.metrics[metric],
             GAP: group.gaps.get(metric),
         }
@@ -175,7 +187,13 @@ _FIELD, _VALUE, _N = Column("By"), Column("Value"), Column("n", "count")
 
 def breakdowns_table(result: Result) -> Table:
     rows: list[Row] = [
-        {_FIELD: part.field, _VALUE: part.value, _N: part.n, METRIC: part.metric, SCORE: part.score}
+        {
+            _FIELD: part.field,
+            _VALUE: part.value,
+            _N: part.n,
+            METRIC: MetricName(part.metric, result.descriptions),
+            SCORE: part.score,
+        }
         for part in result.breakdowns
     ]
     return Table("breakdowns", "Scores on parts of what was asked.", rows)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from bedside.analysis.check import Check
 from bedside.analysis.comparisons import Comparison, Comparisons, Side
 from bedside.core.errors import pluralize, some_of
+from bedside.core.metrics import leads
 from bedside.output.formatting import number, options_text, with_interval
 from bedside.output.tables import AGAINST, CASES, DIFFERENCE, METRIC, SYSTEM, TASK, doubt_labels
 from bedside.output.tables import comparisons as tables
@@ -67,7 +68,10 @@ def _print_comparison(comparison: Comparison) -> None:
         doubts = doubt_labels(side.doubts)
         say(f"{line}. Doubts: {doubts}." if doubts else line)
     table = tables.all_differences_table([comparison]).without(TASK, SYSTEM, AGAINST, CASES, tables.FLIPPED)
-    render(table.with_headings(_HEADINGS), bold_first=True)
+    shown = [name for name in comparison.metrics if leads(name, comparison.primary, comparison.descriptions)]
+    render(table.where(METRIC, *shown).with_headings(_HEADINGS), bold_first=True)
+    if more := len(comparison.metrics) - len(shown):
+        say(f"--json gives {pluralize(more, 'more metric')}, and --metric NAME puts one first.", "dim")
     render(tables.usage_per_case_table({"A": first, "B": second}))
     for finding in _findings(comparison):
         say(finding)

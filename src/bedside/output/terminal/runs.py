@@ -9,8 +9,9 @@ from bedside.analysis.results import Result, Run
 from bedside.analysis.summaries import Summary
 from bedside.analysis.unanswered import counts_in_words
 from bedside.core.errors import pluralize, some_of
+from bedside.core.metrics import leads
 from bedside.output.formatting import money, number, options_text
-from bedside.output.tables import DOUBTS, SCORE, SYSTEM, TASK
+from bedside.output.tables import DOUBTS, METRIC, SCORE, SYSTEM, TASK
 from bedside.output.tables import results as tables
 from bedside.output.terminal import print_notes, render, say
 from bedside.store.spending import Spending, total_spending
@@ -91,14 +92,26 @@ def _print_calibration(result: Result, whole: Calibration) -> None:
     render(tables.coverage_table(whole))
 
 
-def print_result(result: Result) -> None:
-    """Print all that is known of one task's result."""
+def _print_metrics(result: Result, *, all_metrics: bool) -> None:
+    """Print the leading metrics, and what the primary one means; or else all of them, and what each means."""
+    shown = [name for name in result.metrics if all_metrics or leads(name, result.primary, result.descriptions)]
+    beside = result.groups if 1 < len(result.groups) <= _MOST_GROUPS_AS_COLUMNS else []
+    table = tables.all_metrics_table([(result.model, result)], beside).where(METRIC, *shown)
+    render(table.without(TASK, SYSTEM), bold_first=True)
+    for name in shown if all_metrics else [result.primary]:
+        if (described := result.descriptions[name]).meaning:
+            say(f"{described.title}: {described.meaning}", "dim")
+    if more := len(result.metrics) - len(shown):
+        say(f"`bedside show RUN --all-metrics` gives {pluralize(more, 'more metric')}, and what each means.", "dim")
+
+
+def print_result(result: Result, *, all_metrics: bool = False) -> None:
+    """Print one task's result in full."""
     model = f"{result.model} (oracle)" if result.oracle else result.model
     _print_heading(f"{result.task}, {model}", [result])
     _print_unanswered(result)
     named = [(result.model, result)]
-    beside = result.groups if 1 < len(result.groups) <= _MOST_GROUPS_AS_COLUMNS else []
-    render(tables.all_metrics_table(named, beside).without(TASK, SYSTEM), bold_first=True)
+    _print_metrics(result, all_metrics=all_metrics)
     if result.groups:
         render(tables.groups_table(result.groups[0].field, named).without(TASK, SYSTEM))
     render(tables.breakdowns_table(result))
@@ -146,9 +159,9 @@ def _print_tasks(results: Sequence[Result], summary: Summary | None) -> None:
     say()
 
 
-def _print_each(results: Sequence[Result], summary: Summary | None) -> None:
+def _print_each(results: Sequence[Result], summary: Summary | None, *, all_metrics: bool) -> None:
     for result in results:
-        print_result(result)
+        print_result(result, all_metrics=all_metrics)
         if summary and result.n and len(summary.overall) > 1:
             scores = (f"{rules} {number(score.value)}" for rules, score in summary.overall.items())
             say(f"{result.primary} by rules: {', '.join(scores)}.")
@@ -159,7 +172,7 @@ def _system(of: Result | Summary) -> tuple[str, str]:
     return of.model, options_text({name: value for name, value in of.options.items() if name != "repeats"})
 
 
-def print_run(run: Run) -> None:
+def print_run(run: Run, *, all_metrics: bool = False) -> None:
     """Print a run: a few tasks in full, and many, or several of a benchmark that has an overall score, as rows."""
     summaries = {_system(summary): summary for summary in run.summaries}
     by_system = defaultdict[tuple[str, str], list[Result]](list)
@@ -168,11 +181,11 @@ def print_run(run: Run) -> None:
     as_rows: list[Result] = []
     for system, results in by_system.items():
         summary = summaries.get(system)
-        if len(results) > (1 if summary else _MOST_IN_FULL):
+        if not all_metrics and len(results) > (1 if summary else _MOST_IN_FULL):
             _print_tasks(results, summary)
             as_rows += results
         else:
-            _print_each(results, summary)
+            _print_each(results, summary, all_metrics=all_metrics)
     for credit in dict.fromkeys(result.credit for result in as_rows if result.credit):
         say(f"Data: {credit}", "dim")
     if as_rows:

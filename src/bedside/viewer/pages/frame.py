@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bedside.analysis.results import Result
+from bedside.catalog.glossary import descriptions_of
 from bedside.viewer.part_index import PartIndex
 from bedside.viewer.parts import RULES
 from bedside.viewer.progress import Progress, part_status
@@ -28,6 +29,8 @@ def frame(request: PageRequest, index: PartIndex, result: Result | None = None) 
         "status": "reading" if index.behind and part.run.ended else part_status(part.run, progress),
         "rule_sets": [rules for rules in RULES if part.under(rules).exists],
         "metrics": index.metrics,
+        "descriptions": (descriptions := descriptions_of(index.metrics, part.spec.scorer_kind)),
+        "labels": {name: each.label for name, each in descriptions.items()},
         "groups": {field: values for field, values in groups.items() if len(values) <= MOST_GROUPS},
         "has_labels": any(metric.labels for metric in index.metrics.values()) or has_matrix(index),
         "behind": index.behind,

@@ -1,8 +1,6 @@
 // CliniBench on the leaderboard. In the overview, a unit's mean stands for its two partitions.
 "use strict";
 
-NAMES.set("md_acc", "Main diagnosis");
-
 OWN_PAGES.set("clinibench", {
   contests(page) {
     const isInMean = (section) => page.sections.some((other) => section.task.startsWith(`${other.task}-`));

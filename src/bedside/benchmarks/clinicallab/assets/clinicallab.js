@@ -1,8 +1,4 @@
-// The headings of ClinicalLab's metrics and departments on the leaderboard.
+// The headings of ClinicalLab's departments on the leaderboard.
 "use strict";
 
-NAMES.set("cda", "CDA")
-  .set("difr", "DIFR")
-  .set("acceptability_rouge_l", "Acceptability")
-  .set("ent", "ENT")
-  .set("gi_surgery", "GI surgery");
+NAMES.set("ent", "ENT").set("gi_surgery", "GI surgery");
