@@ -131,7 +131,7 @@ def notes_on_part(
 
 
 def _on_tallies(spec: PartSpec, scoring: Scoring) -> Iterator[str]:
-    yield from (str(correction) for correction in scoring.corrections if not correction.moved)
+    yield from (str(update) for update in scoring.updates if not update.moved)
     yield from cautions_on_version(spec, scoring)
     if scoring.stale:
         yield "The journal holds newer replies than these scores. Repeat the run's command to score them."

@@ -34,9 +34,9 @@ from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.stats.intervals import estimate
 from bedside.stats.metrics import over_occurring_labels
 from bedside.stats.units import Units, with_case_count
-from bedside.store.corrections import Correction
 from bedside.store.manifest import PartSpec
 from bedside.store.run import StoredPart
+from bedside.store.scoring_updates import ScoringUpdate
 from bedside.store.spending import Spending, total_spending
 from bedside.store.tallies import Scoring, of_other_version
 
@@ -92,8 +92,8 @@ class Result:
     read_by_reader: int = 0
     """The number of replies that the rules could not read and the `reader=` could. They are not unreadable."""
     scoring_version: int = FIRST_SCORING_VERSION
-    corrections: list[Correction] = field(default_factory=list)
-    """Each time that the run was scored again because the `scoring_version` had changed."""
+    corrections: list[ScoringUpdate] = field(default_factory=list)
+    """Each time that the run was scored again because the `scoring_version` had changed. No person made these."""
     undecided: int = 0
     """The number of answers that are left out of a judge's score, since no verdict on them could be read."""
     deviations: list[str] = field(default_factory=list)
@@ -334,7 +334,7 @@ def analyse(
         breakdowns=list(_breakdowns(scoring, units, grouping)),
         calibration=calibration,
         scoring_version=scoring.version,
-        corrections=scoring.corrections,
+        corrections=scoring.updates,
         undecided=unrated,
         deviations=list(dict.fromkeys(chain(counts.deviations, *(each["deviations"] for each in roles.values())))),
         served_by={role: totals["served_by"] for role, totals in roles.items()},

@@ -29,7 +29,7 @@ from bedside.runner.progress import Progress
 from bedside.runner.runner import Runner, default_concurrency, models_of
 from bedside.store.manifest import Invocation, Manifest, now
 from bedside.store.run import StoredPart, StoredRun
-from bedside.store.tallies import Scoring, correct_tallies, score_part, store_scoring
+from bedside.store.tallies import Scoring, score_part, store_scoring, update_tallies
 
 _log = logging.getLogger("bedside")
 
@@ -62,7 +62,7 @@ def execute(
     title = parts[0].task.name if len(parts) == 1 else f"{len(parts)} tasks"
     budget = None if settings.max_cost is None else Budget(settings.max_cost)
     with suppress(BedsideError, OSError):  # There may be no run yet, and taking the folder reports any fault of it.
-        correct_tallies(folder)
+        update_tallies(folder)
     with _writing(folder, parts, _invocation(parts, concurrency, cluster)) as manifest:
         runner = Runner(folder, manifest, parts, concurrency, budget, Progress(title, visible=progress))
         stopped = None

@@ -23,10 +23,10 @@ from bedside.files.paths import Version, version_of
 from bedside.scoring.judging.rubric import SAME_DIAGNOSIS
 from bedside.scoring.judging.verdicts import PREFIX, verdict_metrics
 from bedside.scoring.version import FIRST_SCORING_VERSION
-from bedside.store.corrections import Correction, correction_between
 from bedside.store.manifest import PartSpec, read_manifest
 from bedside.store.records import Records, journal_sizes, records_of
 from bedside.store.rows import TallyRow, scored_row
+from bedside.store.scoring_updates import ScoringUpdate, update_between
 from bedside.store.spending import RoleTotals
 
 
@@ -46,7 +46,7 @@ class Header(TypedDict, total=False):
     scoring_version: int
     """Tallies of the first version lack it."""
     corrections: list[dict[str, Any]]
-    """Each time that they were scored again, as a `Correction`. Tallies of the first version lack it."""
+    """Each time that they were scored again, as a `ScoringUpdate`. Tallies of the first version lack it."""
     metrics: Required[dict[str, dict[str, Any]]]
     """Each as a `Metric`, the primary one first."""
     options: dict[str, Any]
@@ -78,22 +78,22 @@ class Scoring:
         return version_in(self.header)
 
     @property
-    def corrections(self) -> list[Correction]:
-        known = [field.name for field in fields(Correction)]
-        return [Correction(**{key: each[key] for key in known}) for each in self.header.get("corrections", ())]
+    def updates(self) -> list[ScoringUpdate]:
+        known = [field.name for field in fields(ScoringUpdate)]
+        return [ScoringUpdate(**{key: each[key] for key in known}) for each in self.header.get("corrections", ())]
 
-    def correction_to(self, present: "Scoring") -> Correction | None:
+    def update_to(self, present: "Scoring") -> ScoringUpdate | None:
         """What the `present` scoring changes. This uses up the rows of both."""
-        return correction_between(
+        return update_between(
             (self.version, present.version), (self.metrics, present.metrics), (self.rows, present.rows)
         )
 
-    def corrected(self, correction: Correction | None) -> "Scoring":
-        """The same tallies, with the correction added to their header."""
-        if correction is None:
+    def with_update(self, update: ScoringUpdate | None) -> "Scoring":
+        """The same tallies, with the update added to their header."""
+        if update is None:
             return self
-        others = [each for each in self.corrections if each.version != correction.version]
-        return replace(self, header={**self.header, "corrections": as_stored([*others, correction])})
+        others = [each for each in self.updates if each.version != update.version]
+        return replace(self, header={**self.header, "corrections": as_stored([*others, update])})
 
 
 def version_in(header: Header) -> int:
@@ -188,8 +188,8 @@ def header_if_whole(folder: Path, spec: PartSpec, rules: str) -> Header | None:
         return header if rows >= records.recorded else None
 
 
-def _earlier_corrections(folder: Path, spec: PartSpec, rules: str) -> list[dict[str, Any]]:
-    """The corrections in any of the part's tallies under these rules.
+def _earlier_updates(folder: Path, spec: PartSpec, rules: str) -> list[dict[str, Any]]:
+    """The updates in any of the part's tallies under these rules.
 
     Adding a judge or a reader begins another file of tallies, which must go on saying that a score was corrected.
     """
@@ -197,8 +197,8 @@ def _earlier_corrections(folder: Path, spec: PartSpec, rules: str) -> list[dict[
     by_version: dict[int, dict[str, Any]] = {}
     for path in (own, *sorted(own.parent.glob(f"tallies-{rules}*.jsonl"))):
         if header := read_header(path):
-            for correction in header.get("corrections", ()):
-                by_version.setdefault(correction["version"], correction)
+            for update in header.get("corrections", ()):
+                by_version.setdefault(update["version"], update)
     return [by_version[each] for each in sorted(by_version) if each <= version]
 
 
@@ -214,7 +214,7 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
         {
             "rules": rules,
             "scoring_version": scoring_version(spec.scorer, rules),
-            "corrections": _earlier_corrections(folder, spec, rules),
+            "corrections": _earlier_updates(folder, spec, rules),
             "metrics": metrics,
             **more,
         }
@@ -283,15 +283,15 @@ def _read(path: Path) -> Scoring:
     return Scoring(header=next(lines), rows=lines)
 
 
-def _store_corrected(path: Path, stored: Scoring, present: Scoring, spec: PartSpec) -> None:
+def _store_updated(path: Path, stored: Scoring, present: Scoring, spec: PartSpec) -> None:
     """Replace the stored tallies by the present ones, with a note of what moved.
 
     That note is in the header, which comes before the rows, so the rows wait in a file of their own.
     """
     with scratch_beside(path, private=True) as scratch:
         _write(scratch, present, spec)
-        correction = stored.correction_to(_read(scratch))
-        _write(path, _read(scratch).corrected(correction), spec)
+        update = stored.update_to(_read(scratch))
+        _write(path, _read(scratch).with_update(update), spec)
 
 
 def _scored_again(folder: Path, spec: PartSpec, rules: str, stored: Scoring, *, may_write: bool) -> Scoring | None:
@@ -302,19 +302,19 @@ def _scored_again(folder: Path, spec: PartSpec, rules: str, stored: Scoring, *, 
     path = tallies_path(folder, spec, rules)
     if may_write and stored.version < scoring_version(spec.scorer, rules) and _may_replace(path):
         try:
-            _store_corrected(path, stored, score_part(folder, spec, scorer, rules), spec)
+            _store_updated(path, stored, score_part(folder, spec, scorer, rules), spec)
             return _read(path)
         except OSError:  # The disk is full or read-only.
             stored = _read(path)
     # With no file for the rows to wait in, they are scored twice, which keeps them out of memory.
-    correction = stored.correction_to(score_part(folder, spec, scorer, rules))
-    return score_part(folder, spec, scorer, rules).corrected(correction)
+    update = stored.update_to(score_part(folder, spec, scorer, rules))
+    return score_part(folder, spec, scorer, rules).with_update(update)
 
 
 def load_scoring(folder: Path, spec: PartSpec, rules: str, *, may_write: bool = True) -> Scoring:
     """The stored tallies if they are whole and fresh, and otherwise new ones.
 
-    The one thing that is ever written is a correction of tallies from an earlier version of the scoring.
+    The one thing that is ever written is an update of tallies from an earlier version of the scoring.
     """
     path = tallies_path(folder, spec, rules)
     stored = _read(path) if header_if_whole(folder, spec, rules) else None
@@ -345,7 +345,7 @@ def load_scoring(folder: Path, spec: PartSpec, rules: str, *, may_write: bool = 
     )
 
 
-def correct_tallies(folder: Path) -> None:
+def update_tallies(folder: Path) -> None:
     """Score a run again where an earlier version scored it, before a command changes its cases or its settings."""
     for spec in read_manifest(folder).parts:
         for rules in get_args(Rules):
@@ -356,7 +356,7 @@ def correct_tallies(folder: Path) -> None:
 
 def cautions_on_version(spec: PartSpec, scoring: Scoring) -> list[str]:
     """What must be said wherever these scores go: that some were corrected, or that they could not be."""
-    cautions = [str(correction) for correction in scoring.corrections if correction.moved]
+    cautions = [str(update) for update in scoring.updates if update.moved]
     present = scoring_version(spec.scorer, scoring.header["rules"])
     if scoring.version != present:
         remedy = "Upgrade Bedside." if scoring.version > present else "Repeat the run's command to correct them."

@@ -12,8 +12,8 @@ from bedside.core.case_view import ScoredCase
 from bedside.core.encoding import from_json, to_json
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import Metric
-from bedside.store.corrections import Correction
 from bedside.store.rows import TallyRow, scored_row, unscored_row
+from bedside.store.scoring_updates import ScoringUpdate
 from bedside.store.stored_case import scored_case
 from bedside.store.tallies import Header, Scoring, scorer_header
 from bedside.viewer.case_table import CaseTable, Categories, Integers, Mask
@@ -106,14 +106,14 @@ class PartIndex:
         roles = {role: meter.totals() for role, meter in self.journal.meters.items()}
         header = self.header | {"roles": roles, "damaged_lines": self.journal.damaged_lines}
         scoring = Scoring(header=header, rows=self.table.rows())
-        return scoring if self.behind else scoring.corrected(self._correction)
+        return scoring if self.behind else scoring.with_update(self._update)
 
     @cached_property
-    def _correction(self) -> Correction | None:
+    def _update(self) -> ScoringUpdate | None:
         """The viewer writes nothing, so it works this out from the cases that it has scored."""
         if not self.part.is_of_other_version:
             return None
-        return self.part.stored_scoring().correction_to(Scoring(header=self.header, rows=self.table.rows()))
+        return self.part.stored_scoring().update_to(Scoring(header=self.header, rows=self.table.rows()))
 
     def derived(
         self, name: Hashable, read: Callable[[int], int], among: Mask, deadline: float = np.inf

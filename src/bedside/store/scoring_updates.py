@@ -15,7 +15,7 @@ from bedside.store.rows import TallyRow
 
 
 @dataclass(frozen=True, kw_only=True)
-class Correction:
+class ScoringUpdate:
     """A run that `stored_version` had scored was scored again by `version`.
 
     `before` and `after` are the primary `metric` over the `n` cases that both scored. `moved` names every metric that
@@ -77,11 +77,11 @@ def _same(one: float | None, other: float | None) -> bool:
     return math.isclose(one, other, abs_tol=1e-9)
 
 
-def correction_between(
+def update_between(
     versions: tuple[int, int],
     metrics: tuple[Mapping[str, Metric], Mapping[str, Metric]],
     rows: tuple[Iterable[TallyRow], Iterable[TallyRow]],
-) -> Correction | None:
+) -> ScoringUpdate | None:
     """What differs between two scorings of a part. Each argument is a pair, with the stored scoring's item first.
 
     None if the two have scored no case in common.
@@ -99,7 +99,7 @@ def correction_between(
     primary = next(iter(after))
     # A judge's scores move whenever a verdict arrives, and a metric that is new has not moved.
     compared = [name for name in after if name == primary or (name in before and not name.startswith(PREFIX))]
-    return Correction(
+    return ScoringUpdate(
         stored_version=versions[0],
         version=versions[1],
         n=n,
