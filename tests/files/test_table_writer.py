@@ -28,8 +28,8 @@ def written(name: str, values: list, private: bool = False) -> Path:
 
 
 def sheets_of(path: Path) -> list[list[list]]:
-    book = CalamineWorkbook.from_path(path, load_merged_cells=False)
-    return [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+    book = CalamineWorkbook.from_path(path)
+    return [book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names]
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

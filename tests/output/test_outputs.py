@@ -44,7 +44,7 @@ def test_flat_exports_keep_text_as_text(triage):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("a.xlsx", "jsonl, csv, parquet"), ("run", "is a folder"), ("notes.csv/a.csv", "cannot be written")],
+    [("a.ods", "jsonl, csv, xlsx, parquet"), ("run", "is a folder"), ("notes.csv/a.csv", "cannot be written")],
 )
 def test_an_export_that_cannot_be_made_says_why(triage, out, message):
     with pytest.raises(BedsideError, match=message):
