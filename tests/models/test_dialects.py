@@ -131,7 +131,7 @@ def test_anthropic_falls_back_to_a_thinking_budget(serve):
     answer = {"content": [{"type": "text", "text": "gout"}], "stop_reason": "end_turn"}
     server = serve(lambda seen: rejection if seen.body["thinking"]["type"] == "adaptive" else answer)
     reply = ask(server, model="anthropic/m", settings={"enable_thinking": True, "max_tokens": 4000})
-    assert (reply.text, server.seen[-1].body["thinking"]) == ("gout", {"type": "enabled", "budget_tokens": 3000})
+    assert (reply.text, server.seen[-1].body["thinking"]["budget_tokens"]) == ("gout", 3000)
 
 
 def test_gemini(serve, monkeypatch):

@@ -278,15 +278,15 @@ def test_a_server_error_that_rejects_a_prefill_is_cured(serve):
 
 
 @pytest.mark.parametrize(
-    ("model", "message", "requests"),
+    ("model", "message"),
     [
-        ("anthropic/m", "max_tokens: 200000 > 64000", 1),
-        ("openai/m", "max_tokens is too large: 200000. This model supports at most 16384 completion tokens", 1),
-        ("openai/m", "Input validation error: `max_new_tokens` must be <= 1024. Given: 200000", 2),
+        ("anthropic/m", "max_tokens: 200000 > 64000"),
+        ("openai/m", "max_tokens is too large: 200000. This model supports at most 16384 completion tokens"),
+        ("openai/m", "Input validation error: `max_new_tokens` must be <= 1024. Given: 200000"),
     ],
 )
-def test_a_token_limit_above_the_models_stops_the_run(serve, triage, model, message, requests):
+def test_a_token_limit_above_the_models_stops_the_run(serve, triage, model, message):
     server = serve(error(400, message, type="invalid_request_error"))
     with pytest.raises(BedsideError, match="--max-tokens"):
         bedside.run(triage(), model, base_url=server.address, max_tokens=200000)
-    assert len(server.seen) == requests
+    assert len(server.seen) == 1

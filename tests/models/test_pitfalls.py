@@ -401,7 +401,8 @@ def test_17_a_rejected_default_is_dropped_but_a_typed_setting_stops_the_run(serv
 def test_17_only_what_is_set_is_sent_and_anything_can_be_unset(serve, triage):
     run(triage(1), server := serve())
     run("triage.toml", server, options={"temperature": "none", "max_tokens": "none", "seed": "none"})
-    assert [set(seen.body) - {"model", "messages"} for seen in server.seen] == [{"temperature", "max_tokens"}, set()]
+    settings = [set(seen.body) - {"model", "messages", "store"} for seen in server.seen]
+    assert settings == [{"temperature", "max_tokens"}, set()]
 
 
 def test_17_a_rejected_stop_is_applied_here(serve):

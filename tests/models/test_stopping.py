@@ -6,7 +6,7 @@ import pytest
 
 import bedside
 from bedside import BedsideError
-from bedside.models.remote.retry import HARMLESS_PROMPT
+from bedside.models.remote.exchange import HARMLESS_PROMPT
 from tests.support.scripted import DROP, Http, chat, echo, error, in_turn
 from tests.support.tasks import Asking, ask
 

@@ -66,8 +66,9 @@ class _Handler(BaseHTTPRequestHandler):
         owner = self.server.owner
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        if self.command == "GET" and self.path.endswith("/models"):
-            self._send(Http(200, {"data": [{"id": "m", "owned_by": owner.software}]}))
+        if (fact := owner.facts.get(self.path.partition("?")[0].rpartition("/")[2])) is not None:
+            owner.asked.append(self.path)
+            self._send(fact if isinstance(fact, Http) else Http(200, fact))
             return
         with owner.lock:
             attempt = owner.attempts[content] = owner.attempts.get(content, -1) + 1
@@ -105,8 +106,10 @@ class _Server(ThreadingHTTPServer):
 
 
 class ScriptedServer:
-    def __init__(self, script=None, tls=None, software="other"):
-        self.software = software
+    def __init__(self, script=None, tls=None, software="other", **facts):
+        """`facts` are what it says of itself, by the route's last word. Requests for those are kept in `asked`."""
+        self.facts = {"models": {"data": [{"id": "m", "owned_by": software}]}, "props": {}, "show": {}, **facts}
+        self.asked = []
         self.script = echo if script is None else script
         self.seen, self.attempts, self.lock = [], {}, threading.Lock()
         self.in_flight = self.peak = 0

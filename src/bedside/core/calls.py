@@ -93,6 +93,21 @@ class Request:
     schema_if_possible: bool = False
     # The session in which an agent that keeps state has heard all but the newest messages. It is no part of a key.
     session: str = ""
+    # The part of the decoding's `max_tokens` that was added for reasoning. It is no part of a key either.
+    thinking_room: int = 0
+
+    @property
+    def asks_for_reasoning(self) -> bool:
+        return bool(self.decoding.get("enable_thinking", self.decoding.get("reasoning_effort", "none") != "none"))
+
+    @property
+    def forbids_reasoning(self) -> bool:
+        return self.decoding.get("enable_thinking") is False or self.decoding.get("reasoning_effort") == "none"
+
+    def with_thinking_room(self, tokens: int) -> "Request":
+        """The request with this many tokens for reasoning on top of the task's limit."""
+        limit = self.decoding["max_tokens"] - self.thinking_room + tokens
+        return replace_fields(self, decoding={**self.decoding, "max_tokens": limit}, thinking_room=tokens)
 
     def extras(self) -> dict[str, Any]:
         """What is set besides messages and decoding, so that a field added later changes no stored key."""
@@ -111,11 +126,12 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Usage:
-    """The tokens that a call took."""
+    """The tokens that a call took. Those read from or written to a cache are among the `input_tokens`."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
     estimated: bool = False
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -123,6 +139,7 @@ class Usage:
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             estimated=self.estimated or other.estimated,
         )
 
@@ -142,6 +159,8 @@ class Reply:
     outcome: Outcome = Outcome.OK
     raw: str = ""
     reasoning: str = ""
+    # The model reasoned, but the provider withholds the text of that.
+    hidden_reasoning: bool = False
     # A ranked list that was given as such, by a baseline or a predictions file.
     items: tuple[str, ...] | None = None
     tool_calls: tuple[ToolCall, ...] = ()

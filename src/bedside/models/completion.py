@@ -26,6 +26,7 @@ CONSTRAINT_BROKEN = "the reply broke its constraint, which the server may have i
 ONLY_REASONING = "the reply held reasoning and no answer; if most do, the server's reasoning parser is the likely cause"
 
 _CHOICE_KEY = "answer"
+_TAG = re.compile(r"<\|channel>thought|<[^<>\s]{1,30}>|\[/?THINK\]")
 
 
 @dataclass(kw_only=True)
@@ -34,10 +35,12 @@ class Completion:
 
     content: str = ""
     finish: Finish = "stop"
-    # A finish reason without a known meaning, which was taken as a normal stop.
+    # A finish reason without a known meaning. The `finish` is then "stop".
     unknown_ending: str = ""
     # What the provider itself set apart from the content.
     reasoning: str = ""
+    # The provider shows that the model reasoned, perhaps without the text.
+    hidden_reasoning: bool = False
     # The prompt ended inside a reasoning tag, or may have.
     began_thinking: bool = False
     # False where the content is known to be the continuation alone.
@@ -71,6 +74,16 @@ def split_reasoning(content: str, markers: Markers, *, inside: bool = False) -> 
         default=len(content),
     )
     return content[:start] + content[end:], content[start:end]
+
+
+def opens_thinking_itself(content: str, markers: Markers) -> bool:
+    """Whether the content closes a reasoning tag that it never opened, which the chat template must then have done."""
+    return any(closing in content and opening not in content for opening, closing in markers)
+
+
+def has_reasoned(reasoning: str) -> bool:
+    """Whether there is more to it than the empty tags that some models write when they do not reason."""
+    return bool(_TAG.sub("", reasoning).strip())
 
 
 def raw_text(reply: Reply) -> str:
@@ -125,6 +138,12 @@ def _meets_constraint(text: str, request: Request) -> bool:
     return value is not ... and Draft202012Validator(request.schema, registry=Registry()).is_valid(value)
 
 
+def ignores_constraint(reply: Reply, request: Request) -> bool:
+    """Whether the reply is one that no enforced constraint lets through: not a choice, or not even JSON."""
+    is_whole = not (request.prefill or request.decoding.get("stop"))
+    return is_whole and CONSTRAINT_BROKEN in reply.deviations and bool(request.choices or _json(reply.text) is ...)
+
+
 def _answer_in(completion: Completion, request: Request, markers: Markers) -> tuple[str, str]:
     """The reasoning and the answer in a completion's content, without a repeated prefill or text after a stop."""
     inside = completion.began_thinking and completion.finish == "length" and not completion.reasoning
@@ -164,6 +183,7 @@ def to_reply(completion: Completion, request: Request, markers: Markers) -> Repl
         outcome=outcome,
         raw=well_formed(completion.content),
         reasoning=reasoning,
+        hidden_reasoning=completion.hidden_reasoning and not reasoning.strip(),
         tool_calls=completion.tool_calls if outcome is Outcome.OK else (),
         logprobs=completion.logprobs,
         usage=completion.usage or Usage(),

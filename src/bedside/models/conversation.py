@@ -7,11 +7,17 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from bedside.core.calls import Message, Tool, ToolCall
+import orjson
+
+from bedside.core.calls import Message, Request, Tool, ToolCall
+from bedside.core.encoding import well_formed
 from bedside.models.completion import Completion, Markers, split_reasoning
 
 SYSTEM_FOLDED = "the model takes no system role, so the system text was put at the head of the first user turn"
 PREFILL_ASKED = "the server takes no prefill, so the model was asked to begin with those words"
+
+# The name of a tool call that the server could not parse, and so did not pass on.
+UNREADABLE_CALL = "unreadable_tool_call"
 
 
 def merged(messages: Sequence[Message]) -> tuple[Message, ...]:
@@ -35,19 +41,51 @@ def asking_for_opening(messages: Sequence[Message], prefill: str) -> tuple[Messa
     return merged([*messages, Message("user", f"Begin your reply with exactly these words: {prefill.strip()}")])
 
 
+def asking_for_form(request: Request) -> tuple[Message, ...]:
+    """The conversation with its constraint put into words, for a server that ignores constraints."""
+    if request.choices:
+        words = "Reply with exactly one of these, and nothing else:\n" + "\n".join(request.choices)
+    else:
+        schema = json.dumps(request.schema, ensure_ascii=False)
+        words = f"Reply with JSON that follows this schema, and nothing else:\n{schema}"
+    return merged([*request.messages, Message("user", words)])
+
+
+def without_signatures(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """The conversation without the reasoning that its tool calls carry."""
+    return tuple(
+        replace(message, tool_calls=tuple(replace(call, signature=None) for call in message.tool_calls))
+        for message in messages
+    )
+
+
 def system_apart(messages: Sequence[Message]) -> tuple[str, list[Message]]:
     """The system text, and the other messages."""
     system = "\n\n".join(message.content for message in messages if message.role == "system")
     return system, [message for message in messages if message.role != "system"]
 
 
+def parsed_arguments(call: ToolCall) -> dict[str, Any] | None:
+    """A tool call's arguments, or None unless they are a JSON object. A tool without parameters may be given none."""
+    if not call.arguments.strip():
+        return {}
+    try:
+        # orjson is as strict as the servers' parsers, which take no NaN. It rounds long numbers, so it only checks.
+        is_object = isinstance(orjson.loads(call.arguments), dict)
+        return json.loads(call.arguments) if is_object else None
+    except (ValueError, RecursionError):
+        return None
+
+
 def arguments_of(call: ToolCall) -> dict[str, Any]:
     """A tool call's arguments as an object, whatever the model wrote, for providers that want one back."""
-    try:
-        arguments = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        arguments = None
-    return arguments if isinstance(arguments, dict) else {"unreadable_arguments": call.arguments}
+    arguments = parsed_arguments(call)
+    return {"unreadable_arguments": well_formed(call.arguments)} if arguments is None else arguments
+
+
+def valid_arguments(call: ToolCall) -> str:
+    """A tool call's arguments as JSON text. vLLM and llama-server reject a whole conversation for one that is not."""
+    return call.arguments if parsed_arguments(call) else json.dumps(arguments_of(call), ensure_ascii=False)
 
 
 def tool_names(messages: Sequence[Message]) -> list[str]:
@@ -78,7 +116,7 @@ def as_chat_message(message: Message, *, parse_arguments: bool) -> dict[str, Any
                 "type": "function",
                 "function": {
                     "name": call.name,
-                    "arguments": arguments_of(call) if parse_arguments else call.arguments,
+                    "arguments": arguments_of(call) if parse_arguments else valid_arguments(call),
                 },
             }
             for call in message.tool_calls

@@ -4,6 +4,7 @@ import datetime
 import ipaddress
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -97,7 +98,25 @@ def _cleared(destination: Destination, whose: str, hosts: Hosts, restricted_task
 
 def clear(role: str, model: Model, hosts: Hosts, restricted_task: str | None) -> list[dict[str, Any]]:
     """Refuse unless the model may see the cases. Returns the declarations, for the manifest."""
-    return [_cleared(destination, f"the {role}'s", hosts, restricted_task) for destination in model.destinations()]
+    cleared = [_cleared(destination, f"the {role}'s", hosts, restricted_task) for destination in model.destinations()]
+    if restricted_task and cleared:
+        model.relay_guards.append(partial(_check_relay, role, hosts, restricted_task))
+    return cleared
+
+
+def _check_relay(role: str, hosts: Hosts, restricted_task: str, relay: Destination, has_sent_case: bool) -> None:
+    """Refuse unless the host to which a server passes requests on may see the cases too."""
+    if _trust_in(relay, hosts) not in (None, "none"):
+        return
+    place = f"{relay.host}:{relay.port}"
+    so_far = "No case was sent."
+    if has_sent_case:
+        so_far = "It said so only in its reply, so the cases that were in flight have gone there. No more were sent."
+    raise BedsideError(
+        f"The cases of {restricted_task} are restricted, and the {role}'s server passes its requests on to {place}: "
+        f"the model is made from a cloud model. {so_far}\n"
+        f'Use a model that runs on the server itself, or declare [hosts."{place}"] in {FILE_NAME} if it is verified.'
+    )
 
 
 def clear_cluster(

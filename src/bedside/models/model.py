@@ -25,6 +25,9 @@ class Destination:
     kind: str = "server"
 
 
+# Raises BedsideError if restricted cases may not go on to the host. The flag says whether one has gone there already.
+RelayGuard = Callable[[Destination, bool], None]
+
 # Where the server applies the chat template: more than the common templates add.
 _TEMPLATE_TOKENS, _MESSAGE_TOKENS = 32, 6
 
@@ -40,6 +43,8 @@ class Model(ABC):
     generates = True
     # True where a request's tokens are read as such, and the reply gives its own.
     takes_tokens = False
+    # True where `max_tokens` limits its replies.
+    takes_token_limit = False
     is_person = False
     # True where every reply has the probabilities of its labels.
     gives_probabilities = False
@@ -49,6 +54,8 @@ class Model(ABC):
         self.settings = settings
         # A Hugging Face tokenizer, where one is at hand.
         self.tokenizer: Any = None
+        # One for each restricted task that it is cleared for, in case its server turns out to pass requests on.
+        self.relay_guards: list[RelayGuard] = []
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:

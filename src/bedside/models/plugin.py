@@ -53,6 +53,8 @@ def _provider_in(plugin: Plugin) -> type[Provider]:
 class PluginModel(Model):
     """The Model that wraps a plugin's Provider."""
 
+    takes_token_limit = True
+
     def __init__(self, name: str, plugin: Plugin, own_name: str, settings: ModelSettings) -> None:
         super().__init__(name, settings)
         self._plugin, self._kind, self._own_name = plugin, _provider_in(plugin), own_name
@@ -168,7 +170,10 @@ class PluginModel(Model):
         try:
             if reply.outcome == Outcome.FAILED:
                 raise CallFailedError(f"{self.name} reported a failure", detail=self._secrets.hide(reply.detail))
-            counts = {name: getattr(reply.usage, name) for name in ("input_tokens", "output_tokens", "cached_tokens")}
+            counts = {
+                name: getattr(reply.usage, name)
+                for name in ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+            }
             return Completion(
                 content=hide(text_of(reply.text)),
                 finish=_FINISHES[reply.outcome],

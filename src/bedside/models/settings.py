@@ -89,7 +89,9 @@ class ModelSettings(Options):
     thinking_markers: Annotated[list[tuple[_Text, _Text]], _Json] = Field(
         [], description="More pairs of tags that enclose reasoning."
     )
-    api: Literal["chat", "completions"] = Field("chat", description="`completions` sends plain text, for base models.")
+    api: Literal["chat", "responses", "completions"] = Field(
+        "chat", description="`responses` is OpenAI's Responses API; `completions` sends plain text, for base models."
+    )
     chat_template: Path | None = Field(None, description="A Jinja file that turns messages into text.")
     role_tags: Annotated[dict[Literal["system", "user", "assistant"], tuple[str, str]], _Json] = Field(
         {}, description="The opening and closing tag of each role."
@@ -150,6 +152,9 @@ class ModelSettings(Options):
 
     input_price: float | None = Field(None, ge=0, description="Price of a million prompt tokens.")
     cached_input_price: float | None = Field(None, ge=0, description="The same, for tokens served from a cache.")
+    cache_write_price: float | None = Field(
+        None, ge=0, description="The same, for tokens written to a cache; by default 1.25 times input_price."
+    )
     output_price: float | None = Field(None, ge=0, description="Price of a million generated tokens.")
     size: float | None = Field(None, gt=0, description="Parameters, in billions.")
     domain: str | None = Field(None, description="Such as general or medical.")

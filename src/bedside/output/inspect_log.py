@@ -55,7 +55,8 @@ def _generate_config(decoding: Mapping[str, Any]) -> dict[str, Any]:
 def _model_usage(usage: Usage) -> dict[str, Any]:
     """Inspect's ModelUsage, which counts cached tokens apart from the rest of the input."""
     return {
-        "input_tokens": usage.input_tokens - usage.cached_tokens,
+        "input_tokens": usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens,
+        "input_tokens_cache_write": usage.cache_write_tokens or None,
         "input_tokens_cache_read": usage.cached_tokens or None,
         "output_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
@@ -241,11 +242,8 @@ def _header(part: StoredPart) -> dict[str, Any]:
     manifest, spec, scoring = part.run.manifest, part.spec, part.scoring()
     part.warn_about_version(scoring)
     result, settings = analyse(spec, scoring).result, spec.settings
-    usage = {
-        role: Usage(input_tokens=used.input_tokens, output_tokens=used.output_tokens, cached_tokens=used.cached_tokens)
-        for role, used in result.usage.items()
-    }
-    config, ended = _generate_config(spec.options), manifest.invocations[-1].ended
+    usage = {role: used.usage for role, used in result.usage.items()}
+    config, ended = _generate_config(result.options), manifest.invocations[-1].ended
     return {
         "version": _LOG_VERSION,
         **_ending(result, manifest),

@@ -1,6 +1,7 @@
 """The budget of --max-cost: a limit on what the whole run may cost, over all its invocations."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
@@ -15,6 +16,8 @@ from bedside.store.manifest import PartSpec
 from bedside.store.spending import Meter, cost_of
 
 _UNLIMITED_REPLY = 4096
+# With less room for reasoning than this, a call would most likely be paid for in vain.
+_LEAST_THINKING_ROOM = 1024
 
 
 def price(model: Model, usage: Usage) -> float | None:
@@ -83,8 +86,11 @@ class Budget:
         self._dearest[model] = max(price(model, usage) or 0.0, self._dearest.get(model, 0.0))
 
     @asynccontextmanager
-    async def reserving(self, model: Model, request: Request) -> AsyncIterator[None]:
-        """Hold a call's worst cost while it is in flight. Raises RunStoppedError if it would pass the limit."""
+    async def reserving(self, model: Model, request: Request) -> AsyncIterator[Request]:
+        """Hold a call's worst cost while it is in flight. Raises RunStoppedError if it would pass the limit.
+
+        It gives the request to send, which has no more room for reasoning than can be paid for.
+        """
         input_tokens = prompt_tokens(request, estimate_tokens)
         longest = Usage(input_tokens=input_tokens, output_tokens=request.decoding.get("max_tokens", _UNLIMITED_REPLY))
         while self._reserved and not self._has_room(model, longest):
@@ -92,14 +98,27 @@ class Budget:
             await self._settled.wait()
         likely = self._estimate(model, Usage(input_tokens=input_tokens))
         if likely and self._spent + likely > self._limit + 1e-12:
-            raise RunStoppedError(self._why_stopped())
+            raise self.exhausted()
+        request = self._with_affordable_room(model, request, longest)
         reservation = self._estimate(model, longest)
         self._reserved.append(reservation)
         try:
-            yield
+            yield request
         finally:
             self._reserved.remove(reservation)
             self._settled.set()
+
+    def _with_affordable_room(self, model: Model, request: Request, longest: Usage) -> Request:
+        token_price = price(model, Usage(output_tokens=1))
+        if not (request.thinking_room and token_price):
+            return request
+        excess = self._spent + (price(model, longest) or 0.0) - self._limit
+        if excess <= 0:
+            return request
+        room = request.thinking_room - math.ceil(excess / token_price)
+        if room < _LEAST_THINKING_ROOM:
+            raise self.exhausted()
+        return request.with_thinking_room(room)
 
     def _estimate(self, model: Model, usage: Usage) -> float:
         """The price of this usage, or of the model's dearest call so far if that is more."""
@@ -111,13 +130,14 @@ class Budget:
             return False
         return self._spent + sum(self._reserved) + self._estimate(model, usage) <= self._limit
 
-    def _why_stopped(self) -> str:
+    def exhausted(self) -> RunStoppedError:
+        """The error that stops a run which cannot pay for its next call."""
         if self._share is not None:
-            return (
+            return RunStoppedError(
                 f"Another call would pass its share of --max-cost, {self._share:.4g}. "
                 "Raise the limit, or give what is left to one worker."
             )
-        return (
+        return RunStoppedError(
             f"The run has cost {self._spent:.4g}, and another call would pass --max-cost {self._limit:g}. "
             "Raise it to go on."
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.core.calls import Outcome, Reply, Request, Usage
+from bedside.core.deviations import THINKING_ROOM
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import READER
 from bedside.models.model import Model
@@ -20,6 +21,7 @@ from bedside.runner.part import Part
 from bedside.runner.revision import revised_parts
 from bedside.runner.solving import attempts_of, solve_case
 from bedside.runner.stages import stages_of
+from bedside.runner.thinking import ThinkingRoom
 from bedside.store.journal import Call
 from bedside.store.records import Records, records_of
 
@@ -106,17 +108,31 @@ class _DryRun:
     def __init__(self) -> None:
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.models: dict[str, Model] = {}
+        # The models with a price whose limits would be raised, should they turn out to reason.
+        self.may_reason: dict[str, None] = {}
         self.follows_replies = False
         self.cautions: dict[str, None] = {}
         self.failures: Counter[str] = Counter()
 
     async def go_through(self, part: Part, records: Records) -> None:
+        rooms = {role: ThinkingRoom(model) for role, model in part.models.items()}
+        for role in rooms.keys() & records.meters.keys():
+            rooms[role].reasons |= records.meters[role].has_reasoned
+
         async def answer(call: Call) -> Reply:
             if stored := records.reply(call.key):
                 return stored
             if call.slot.turn >= _MOST_TURNS:
                 raise CallFailedError(f"it was still asking after {_MOST_TURNS} turns")
-            self._count(part.models[call.role], call)
+            model, room = part.models[call.role], rooms[call.role]
+            request = room.given_to(call.request)
+            if (
+                room.could_be_given_to(request)
+                and call.role not in records.meters
+                and price(model, Usage()) is not None
+            ):
+                self.may_reason[model.name] = None
+            self._count(model, dataclasses.replace(call, request=request))
             return _placeholder(call.request)
 
         stages = stages_of(part)
@@ -183,6 +199,11 @@ async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
         f"On placeholder replies, {count:,} of the cases ended early: {error}."
         for error, count in dry_run.failures.most_common(1)
     ]
+    notes += (
+        f"If {name} turns out to reason, each reply may take {THINKING_ROOM:,} tokens more. "
+        "To forecast that, add thinking=true. To bound it, give --max-cost or --max-tokens."
+        for name in dry_run.may_reason
+    )
     if dry_run.follows_replies:
         notes.append(
             "Later calls depend on real replies, so their number and length may differ, and the cost may be higher."

@@ -25,6 +25,7 @@ from bedside.store.manifest import JurySpec, PartSpec, ReaderSpec
 _DESCRIPTIVE = (
     "input_price",
     "cached_input_price",
+    "cache_write_price",
     "output_price",
     "size",
     "domain",

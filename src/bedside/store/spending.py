@@ -5,13 +5,17 @@ from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from bedside.core.calls import Usage
+from bedside.models.completion import has_reasoned
 from bedside.store.journal import StoredReply
 from bedside.store.manifest import ModelInfo
 
-_COUNTS = ("calls", "retries", "input_tokens", "cached_tokens", "output_tokens")
+_TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+_COUNTS = ("calls", "retries", *_TOKENS)
+# What Anthropic and OpenAI charge for writing to their caches, as a multiple of the input price.
+_CACHE_WRITE_FACTOR = 1.25
 
 
 def cost_of(usage: Usage, prices: Mapping[str, Any]) -> float | None:
@@ -21,7 +25,9 @@ def cost_of(usage: Usage, prices: Mapping[str, Any]) -> float | None:
         return None
     cached = prices.get("cached_input_price")
     discount = 0 if cached is None else usage.cached_tokens * (reading - cached)
-    return float(usage.input_tokens * reading - discount + usage.output_tokens * writing) / 1e6
+    caching = prices.get("cache_write_price")
+    surcharge = usage.cache_write_tokens * ((reading * _CACHE_WRITE_FACTOR if caching is None else caching) - reading)
+    return float(usage.input_tokens * reading - discount + surcharge + usage.output_tokens * writing) / 1e6
 
 
 class RoleTotals(TypedDict):
@@ -31,6 +37,7 @@ class RoleTotals(TypedDict):
     retries: int
     input_tokens: int
     cached_tokens: int
+    cache_write_tokens: NotRequired[int]
     output_tokens: int
     estimated: bool
     """Whether any count of tokens is Bedside's estimate."""
@@ -51,6 +58,7 @@ class Spending:
     retries: int
     input_tokens: int
     cached_tokens: int
+    cache_write_tokens: int = 0
     output_tokens: int
     estimated: bool
     cost: float | None
@@ -59,23 +67,24 @@ class Spending:
 
     @classmethod
     def of(cls, totals: RoleTotals, model: ModelInfo) -> "Spending":
-        usage = Usage(
-            input_tokens=totals["input_tokens"],
-            cached_tokens=totals["cached_tokens"],
-            output_tokens=totals["output_tokens"],
-        )
-        return cls(
+        unpriced = cls(
             model=model.name,
             calls=totals["calls"],
             retries=totals["retries"],
             input_tokens=totals["input_tokens"],
             cached_tokens=totals["cached_tokens"],
+            cache_write_tokens=totals.get("cache_write_tokens", 0),
             output_tokens=totals["output_tokens"],
             estimated=totals["estimated"],
-            cost=cost_of(usage, model.to_dict()),
+            cost=None,
             median_latency=totals["median_latency"],
             p95_latency=totals["p95_latency"],
         )
+        return replace(unpriced, cost=cost_of(unpriced.usage, model.to_dict()))
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(**{name: getattr(self, name) for name in _TOKENS})
 
 
 def total_spending(parts: Sequence[Spending]) -> Spending:
@@ -102,6 +111,7 @@ class Meter:
     deviations: Counter[str] = field(default_factory=Counter)
     longest_prompts: dict[int, int] = field(default_factory=dict)
     """The longest prompt that came with each length of reply. At any prices, the dearest call is among these."""
+    has_reasoned: bool = False
     first_time: float = math.inf
     last_time: float = 0
     """With `first_time`, when the replies arrived, in seconds since 1970."""
@@ -121,6 +131,8 @@ class Meter:
         # A blank reply is asked for again, so its server's name must not stay with the run.
         if "served_by" in reply and reply["outcome"] not in ("empty", "too_long") and len(self.served_by) < 10:
             self.served_by.add(reply["served_by"])
+        if not self.has_reasoned and ("reasoning" in reply or "hidden_reasoning" in reply):
+            self.has_reasoned = "hidden_reasoning" in reply or has_reasoned(reply["reasoning"])
         if "deviations" in reply:
             self.deviations.update(reply["deviations"])
 
@@ -131,11 +143,12 @@ class Meter:
             input_tokens=counts["input_tokens"],
             output_tokens=counts["output_tokens"],
             cached_tokens=counts["cached_tokens"],
+            cache_write_tokens=counts["cache_write_tokens"],
         )
 
     def totals(self) -> RoleTotals:
         ordered = sorted(self.seconds)
-        return {
+        totals: RoleTotals = {
             "calls": self.counts["calls"],
             "retries": self.counts["retries"],
             "input_tokens": self.counts["input_tokens"],
@@ -147,3 +160,6 @@ class Meter:
             "served_by": sorted(self.served_by),
             "deviations": dict(self.deviations),
         }
+        if written := self.counts["cache_write_tokens"]:
+            totals["cache_write_tokens"] = written
+        return totals

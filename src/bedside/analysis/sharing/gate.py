@@ -357,7 +357,7 @@ def _without_counts(result: Result) -> Result:
 
 def _as_if_unused(used: Spending) -> Spending:
     """Calls would count a few patients, and tokens measure their records."""
-    counts = replace(used, calls=0, retries=0, input_tokens=0, cached_tokens=0, output_tokens=0)
+    counts = replace(used, calls=0, retries=0, input_tokens=0, cached_tokens=0, cache_write_tokens=0, output_tokens=0)
     return replace(counts, cost=None, median_latency=None, p95_latency=None)
 
 

@@ -30,6 +30,7 @@ class LocalModel(Model):
     """A Hugging Face language model in this process. The weights are loaded by the first call."""
 
     takes_tokens = True
+    takes_token_limit = True
 
     def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
         require_local(f"Running hf/{source} in this process", "llguidance", "accelerate")

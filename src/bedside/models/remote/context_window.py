@@ -5,7 +5,8 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from bedside.core.calls import Message, Reply, Request
+from bedside.core.calls import Message, Outcome, Reply, Request, replace_fields
+from bedside.core.deviations import ENDED_BY_CONTEXT
 from bedside.core.errors import BedsideError
 
 _FITS = "the prompt fits, but not with the reply's token limit; lower --max-tokens"
@@ -48,6 +49,42 @@ def overflow_advice(name: str, message: str, estimated_prompt: int) -> list[str]
     if (counted or estimated_prompt) >= window:
         return []
     return [_FITS if counted else _MAY_FIT]
+
+
+_LEAST_ROOM = 256
+
+
+def smaller_room(request: Request, message: str) -> int:
+    """The room for reasoning to try next, after the server has rejected the request's token limit in these words."""
+    window, reply, prompt = (_count(pattern, message) for pattern in (_WINDOW, _REPLY, _PROMPT))
+    if window and reply and prompt and prompt + reply > window + 1:
+        return max(request.thinking_room - (prompt + reply - window), 0)
+    half = request.thinking_room // 2
+    return half if half >= _LEAST_ROOM else 0
+
+
+# Servers differ by a token or two in where they stop.
+_SLACK = 4
+_FAIR_REPLY = 128
+
+
+def fills_window(reply_tokens: int, prompt_tokens: int, window: int | None) -> bool:
+    return window is not None and prompt_tokens + reply_tokens >= window - _SLACK
+
+
+def judged_by_window(reply: Reply, request: Request, window: int | None) -> Reply:
+    """The reply, marked if the context ended it before its limit, as on servers that shorten a limit in silence.
+
+    If that left it only a few tokens or no answer, the prompt was too long, as it is for a server that refuses it.
+    """
+    usage, limit = reply.usage, request.decoding.get("max_tokens", window)
+    if reply.outcome is not Outcome.CUT_OFF or usage.estimated:
+        return reply
+    if not fills_window(usage.output_tokens, usage.input_tokens, window) or usage.output_tokens >= limit:
+        return reply
+    reply = replace_fields(reply, deviations=(*reply.deviations, ENDED_BY_CONTEXT))
+    had_a_chance = usage.output_tokens >= min(_FAIR_REPLY, (limit - request.thinking_room) // 2)
+    return reply if reply.text and had_a_chance else replace_fields(reply, outcome=Outcome.TOO_LONG, text="")
 
 
 MAYBE_CUT = (
@@ -104,7 +141,8 @@ class TruncationCheck:
 
     async def _test(self, request: Request, counted: int, send: Callable[[Request], Awaitable[Reply]]) -> None:
         async def count(*messages: Message) -> int:
-            brief = replace(request, messages=messages, decoding={**request.decoding, "max_tokens": 16})
+            decoding = {**request.decoding, "max_tokens": 16}
+            brief = replace(request, messages=messages, decoding=decoding, thinking_room=0)
             return (await send(brief)).usage.input_tokens
 
         if await count(Message("user", _PADDING)) >= counted:  # Some gateways report a fixed number.

@@ -1,124 +1,57 @@
 """One attempt at a call: written in the server's dialect, sent, and read back."""
 
-import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from yarl import URL
 
-from bedside.core.calls import Reply, Request, Slot, Usage, replace_fields
+from bedside.core.calls import Message, Reply, Request, Slot, ToolCall, Usage, replace_fields
+from bedside.core.deviations import CONSTRAINT_IN_WORDS, REASONED_ANYWAY
 from bedside.core.encoding import to_json
-from bedside.core.errors import BedsideError
-from bedside.models import conversation
-from bedside.models.completion import Completion, markers_of, to_reply
-from bedside.models.conversation import extract_tool_calls
-from bedside.models.remote.context_window import MAYBE_CUT, TruncationWatch, overflow_advice
+from bedside.models.chat_format import Prompt
+from bedside.models.completion import Completion, has_reasoned, ignores_constraint, markers_of, to_reply
+from bedside.models.conversation import UNREADABLE_CALL, extract_tool_calls, without_signatures
+from bedside.models.model import Destination, RelayGuard
+from bedside.models.remote.adapter import NO_STORE, NO_TOOLS, OPENS_THINKING, THINKS, Adapted, Adapter
+from bedside.models.remote.context_window import (
+    MAYBE_CUT,
+    TruncationWatch,
+    fills_window,
+    judged_by_window,
+    overflow_advice,
+    smaller_room,
+)
 from bedside.models.remote.dialects.dialect import BrokenOffError, Dialect
+from bedside.models.remote.dialects.gemini import ignored_sampling
+from bedside.models.remote.discovery import Discovery, relay_in
 from bedside.models.remote.endpoint import Endpoint, overlaid
 from bedside.models.remote.faults import FaultError, Kind, classify
 from bedside.models.remote.transport import Response, Transport
 from bedside.models.tokens import estimate_tokens, prompt_tokens
 
-_log = logging.getLogger("bedside")
+HARMLESS_PROMPT = "Reply with the word OK."
+
+STORE_REJECTED = "the server does not take store=false, so its own settings decide whether requests are kept"
+REASONING_NOT_REPLAYED = "the reasoning of earlier turns was left out, since the server did not take it back"
+
+_AS_OUTCOMES = (Kind.REFUSED, Kind.TOO_LONG, Kind.LIMIT_REACHED, Kind.BROKEN_TOOL_CALL)
 
 
-# Quirks besides the names of dropped settings.
-_NO_SYSTEM_ROLE, _NO_PREFILL, THINKS = "no system role", "no prefill", "thinks"
-NO_SCHEMA = "the server takes no JSON schema, so the reply was not constrained"
-_NEVER_DROPPED = {
-    "max_tokens": "Give another --max-tokens.",
-    "schema": "Run it without constrain=true, or use a server that takes JSON schemas.",
-    "tools": "Use a model and a server that take tool calls.",
-    "logprobs": "Use a model and a server that give log probabilities.",
-}
+def harmless_like(request: Request) -> Request:
+    """A request with the same settings and nothing of the case, by which to test the server."""
+    messages = (Message("user", HARMLESS_PROMPT),)
+    return Request(
+        messages=messages, decoding=request.decoding, logprobs=request.logprobs, thinking_room=request.thinking_room
+    )
 
 
-class Adapter:
-    """Rewrites requests for one server, by the quirks that its rejections have shown."""
-
-    def __init__(self, name: str, dialect: Dialect) -> None:
-        self._name = name
-        self._dialect = dialect
-        self._chosen: Collection[str] = dialect.settings.decoding()
-        self.quirks: frozenset[str] = frozenset()
-        if dialect.settings.thinking:
-            self.learn(THINKS)
-        if dialect.settings.prefill == "instruct" or not dialect.takes_prefill:
-            self.learn(_NO_PREFILL)
-
-    def _may_think(self, request: Request) -> bool:
-        """Whether the reply may hold reasoning, which a stop could cut short.
-
-        This only withholds stops. What other replies have shown must not decide how this one is read.
-        """
-        asked = request.decoding.get("enable_thinking")
-        if asked is not None:
-            return bool(asked) or THINKS in self.quirks
-        return THINKS in self.quirks or request.decoding.get("reasoning_effort", "none") != "none"
-
-    def adapt(self, request: Request) -> tuple[Request, list[str]]:
-        """The request as this server takes it, and how that deviates."""
-        messages, prefill, deviations = request.messages, request.prefill, []
-        decoding = dict(request.decoding)
-        for setting in [key for key in decoding if key in self.quirks or key not in self._dialect.wire_names]:
-            if setting in self._chosen and setting not in self._dialect.wire_names:
-                raise BedsideError(f"The API of {self._name} has no {setting} setting. Leave it out.")
-            del decoding[setting]
-            if setting != "stop":  # Stops are applied to the reply anyway.
-                deviations.append(f"the server takes no {setting} here, so it was left out")
-        if request.schema and request.schema_if_possible and "schema" in self.quirks:
-            request = replace_fields(request, schema=None)
-            deviations.append(NO_SCHEMA)
-        if self._may_think(request):
-            decoding.pop("stop", None)
-        # A schema applies from the reply's first token, so it cannot follow a prefill.
-        if prefill and (_NO_PREFILL in self.quirks or request.schema or request.choices):
-            messages, prefill = conversation.asking_for_opening(messages, prefill), ""
-            deviations.append(conversation.PREFILL_ASKED)
-        if _NO_SYSTEM_ROLE in self.quirks and (folded := conversation.without_system_role(messages)) != messages:
-            messages = folded
-            deviations.append(conversation.SYSTEM_FOLDED)
-        deviations += [
-            said for setting, said in self._dialect.fallbacks.items() if f"fallback {setting}" in self.quirks
-        ]
-        return replace_fields(request, messages=messages, prefill=prefill, decoding=decoding), deviations
-
-    def fallbacks(self) -> frozenset[str]:
-        return frozenset(setting for setting in self._dialect.fallbacks if f"fallback {setting}" in self.quirks)
-
-    def learn(self, quirk: str) -> None:
-        self.quirks |= {quirk}
-
-    def learn_from(self, fault: FaultError, request: Request, known: frozenset[str], reason: str) -> bool:
-        """Learn from a rejection of what was sent with the `known` quirks. True if asking again can help."""
-        spare = fault.setting == "schema" and request.schema_if_possible
-        if fault.kind is Kind.NO_SYSTEM_ROLE:
-            quirk = _NO_SYSTEM_ROLE
-        elif fault.kind is Kind.NO_PREFILL:
-            quirk = _NO_PREFILL
-        elif fault.kind is not Kind.SETTING:
-            return False
-        elif self._dialect.has_fallback(fault.setting, fault.message) and f"fallback {fault.setting}" not in known:
-            quirk = f"fallback {fault.setting}"
-        elif (fault.setting in _NEVER_DROPPED and not spare) or (
-            fault.setting in self._chosen and fault.setting != "stop"
-        ):
-            remedy = _NEVER_DROPPED.get(fault.setting, f"Leave it out, or give {fault.setting}=none.")
-            raise BedsideError(f"{self._name} rejects the {fault.setting} setting ({reason}). {remedy}")
-        else:
-            quirk = fault.setting
-            if quirk not in self.quirks:
-                _log.warning("%s rejects the task's %s setting; going on without it.", self._name, quirk)
-        self.learn(quirk)
-        return quirk not in known
-
-
-CHOICE_AS_JSON = "the choice was enforced as a JSON object, which can lower a small model's score"
+def _has_signatures(request: Request) -> bool:
+    return any(call.signature for message in request.messages for call in message.tool_calls)
 
 
 class Exchange:
-    """Makes single attempts at calls to one server."""
+    """Makes single attempts at calls to one server. While there are any `guards`, the cases are restricted."""
 
     def __init__(
         self,
@@ -127,127 +60,267 @@ class Exchange:
         endpoint: Endpoint,
         transport: Transport,
         count: Callable[[str], int | None],
+        guards: Sequence[RelayGuard],
     ) -> None:
         self.adapter = Adapter(name, dialect)
-        self._dialect = dialect
+        self._name = name
+        self._endpoint = endpoint
         self._secrets = endpoint.secrets
         self._transport = transport
         self._count = count
-        self._url = endpoint.at(dialect.route(endpoint.url), **dialect.query())
-        self._models_url = endpoint.at("/models")
+        self._guards = guards
+        self._is_vendors = dialect.is_vendors(endpoint.url)
+        self._urls: dict[Dialect, URL] = {}
         self._markers = markers_of(dialect.settings)
+        self._discovery = Discovery(dialect, endpoint, transport)
         self._truncation = TruncationWatch()
-        self._name = name
+        self._relay: Destination | None = None
+        self._knows_relay = False
+        # The highest token limit that the server may take, once it has rejected a higher one.
+        self._highest_limit: int | None = None
 
-    async def attempt(self, request: Request, slot: Slot) -> Reply:
+    @property
+    def _dialect(self) -> Dialect:
+        return self.adapter.dialect
+
+    @property
+    def _url(self) -> URL:
+        if (dialect := self._dialect) not in self._urls:
+            self._urls[dialect] = self._endpoint.at(dialect.route(self._endpoint.url), **dialect.query())
+        return self._urls[dialect]
+
+    @property
+    def _window(self) -> int | None:
+        return self._discovery.facts.context_length or self._dialect.settings.context_length
+
+    @property
+    def sends_store(self) -> bool:
+        """Whether requests say `store: false`. A gateway may pass them on to a vendor, so restricted ones do too."""
+        dialect = self._dialect
+        if not dialect.takes_store or dialect.is_self_hosted or NO_STORE in self.adapter.quirks:
+            return False
+        is_vertex = "aiplatform" in (self._url.host or "") or "/publishers/" in self._url.path  # It has no such field.
+        return (self._is_vendors or bool(self._guards)) and not is_vertex
+
+    async def attempt(self, request: Request, slot: Slot, *, omit_store: bool = False) -> Reply:
         """Send a request and read its reply.
 
         Raises FaultError for anything but a completion, a refusal or an overflow.
         """
-        adapted, deviations = self.adapter.adapt(request)
-        if request.choices or adapted.prefill:
-            await self._ask_what_server()
-        if request.choices and not self._dialect.bare_choices(request):
-            deviations.append(CHOICE_AS_JSON)
-        body, prompt = self._dialect.write(adapted, self.adapter.fallbacks())
-        response = await self._post(body, adapted, slot)
+        await self._get_to_know_server(request, slot)
+        request, deviations = self._within_limits(request), []
+        while True:
+            quirks, adapted = self.adapter.quirks, self.adapter.adapt(request)
+            adapted.deviations += deviations
+            try:
+                completion, prompt = await self._send(adapted, slot, omit_store=omit_store)
+            except FaultError as fault:
+                # These rejections are not billed, and concern only what Bedside added to this one request.
+                if request.thinking_room and self._blames_limit(fault, request, quirks):
+                    request = request.with_thinking_room(smaller_room(request, fault.message))
+                    if fault.kind is Kind.SETTING:
+                        self._highest_limit = request.decoding["max_tokens"]
+                    continue
+                if fault.kind in (Kind.STALE_REASONING, Kind.TOO_LONG) and _has_signatures(request):
+                    request = replace_fields(request, messages=without_signatures(request.messages))
+                    deviations = [REASONING_NOT_REPLAYED]
+                    continue
+                if fault.kind not in _AS_OUTCOMES:
+                    raise
+                completion, prompt = self._outcome_of(fault, adapted.request, slot), None
+            return self._reply(completion, prompt, request, adapted, slot)
+
+    async def _get_to_know_server(self, request: Request, slot: Slot) -> None:
+        """Servers ignore each other's constraints and defaults in silence, and Ollama may be a way to its cloud."""
+        await self._discovery.learn_facts(insist=bool(request.choices or request.prefill))
+        facts = self._discovery.facts
+        self._dialect.server = facts.software
+        if not (facts.takes_tools or NO_TOOLS in self.adapter.quirks):
+            self.adapter.learn(NO_TOOLS)
+        if self._guards and facts.may_be_ollama and not self._knows_relay:
+            if (description := await self._discovery.described_by_ollama()) is not None:
+                self._relay = relay_in(description)
+            elif facts.software == "ollama":  # A proxy may hide that route, but Ollama's replies name the host too.
+                await self._send(self.adapter.adapt(harmless_like(request)), slot, is_harmless=True)
+            self._knows_relay = True
+        self._check_relay(has_sent_case=False)
+
+    def _check_relay(self, *, has_sent_case: bool) -> None:
+        if self._relay:
+            for guard in self._guards:
+                guard(self._relay, has_sent_case)
+
+    def _within_limits(self, request: Request) -> Request:
+        """The request with no more room for reasoning than the server is known to have."""
+        if not request.thinking_room:
+            return request
+        highest = min(filter(None, (self._highest_limit, self._window, request.decoding["max_tokens"])))
+        return request.with_thinking_room(max(request.thinking_room - (request.decoding["max_tokens"] - highest), 0))
+
+    def _blames_limit(self, fault: FaultError, request: Request, quirks: frozenset[str]) -> bool:
+        if fault.kind is Kind.SETTING:
+            return fault.setting == "max_tokens" and not self.adapter.has_fallback(fault, request, quirks)
+        return fault.kind in (Kind.TOO_LONG, Kind.OVER_ALLOWANCE)
+
+    async def _send(
+        self, adapted: Adapted, slot: Slot, *, omit_store: bool = False, is_harmless: bool = False
+    ) -> tuple[Completion, Prompt | None]:
+        request, dialect = adapted.request, adapted.dialect
+        body, prompt = dialect.write(request, adapted.fallbacks)
+        if with_store := self.sends_store and not omit_store:
+            body["store"] = False
+        response = await self._post(body, request, slot)
+        if relay := relay_in(response.body):
+            self._relay = relay
+            self._check_relay(has_sent_case=not is_harmless)
         try:
-            completion = self._read(response, adapted)
+            completion = self._read(response, request, dialect, with_store=with_store)
         except FaultError as fault:
-            fault.summary, fault.message = (
-                self._secrets.hide(fault.summary),
-                self._secrets.hide(fault.message),
-            )
-            if fault.kind not in (Kind.REFUSED, Kind.TOO_LONG):
-                raise
-            finish = "refused" if fault.kind is Kind.REFUSED else "too_long"
-            completion = Completion(finish=finish, detail=f"{fault.summary}: {fault.message}", usage=fault.usage)  # type: ignore[arg-type]
-            if fault.kind is Kind.TOO_LONG:
-                deviations += overflow_advice(self._name, fault.message, prompt_tokens(adapted, estimate_tokens))
-        self._hide_secrets(completion)
-        completion.deviations = [*deviations, *(prompt.deviations if prompt else ())]
-        if completion.unknown_ending:
-            completion.deviations.append(self._unknown_ending(completion.unknown_ending, request))
-        told_to_think = self._dialect.settings.thinking or bool(adapted.decoding.get("enable_thinking"))
-        completion.began_thinking = bool(prompt and prompt.began_thinking) or (
-            self._dialect.thinks_in_content and told_to_think
-        )
-        completion.may_repeat_prefill = not adapted.prefill or self._dialect.repeats_prefill(response.body)
-        if prompt:
-            completion.stops, completion.may_repeat_prefill = prompt.stops, False
-            if request.tools:
-                extract_tool_calls(completion, self._markers, slot.turn)
-        if completion.usage and self._truncation.suspects(request, completion.usage.input_tokens):
-            completion.deviations.append(MAYBE_CUT)
-        completion.usage = completion.usage or self._own_count(adapted, completion)
-        reply = to_reply(completion, replace_fields(request, schema=adapted.schema), self._markers)
-        if reply.reasoning:
-            self.adapter.learn(THINKS)
-        if request.logprobs and reply.text and not reply.logprobs:
-            raise FaultError(kind=Kind.NO_LOGPROBS, summary="a reply without log probabilities", usage=reply.usage)
-        return reply
+            fault.summary, fault.message = self._secrets.hide(fault.summary), self._secrets.hide(fault.message)
+            raise
+        completion.may_repeat_prefill = not request.prefill or dialect.repeats_prefill(response.body)
+        return completion, prompt
 
     async def _post(self, body: dict[str, Any], request: Request, slot: Slot) -> Response:
         response = await self._transport.send(self._url, to_json(overlaid(body, self._dialect.settings.extra_body)))
         return self._dialect.in_common_terms(response) if response.status >= 400 else response
 
-    async def _ask_what_server(self) -> None:
-        """Find out, once, which program the server is.
-
-        Servers ignore each other's constraints in silence, and differ in whether they repeat a prefill.
-        """
-        if self._dialect.may_be_self_hosted and self._dialect.server is None:
-            response = await self._transport.send(self._models_url, None)
-            if response.status in (429, 503):
-                raise classify(response.status, response.headers, "", {}, ())
-            try:
-                self._dialect.server = str(response.body["data"][0]["owned_by"])
-            except (LookupError, TypeError):
-                self._dialect.server = ""
-
-    def _read(self, response: Response, request: Request) -> Completion:
+    def _read(self, response: Response, request: Request, dialect: Dialect, *, with_store: bool) -> Completion:
         body = response.body
-        if response.status < 300 and not (
-            isinstance(body, dict) and (body.get("error") or body.get("object") == "error")
-        ):
+        billed = dialect.usage(body) if isinstance(body, dict) else None
+        is_error = isinstance(body, dict) and (body.get("error") or body.get("object") == "error")
+        if response.status < 300 and not is_error:
             try:
-                return self._dialect.read(body)
+                return dialect.read(body)
             except BrokenOffError as error:
-                raise FaultError(kind=Kind.UNUSABLE, summary=str(error), usage=self._billed(body) or Usage()) from None
+                raise FaultError(kind=Kind.UNUSABLE, summary=str(error), usage=billed or Usage()) from None
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
                 # Not classified by its words: they may be half an answer.
                 if not isinstance(body, list):
                     summary = f"HTTP {response.status} that is not a completion"
-                    kind = Kind.UNUSABLE if (billed := self._billed(body)) else Kind.NO_COMPLETION
+                    kind = Kind.UNUSABLE if billed else Kind.NO_COMPLETION
                     raise FaultError(kind=kind, summary=summary, usage=billed or Usage()) from None
         prompts = [message.content for message in request.messages]
-        sent = self._dialect.sent_names(request)
-        fault = classify(response.status, response.headers, body, sent, prompts, prefilled=bool(request.prefill))
+        sent = dialect.sent_names(request) | ({"store": "store"} if with_store else {})
+        possible = {
+            Kind.NO_PREFILL: request.prefill,
+            Kind.BROKEN_TOOL_CALL: request.tools,
+            Kind.STALE_REASONING: _has_signatures(request),
+            Kind.WANTS_RESPONSES: dialect.has_responses_api,
+        }
+        ruled_out = [kind for kind, is_possible in possible.items() if not is_possible]
+        fault = classify(response.status, response.headers, body, sent, prompts, ruled_out=ruled_out)
         if fault.kind is Kind.REDIRECT:
             fault.message = _target(self._url, response.headers.get("location", ""))
-        if billed := self._billed(body):
+        if billed:
             fault.kind, fault.usage = Kind.UNUSABLE if fault.kind is Kind.TRANSIENT else fault.kind, billed
         raise fault
 
-    def _billed(self, body: Any) -> Usage | None:
-        return self._dialect.usage(body) if isinstance(body, dict) else None
+    def _outcome_of(self, fault: FaultError, request: Request, slot: Slot) -> Completion:
+        """An error that says what became of the call, as a completion."""
+        completion = Completion(detail=f"{fault.summary}: {fault.message}", usage=fault.usage)
+        input_tokens = prompt_tokens(request, estimate_tokens)
+        if fault.kind is Kind.REFUSED:
+            completion.finish = "refused"
+        elif fault.kind is Kind.TOO_LONG:
+            completion.finish = "too_long"
+            completion.deviations = overflow_advice(self._name, fault.message, input_tokens)
+        elif fault.kind is Kind.LIMIT_REACHED:
+            # The error has no counts, but the tokens were generated, and so may be billed.
+            completion.finish, completion.hidden_reasoning = "length", True
+            written = request.decoding.get("max_tokens", 0)
+            completion.usage = Usage(input_tokens=input_tokens, output_tokens=written, estimated=True)
+        else:
+            completion.tool_calls = (ToolCall(id=f"call{slot.turn:05}", name=UNREADABLE_CALL, arguments="{}"),)
+            completion.usage = None
+        return completion
 
-    def _unknown_ending(self, reason: str, request: Request) -> str:
-        quotes_case = any(reason in message.content for message in request.messages)
-        named = "" if quotes_case else f" ({self._secrets.hide(reason)})"
-        return f"the reply ended for an unknown reason{named}, and was taken as complete"
+    def _reply(
+        self, completion: Completion, prompt: Prompt | None, request: Request, adapted: Adapted, slot: Slot
+    ) -> Reply:
+        """The reply in a completion. Raises FaultError if it lacks what was asked for, or is in doubt."""
+        sent = adapted.request
+        self._hide_secrets(completion)
+        self._find_cut(completion, adapted)
+        completion.deviations = [*adapted.deviations, *completion.deviations, *(prompt.deviations if prompt else ())]
+        completion.deviations += self._deviations_in(completion, adapted)
+        completion.began_thinking = bool(prompt and prompt.began_thinking) or self._may_begin_thinking(adapted)
+        if prompt:
+            completion.stops, completion.may_repeat_prefill = prompt.stops, False
+        if not request.tools:  # A server may find a malformed call where no tool was offered.
+            completion.tool_calls = tuple(call for call in completion.tool_calls if call.name != UNREADABLE_CALL)
+        elif prompt or not sent.tools:
+            extract_tool_calls(completion, self._markers, slot.turn)
+        completion.usage = completion.usage or self._own_count(sent, completion)
+        reply = to_reply(completion, replace_fields(request, schema=sent.schema), self._markers)
+        if reply.reasoning:
+            self.adapter.learn(THINKS)
+        if sent.forbids_reasoning and (reply.hidden_reasoning or has_reasoned(reply.reasoning)):
+            reply = replace_fields(reply, deviations=(*reply.deviations, REASONED_ANYWAY))
+        if request.logprobs and reply.text and not reply.logprobs:
+            raise FaultError(kind=Kind.NO_LOGPROBS, summary="a reply without log probabilities", usage=reply.usage)
+        if not request.session:  # An agent that keeps state cannot be asked again.
+            self._check_form(reply, completion.unknown_ending, request, adapted)
+        return judged_by_window(reply, sent, self._window)
+
+    def _check_form(self, reply: Reply, unknown_ending: str, request: Request, adapted: Adapted) -> None:
+        if unknown_ending and f"ends with {unknown_ending}" not in self.adapter.quirks:
+            quotes_case = any(unknown_ending in message.content for message in request.messages)
+            named = "" if quotes_case else f" ({self._secrets.hide(unknown_ending)})"
+            summary = f"the reply ended for an unknown reason{named}"
+            raise FaultError(
+                kind=Kind.UNKNOWN_ENDING, summary=summary, setting=unknown_ending, usage=reply.usage, reply=reply
+            )
+        can_ask_otherwise = not request.schema_if_possible and CONSTRAINT_IN_WORDS not in adapted.deviations
+        if can_ask_otherwise and ignores_constraint(reply, request):
+            setting = "choices" if adapted.dialect.bare_choices(request, adapted.fallbacks) else "schema"
+            summary = "a reply that ignores its constraint"
+            raise FaultError(kind=Kind.CONSTRAINT_IGNORED, summary=summary, setting=setting, usage=reply.usage)
+
+    def _may_begin_thinking(self, adapted: Adapted) -> bool:
+        """Whether the server's chat template may have opened the reasoning tag, so that the reply lacks it."""
+        request, dialect = adapted.request, adapted.dialect
+        is_seen_to = OPENS_THINKING in self.adapter.quirks and not (request.forbids_reasoning or request.prefill)
+        is_told_to = dialect.settings.thinking or bool(request.decoding.get("enable_thinking"))
+        return dialect.thinks_in_content and (is_seen_to or is_told_to)
+
+    def _find_cut(self, completion: Completion, adapted: Adapted) -> None:
+        """Tell from the counts what the server does not say: that the limit ended the reply, or reasoning used it."""
+        usage, limit = completion.usage, adapted.request.decoding.get("max_tokens")
+        if usage and completion.finish == "stop" and not adapted.dialect.reports_cut_replies:
+            is_full = fills_window(usage.output_tokens, usage.input_tokens, self._window)
+            if is_full or (limit and usage.output_tokens >= limit):
+                completion.finish = "length"
+        shows_nothing = not (completion.content or completion.tool_calls)
+        if completion.finish == "length" and shows_nothing and usage and limit and 2 * usage.output_tokens > limit:
+            completion.hidden_reasoning = True
+
+    def _deviations_in(self, completion: Completion, adapted: Adapted) -> list[str]:
+        request, dialect = adapted.request, adapted.dialect
+        deviations = dialect.deviations(request) + ignored_sampling(request, completion.served_by, dialect.model)
+        if self._relay:  # Only the vendor's host is named, since this goes into reports.
+            host = "ollama.com" if self._relay.host == "ollama.com" else "another host"
+            deviations.append(f"the server passed the request on to {host}")
+        if NO_STORE in self.adapter.quirks:
+            deviations.append(STORE_REJECTED)
+        counted = completion.usage.input_tokens if completion.usage and not completion.usage.estimated else 0
+        if completion.finish in ("stop", "length") and self._truncation.suspects(request, counted):
+            deviations.append(MAYBE_CUT)
+        return deviations
 
     def _hide_secrets(self, completion: Completion) -> None:
         hide = self._secrets.hide_in_answer
         if completion.logprobs and hide(spoken := "".join(entry.token for entry in completion.logprobs)) != spoken:
             completion.logprobs = tuple(replace(entry, token="", alternatives={}) for entry in completion.logprobs)
         completion.content, completion.reasoning = hide(completion.content), hide(completion.reasoning)
-        completion.detail, completion.served_by = (
-            self._secrets.hide(completion.detail),
-            hide(completion.served_by),
-        )
+        completion.detail, completion.served_by = self._secrets.hide(completion.detail), hide(completion.served_by)
         completion.tool_calls = tuple(
-            replace(call, id=hide(call.id), name=hide(call.name), arguments=hide(call.arguments))
+            ToolCall(
+                id=hide(call.id),
+                name=hide(call.name),
+                arguments=hide(call.arguments),
+                signature=call.signature and hide(call.signature),
+            )
             for call in completion.tool_calls
         )
 

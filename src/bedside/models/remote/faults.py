@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-from bedside.core.calls import Usage
+from bedside.core.calls import Reply, Usage
 
 
 class Kind(Enum):
@@ -23,14 +23,21 @@ class Kind(Enum):
     TOO_LONG = auto()
     REJECTED = auto()
     OVER_ALLOWANCE = auto()
+    # The model's own doing, which the server gives as an error.
+    LIMIT_REACHED = auto()
+    BROKEN_TOOL_CALL = auto()
     # About one call or about all, which a harmless request tells.
     FORBIDDEN = auto()
     NO_COMPLETION = auto()
     NO_LOGPROBS = auto()
+    UNKNOWN_ENDING = auto()
     # Cured by asking in another way.
     SETTING = auto()
     NO_SYSTEM_ROLE = auto()
     NO_PREFILL = auto()
+    WANTS_RESPONSES = auto()
+    STALE_REASONING = auto()
+    CONSTRAINT_IGNORED = auto()
     # Every call would meet these.
     UNREACHABLE = auto()
     CERTIFICATE = auto()
@@ -51,7 +58,11 @@ class FaultError(Exception):
     message: str = ""
     retry_after: float | None = None
     setting: str = ""
+    # What the user can do about the setting, where the message says more than its name does. Safe to print.
+    advice: str = ""
     usage: Usage = field(default_factory=Usage)
+    # The reply that came, if it is only in doubt.
+    reply: Reply | None = None
 
 
 def _phrases(*patterns: str) -> re.Pattern[str]:
@@ -67,6 +78,41 @@ _BY_BODY = (
             "content_policy_violation",
             r"\binvalid_prompt\b",
             "content filtering policy",
+            r"\b(?:bio|cyber)_policy\b",
+            "misalignment_policy_violation",
+            "flagged for possible (?:biological|cybersecurity) risk",
+        ),
+    ),
+    (Kind.LIMIT_REACHED, _phrases("max_tokens or model output limit was reached")),
+    (
+        Kind.BROKEN_TOOL_CALL,
+        _phrases(
+            "error parsing tool call",  # Ollama
+            "failed to parse input at pos",  # llama-server
+            "model produced output that does not match",
+            "tool_use_failed",  # Groq
+        ),
+    ),
+    (
+        Kind.WANTS_RESPONSES,
+        _phrases(
+            r"\b(?:in|use|using|via) (?:the )?(?:/?v1/responses|responses (?:API|endpoint))",
+            "not supported in the v1/chat/completions endpoint",
+            # Azure's words.
+            "chatCompletion operation does not work with the specified model",
+            "the requested operation is unsupported",
+        ),
+    ),
+    (
+        Kind.STALE_REASONING,
+        _phrases(
+            r"invalid `?(?:signature|data)`? in `?(?:redacted_)?thinking`? block",
+            r"`redacted_thinking` blocks .{0,60}cannot be modified",
+            "invalid_encrypted_content",
+            "of type 'reasoning' was provided without",
+            "corrupted thought signature|thought signature is not valid",
+            # A server that does not take back what it gave.
+            r"\b(?:reasoning_(?:content|details)|thinking_blocks|extra_content)\b.{0,40}(?:unsupported|not permitted)",
         ),
     ),
     (
@@ -136,6 +182,26 @@ _BY_BODY = (
         ),
     ),
     (Kind.RATE_LIMIT, _phrases(r"rate[_ ]limit", "RESOURCE_EXHAUSTED")),
+)
+# Rejections that say more than a setting's name: the setting, their words, and the advice.
+_EXPLAINED = (
+    (
+        "tools",
+        _phrases("--enable-auto-tool-choice", "--tool-call-parser"),
+        "Start vLLM with --enable-auto-tool-choice, and with the --tool-call-parser that suits the model.",
+    ),
+    ("tools", _phrases("requires --jinja"), "Start llama-server with --jinja."),
+    (
+        "schema",
+        _phrases("enum values", "too many states", "(?:grammar|schema) is too (?:large|complex)"),
+        "The schema is too large for it: OpenAI allows 1,000 labels in all, and other vendors fewer. "
+        "Run it without constrain=true, or with fewer labels.",
+    ),
+    (
+        "enable_thinking",
+        _phrases(r"max_tokens`? must be greater than `?thinking\.budget_tokens"),
+        "Its thinking takes at least 1,024 tokens. Raise --max-tokens well above that, or leave --max-tokens out.",
+    ),
 )
 _QUOTA_USED_UP = _phrases("exceeded your current quota", r"quota (?:is |has been )?(?:used up|exhausted)")
 _REJECTING = _phrases(
@@ -221,7 +287,19 @@ def _rejected_setting(fields: list[tuple[str, Any]], message: str, sent: Mapping
     if not _REJECTING.search(message):
         return None
     # Of two that may not be sent together, the later is given up: top_p before temperature.
-    return next((sent[name] for name in reversed(list(sent)) if re.search(rf"\b{name}\b", message)), None)
+    return next((sent[name] for name in reversed(list(sent)) if re.search(rf"\b{re.escape(name)}\b", message)), None)
+
+
+def _blamed(fields: list[tuple[str, Any]], message: str, status: int, sent: Mapping[str, str]) -> tuple[str, str]:
+    """The setting that a rejection blames and any special advice, or two empty strings."""
+    if status == 403:  # As some of OpenAI's reasoning models refuse log probabilities.
+        sent = {name: setting for name, setting in sent.items() if setting == "logprobs"}
+    elif status not in (400, 422, 500):
+        return "", ""
+    for setting, phrases, advice in _EXPLAINED:
+        if setting in sent.values() and phrases.search(message):
+            return setting, advice
+    return "" if status == 500 else _rejected_setting(fields, message, sent) or "", ""
 
 
 def _filter_categories(fields: list[tuple[str, Any]]) -> list[str]:
@@ -252,8 +330,9 @@ def _without_echo(message: str, prompts: Collection[str]) -> str:
     return "".join(" " if is_quoted else char for char, is_quoted in zip(message, quoted, strict=True))
 
 
-def _kind_by_body(said: str, status: int, prefilled: bool) -> Kind | None:
-    kinds = (kind for kind, phrases in _BY_BODY if phrases.search(said) and (prefilled or kind is not Kind.NO_PREFILL))
+def _kind_by_body(said: str, status: int, ruled_out: Collection[Kind]) -> Kind | None:
+    kinds = (kind for kind, phrases in _BY_BODY if kind not in ruled_out and phrases.search(said))
+    prefilled = Kind.NO_PREFILL not in ruled_out
     # To a server that is failing, "prefill" is the reading of the prompt.
     return next(kinds, Kind.NO_PREFILL if prefilled and status in (400, 422) and "prefill" in said.casefold() else None)
 
@@ -273,9 +352,14 @@ def classify(
     sent: Mapping[str, str],
     prompts: Collection[str],
     *,
-    prefilled: bool = False,
+    ruled_out: Collection[Kind] = (Kind.NO_PREFILL,),
 ) -> FaultError:
-    """The fault that an error response stands for. `body` is the parsed JSON, or else the text."""
+    """The fault that an error response stands for. `body` is the parsed JSON, or else the text.
+
+    `ruled_out` are the kinds that the request cannot have met, such as the rejection of a prefill that it lacks.
+    """
+    if isinstance(body, dict) and body.get("object") == "response":  # The rest of it repeats request and reply.
+        body = body.get("error")
     fields = list(_fields(body))
     codes = [
         str(value) for key, value in fields if key in _CODE_KEYS and re.fullmatch(r"[\w.-]{1,80}", str(value or ""))
@@ -288,16 +372,17 @@ def classify(
     delays = [_seconds(str(value).removesuffix("s")) for key, value in fields if key == "retryDelay"]
     wait = max((seconds for seconds in (retry_after(headers), *delays) if seconds is not None), default=None)
     said = " ".join([*codes, own_words])
-    kind = _kind_by_body(said, status, prefilled)
+    kind = _kind_by_body(said, status, ruled_out)
     # Gemini words a limit per minute just as OpenAI words an empty account, but gives a wait.
     if status == 429 and wait is None and "RESOURCE_EXHAUSTED" not in said and _QUOTA_USED_UP.search(said):
         kind = Kind.NO_CREDIT
-    setting = _rejected_setting(fields, own_words, sent) if kind is None and status in (400, 422) else None
+    setting, advice = ("", "") if kind else _blamed(fields, own_words, status, sent)
     words = [code for code in dict.fromkeys(codes) if not code.isdigit() and not any(code in p for p in prompts)]
     return FaultError(
         kind=kind or (Kind.SETTING if setting else _kind_by_status(status)),
         summary=", ".join([f"HTTP {status}", *words[:3], *_filter_categories(fields)]),
         message=message,
         retry_after=wait,
-        setting=setting or "",
+        setting=setting,
+        advice=advice,
     )

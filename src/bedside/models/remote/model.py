@@ -22,10 +22,10 @@ from bedside.models.remote.endpoint import (
     shown,
     without_keys,
 )
-from bedside.models.remote.exchange import Exchange
+from bedside.models.remote.exchange import HARMLESS_PROMPT, Exchange
 from bedside.models.remote.faults import FaultError, Kind
 from bedside.models.remote.pacing import backoff
-from bedside.models.remote.retry import HARMLESS_PROMPT, Retrier, stop_for
+from bedside.models.remote.retry import Retrier, stop_for
 from bedside.models.remote.server import ManagedServer, free_port
 from bedside.models.remote.transport import Transport
 from bedside.models.settings import ModelSettings
@@ -53,8 +53,9 @@ class ServerTokenizer:
 
     async def decode(self, tokens: list[int]) -> str | None:
         body = await self._ask("detokenize", {"tokens": tokens})
-        if body and isinstance(text := body.get("content", body.get("prompt")), str):
-            return text
+        for field in ("content", "prompt", "text"):  # As llama-server, vLLM and SGLang name it.
+            if body and isinstance(text := body.get(field), str):
+                return text
         self._lacking.add("detokenize")
         return None
 
@@ -108,6 +109,7 @@ class RemoteModel(Model):
         self._server = ManagedServer(name, settings.serve, folder, self._endpoint) if settings.serve else None
         self._server_tokenizer: ServerTokenizer | None = None
         self._may_tokenize = self._dialect.may_be_self_hosted and not self._is_vendors
+        self.takes_token_limit = "max_tokens" in dialect.wire_names
         self._restricted = True
         self._log: Path | None = None
         self._transport: Transport | None = None
@@ -129,9 +131,7 @@ class RemoteModel(Model):
 
     @property
     def _is_vendors(self) -> bool:
-        return (
-            self._endpoint.url.scheme == "https" and self._endpoint.url.host == URL(self._dialect.default_address).host
-        )
+        return self._dialect.is_vendors(self._endpoint.url)
 
     def identity(self) -> dict[str, Any]:
         chosen = self.settings.changed("revision", "extra_body", "prefill", *self._dialect.identifying)
@@ -181,7 +181,9 @@ class RemoteModel(Model):
         if self._server and self._log:
             await self._server.start(self._transport, self._log, self.settings.serve_timeout)
         self._server_tokenizer = ServerTokenizer(self.name, self._dialect.model, self._endpoint, self._transport)
-        exchange = self.exchange_type(self.name, self._dialect, self._endpoint, self._transport, self.count_offline)
+        exchange = self.exchange_type(
+            self.name, self._dialect, self._endpoint, self._transport, self.count_offline, self.relay_guards
+        )
         return Retrier(self.name, self.settings, exchange, self._endpoint, restricted=self._restricted)
 
     async def _started(self) -> Retrier:

@@ -13,11 +13,11 @@ from bedside.analysis.sharing.gate import Gate
 from bedside.catalog.glossary import describe
 from bedside.catalog.registry import benchmark_of_kind
 from bedside.core.benchmark import Benchmark, BoardTerms
+from bedside.core.deviations import NO_SCHEMA
 from bedside.core.encoding import digest
 from bedside.core.metrics import Estimate
 from bedside.core.roles import CANDIDATE, READER
 from bedside.models.function import CANNOT_CONSTRAIN
-from bedside.models.remote.exchange import NO_SCHEMA
 from bedside.output.board.summary import Aggregate, Described, Figure, Kind
 from bedside.output.redaction import served_names, without_folders
 from bedside.stats.units import Units

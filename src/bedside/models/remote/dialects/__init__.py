@@ -8,6 +8,7 @@ from bedside.models.remote.dialects.dialect import Dialect
 from bedside.models.remote.dialects.gemini import Gemini
 from bedside.models.remote.dialects.ollama import Ollama
 from bedside.models.remote.dialects.openai import Azure, OpenAI, RawCompletions
+from bedside.models.remote.dialects.responses import responses_api_of
 from bedside.models.settings import ModelSettings
 
 _DIALECTS: dict[str, type[Dialect]] = {
@@ -21,8 +22,15 @@ _DIALECTS: dict[str, type[Dialect]] = {
 
 def dialect_for(provider: str, model: str, settings: ModelSettings, tokenizer: Any) -> Dialect:
     """The dialect that a provider's model speaks with these settings."""
-    if settings.api == "chat" and not settings.chat_template and not settings.role_tags:
+    has_own_format = settings.chat_template or settings.role_tags
+    if settings.api == "chat" and not has_own_format:
         return _DIALECTS[provider](model, settings)
+    if settings.api == "responses":
+        if has_own_format:
+            raise BedsideError("chat_template and role_tags need plain completions. Leave out api=responses.")
+        if responses := responses_api_of(_DIALECTS[provider](model, settings)):
+            return responses
+        raise BedsideError(f"api=responses is for openai/ and azure/, and not for {provider}/. Leave it out.")
     if provider != "openai":
         raise BedsideError(
             f"api=completions, chat_template and role_tags need plain completions, which {provider}/ does not offer.\n"

@@ -7,13 +7,20 @@ from typing import Any, ClassVar
 from yarl import URL
 
 from bedside.core.calls import Message, Request, Usage
+from bedside.core.encoding import to_json
 from bedside.core.errors import BedsideError
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
 from bedside.models.conversation import arguments_of, system_apart
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, ending_of, text_of
+from bedside.models.remote.prompt_cache import CachePlanner
+from bedside.models.settings import ModelSettings
 
+_THOUGHTS = ("thinking", "redacted_thinking")
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+# No model caches a prefix of under 512 tokens.
+_FEWEST_CACHED_BYTES = 1024
 _API_VERSION = "2023-06-01"
 _DEFAULT_MAX_TOKENS = 4096
 _SMALLEST_THINKING_BUDGET = 1024
@@ -31,13 +38,21 @@ def _supported(schema: Any) -> Any:
     }
 
 
+def _text_in(blocks: list[Body]) -> str:
+    return "".join(text_of(block["text"]) for block in blocks if block["type"] == "text")
+
+
 def _blocks(message: Message) -> list[Body]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.content}]
-    signed = [block for call in message.tool_calls if call.signature for block in json.loads(call.signature)]
+    # A turn with thinking must go back block for block, as it came. Older runs stored its thinking blocks alone.
+    signed = dialect.replayed(message.tool_calls[:1], list)
+    ids = [block["id"] for block in signed if block["type"] == "tool_use"]
+    if ids and dialect.is_unchanged(message, _text_in(signed), ids):
+        return [block for block in signed if block["type"] != "text" or block["text"].strip()]
     text = [{"type": "text", "text": message.content}] if message.content.strip() else []
     calls = [{"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_of(c)} for c in message.tool_calls]
-    return [*signed, *text, *calls]
+    return [*(block for block in signed if block["type"] in _THOUGHTS), *text, *calls]
 
 
 def _turns(messages: list[Message]) -> list[Body]:
@@ -50,6 +65,17 @@ def _turns(messages: list[Message]) -> list[Body]:
         elif blocks := _blocks(message):
             turns.append({"role": role, "content": blocks})
     return turns
+
+
+def _thinking(request: Request, limit: int, fallbacks: Collection[str]) -> Body:
+    if not request.decoding["enable_thinking"]:
+        return {"type": "disabled"}
+    thinking: Body = {"type": "adaptive"}
+    if "enable_thinking" in fallbacks:
+        budget = max(_SMALLEST_THINKING_BUDGET, request.thinking_room or limit * 3 // 4)
+        thinking = {"type": "enabled", "budget_tokens": budget}
+    # Some models withhold the text of their thinking unless it is asked for.
+    return thinking if "display" in fallbacks else thinking | {"display": "summarized"}
 
 
 class Anthropic(Dialect):
@@ -66,8 +92,17 @@ class Anthropic(Dialect):
         "stop": ("stop_sequences",),
     }
     feature_names: ClassVar = {"schema": ("format", "schema"), "tools": ("tools",)}
-    fallbacks: ClassVar = {"enable_thinking": "the model has no adaptive thinking, so it was given a fixed budget"}
+    fallbacks: ClassVar = {
+        "enable_thinking": "the model has no adaptive thinking, so it was given a fixed budget",
+        "display": "",
+        "cache_control": "",
+    }
     spoken_by_ollama = True
+    models_route = "/v1/models"
+
+    def __init__(self, model: str, settings: ModelSettings) -> None:
+        super().__init__(model, settings)
+        self._cache = CachePlanner()
 
     def base(self, url: URL) -> URL:
         return dialect.with_path(url, without=("/messages", "/v1"))
@@ -81,6 +116,15 @@ class Anthropic(Dialect):
     def repeats_prefill(self, body: Any) -> bool:
         # llama-server speaks this API too, and gives itself away by its ids.
         return isinstance(body, dict) and str(body.get("id")).startswith("chatcmpl")
+
+    def has_fallback(self, setting: str, message: str, request: Request) -> bool:
+        if setting == "enable_thinking":
+            return bool(request.decoding.get("enable_thinking"))
+        return setting in self.fallbacks
+
+    def sent_names(self, request: Request) -> dict[str, str]:
+        asks_display = {"display": "display"} if request.decoding.get("enable_thinking") else {}
+        return super().sent_names(request) | asks_display | {"cache_control": "cache_control"}
 
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         if request.logprobs:
@@ -96,11 +140,8 @@ class Anthropic(Dialect):
             body["stop_sequences"] = stops
         if system:
             body["system"] = system
-        if (thinking := request.decoding.get("enable_thinking")) is not None:
-            body["thinking"] = {"type": "adaptive" if thinking else "disabled"}
-            if thinking and "enable_thinking" in fallbacks:
-                budget = max(_SMALLEST_THINKING_BUDGET, body["max_tokens"] * 3 // 4)
-                body["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        if "enable_thinking" in request.decoding:
+            body["thinking"] = _thinking(request, body["max_tokens"], fallbacks)
         if effort := request.decoding.get("reasoning_effort"):
             body["output_config"] = {"effort": effort}
         if schema := dialect.schema_of(request):
@@ -112,26 +153,42 @@ class Anthropic(Dialect):
             body["tools"] = [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
             ]
+        if "cache_control" not in fallbacks:
+            self._mark_for_cache(body, request)
         return body, None
+
+    def _mark_for_cache(self, body: Body, request: Request) -> None:
+        """Ask for the prefixes to be cached that later requests are likely to share."""
+        turns = body["messages"][:-1] if request.prefill.strip() else body["messages"]
+        opening = [body.get("tools"), body.get("system")]
+        for place in self._cache.breakpoints([opening, *turns], goes_on=bool(request.tools)):
+            if place:
+                last_block = turns[place - 1]["content"][-1]
+                if last_block["type"] not in _THOUGHTS:
+                    last_block.update(_CACHED)
+            elif "system" in body and len(to_json(opening)) >= _FEWEST_CACHED_BYTES:
+                body["system"] = [{"type": "text", "text": body["system"], **_CACHED}]
 
     def usage(self, body: Body) -> Usage | None:
         usage = body.get("usage")
-        read = count_of(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        return dialect.usage_of(read, count_of(usage, "output_tokens"), count_of(usage, "cache_read_input_tokens"))
+        cached, written = count_of(usage, "cache_read_input_tokens"), count_of(usage, "cache_creation_input_tokens")
+        prompt = count_of(usage, "input_tokens") + cached + written
+        return dialect.usage_of(prompt, count_of(usage, "output_tokens"), cached, written)
 
     def read(self, body: Any) -> Completion:
         blocks, reason = body["content"], body.get("stop_reason")
         finish, unknown = ending_of(reason)
         if not isinstance(blocks, list):
             raise TypeError("not a message")
-        thoughts = [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]
+        thoughts = [block for block in blocks if block["type"] in _THOUGHTS]
         calls = [block for block in blocks if block["type"] == "tool_use"]
-        signed = json.dumps(thoughts) if thoughts else None
+        signed = json.dumps(blocks) if thoughts else None
         return Completion(
-            content="".join(text_of(block["text"]) for block in blocks if block["type"] == "text"),
+            content=_text_in(blocks),
             finish=finish,
             unknown_ending=unknown,
             reasoning="".join(text_of(block.get("thinking")) for block in thoughts),
+            hidden_reasoning=bool(thoughts),
             tool_calls=tuple(
                 dialect.tool_call(index, call["id"], call["name"], call["input"], None if index else signed)
                 for index, call in enumerate(calls)

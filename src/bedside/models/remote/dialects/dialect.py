@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from yarl import URL
 
-from bedside.core.calls import Request, TokenLogprob, ToolCall, Usage
+from bedside.core.calls import Message, Request, TokenLogprob, ToolCall, Usage
 from bedside.core.encoding import well_formed
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion, Finish, choice_schema
@@ -21,6 +21,13 @@ from bedside.models.settings import ModelSettings
 ALTERNATIVES = 5
 
 Body = dict[str, Any]
+
+# By server: the values that switch off its penalties, and those that switch off its other samplers.
+_NO_PENALTIES = {"presence_penalty": 0.0, "frequency_penalty": 0.0}
+_LIKE_VLLM = ({"repetition_penalty": 1.0, **_NO_PENALTIES}, {"top_p": 1.0, "top_k": -1, "min_p": 0.0})
+_LIKE_LLAMA_CPP = ({"repeat_penalty": 1.0, **_NO_PENALTIES}, {"top_p": 1.0, "top_k": 0, "min_p": 0.0})
+_NEUTRAL = {"vllm": _LIKE_VLLM, "sglang": _LIKE_VLLM, "llamacpp": _LIKE_LLAMA_CPP, "ollama": _LIKE_LLAMA_CPP}
+SELF_HOSTED = frozenset(_NEUTRAL)
 
 
 class Dialect(ABC):
@@ -36,6 +43,7 @@ class Dialect(ABC):
     wire_names: ClassVar[Mapping[str, Sequence[str]]]
     feature_names: ClassVar[Mapping[str, Sequence[str]]]
     # Settings with a second spelling to try when the first is rejected, and what to record then.
+    # One with nothing to record is a field that Bedside adds of its own accord, and can do without.
     fallbacks: ClassVar[Mapping[str, str]] = {}
     # Model settings that change this API's replies, besides those that change any.
     identifying: ClassVar[Sequence[str]] = ()
@@ -44,6 +52,12 @@ class Dialect(ABC):
     # The server may be vLLM or llama-server, which can do more than the API says.
     may_be_self_hosted: ClassVar[bool] = False
     spoken_by_ollama: ClassVar[bool] = False
+    # Where such a server lists its models.
+    models_route: ClassVar[str] = ""
+    # The vendor may keep requests unless they say `store: false`.
+    takes_store: ClassVar[bool] = False
+    # The same provider has OpenAI's Responses API beside this one.
+    has_responses_api: ClassVar[bool] = False
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         self.model = model
@@ -97,7 +111,37 @@ class Dialect(ABC):
         hosted = self.spoken_by_ollama and asked_for.strip().casefold().endswith(("-cloud", ":cloud"))
         return [Destination(host="ollama.com", port=443, kind="cloud service")] if hosted else []
 
-    def bare_choices(self, request: Request) -> Body:
+    def is_vendors(self, url: URL) -> bool:
+        """Whether the address is the vendor's own."""
+        return url.scheme == "https" and url.host == URL(self.default_address).host
+
+    @property
+    def is_self_hosted(self) -> bool:
+        return self.server in SELF_HOSTED
+
+    @property
+    def reports_cut_replies(self) -> bool:
+        """False if the server calls a reply complete that reached its token limit."""
+        return True
+
+    def neutral_settings(self, request: Request) -> Body:
+        """Fields that keep a server from applying penalties and samplers that nobody asked for.
+
+        It takes them from the model's files, and the same weights would answer otherwise than on another server.
+        Without a temperature, sampling is left to the model, and so is any setting that the user has unset.
+        """
+        penalties, samplers = _NEUTRAL.get(self.server or "", ({}, {}))
+        neutral = penalties | samplers if request.decoding.get("temperature") else penalties
+        decided = {*request.decoding, *self.settings.model_fields_set}
+        if "repetition_penalty" in decided:
+            decided.add("repeat_penalty")
+        return {name: value for name, value in neutral.items() if name not in decided}
+
+    def deviations(self, request: Request) -> list[str]:
+        """How the body that is written for this request departs from it, apart from any fallback."""
+        return []
+
+    def bare_choices(self, request: Request, fallbacks: Collection[str] = ()) -> Body:
         """Fields that hold the reply to one of the choices itself, where the server has such."""
         return {}
 
@@ -105,7 +149,7 @@ class Dialect(ABC):
         """Whether the reply to a native prefill may begin with it, as llama-server's does."""
         return False
 
-    def has_fallback(self, setting: str, message: str) -> bool:
+    def has_fallback(self, setting: str, message: str, request: Request) -> bool:
         return setting in self.fallbacks
 
     def sent_names(self, request: Request) -> dict[str, str]:
@@ -138,6 +182,12 @@ def text_of(value: Any) -> str:
     raise TypeError("not text")
 
 
+def table_in(table: Any, key: str) -> Body:
+    """The object under a key, or an empty one if either is anything else."""
+    inner = table.get(key) if isinstance(table, dict) else None
+    return inner if isinstance(inner, dict) else {}
+
+
 def count_of(table: Any, *keys: str) -> int:
     """The sum of those counts. A count that is rubbish is not worth losing the answer for."""
     if not isinstance(table, dict):
@@ -149,10 +199,14 @@ def count_of(table: Any, *keys: str) -> int:
     return total
 
 
-def usage_of(input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> Usage | None:
-    """Token counts as a Usage, or None if the server gave none."""
+def usage_of(input_tokens: int, output_tokens: int, cached_tokens: int = 0, cache_writes: int = 0) -> Usage | None:
+    """Token counts as a Usage, or None if the server gave none. The input includes the cache's reads and writes."""
+    cached_tokens = min(cached_tokens, input_tokens)
     usage = Usage(
-        input_tokens=input_tokens, output_tokens=output_tokens, cached_tokens=min(cached_tokens, input_tokens)
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cached_tokens=cached_tokens,
+        cache_write_tokens=min(cache_writes, input_tokens - cached_tokens),
     )
     return usage if input_tokens or output_tokens else None
 
@@ -167,12 +221,23 @@ def tool_call(index: int, call_id: Any, name: Any, arguments: Any, signature: st
     )
 
 
-def function_calls(message: Any) -> tuple[ToolCall, ...]:
-    """The tool calls of a message, in the form that OpenAI and Ollama share."""
-    return tuple(
-        tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"))
-        for index, call in enumerate(message.get("tool_calls") or ())
-    )
+def function_call(index: int, call: Any, signature: str | None) -> ToolCall:
+    """A tool call from the form that OpenAI and Ollama share."""
+    return tool_call(index, call.get("id"), call["function"]["name"], call["function"].get("arguments"), signature)
+
+
+def replayed(calls: Sequence[ToolCall], kind: type) -> Any:
+    """The list or table that a dialect kept as JSON in the first call's signature. It is empty if there is none."""
+    try:
+        kept = json.loads(calls[0].signature or "") if calls else None
+    except ValueError:
+        kept = None
+    return kept if isinstance(kept, kind) else kind()
+
+
+def is_unchanged(message: Message, text: str, call_ids: Sequence[str]) -> bool:
+    """Whether a turn still has the text and the calls that came from the model. A task is free to edit it."""
+    return message.content.strip() == text.strip() and [call.id for call in message.tool_calls] == list(call_ids)
 
 
 def token_logprob(token: Any, logprob: Any, alternatives: Iterable[tuple[Any, Any]]) -> TokenLogprob:
@@ -222,7 +287,7 @@ class Ending(NamedTuple):
     """What a finish reason means."""
 
     finish: Finish
-    # The reason, if it is taken as a normal stop only for lack of a known meaning.
+    # The reason, if it has no known meaning.
     unknown: str = ""
 
 

@@ -6,19 +6,40 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Message, Request, TokenLogprob, Usage
+from bedside.core.calls import Message, Request, TokenLogprob, ToolCall, Usage
+from bedside.core.deviations import LEAST_REASONING, ignored
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
-from bedside.models.conversation import arguments_of, system_apart, tool_names
+from bedside.models.conversation import UNREADABLE_CALL, arguments_of, system_apart, tool_names
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, BrokenOffError, Dialect, Ending, count_of, ending_of, text_of
 
-# Refusals that their words do not show to be such.
-_REFUSALS = ("LANGUAGE", "ESCALATION")
+# Endings that their words do not show to be such.
+_ENDINGS = {"LANGUAGE": Ending("refused"), "ESCALATION": Ending("refused"), "CONTINUATION": Ending("length")}
 # The model's own slips, which leave a reply without content.
 _SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576}
 _OUR_ID = re.compile(r"call\d{5}")
+_VERSION = re.compile(r"gemini-(\d+)(?:\.(\d+))?(?:-|$)", re.I)
+_SAMPLING = ("temperature", "top_p", "top_k")
+# Google's stand-in for the signature of a call that the model did not make in that conversation.
+_UNSIGNED = "skip_thought_signature_validator"
+
+
+def _version(name: str) -> tuple[int, int]:
+    """The version in a Gemini model's name, or (0, 0) for an alias or another model."""
+    found = _VERSION.search(name)
+    return (int(found[1][:3]), int((found[2] or "0")[:3])) if found else (0, 0)
+
+
+def ignored_sampling(request: Request, *names: str) -> list[str]:
+    """The deviations of a model by any of these names that takes sampling settings and ignores them.
+
+    Google says so of Gemini 3.5 Flash-Lite, and of all models from 3.6 on. No reply shows it.
+    """
+    if any(_version(name) >= (3, 6) or "gemini-3.5-flash-lite" in name.casefold() for name in names):
+        return [ignored(setting) for setting in _SAMPLING if setting in request.decoding]
+    return []
 
 
 def _its_id(call_id: str | None) -> Body:
@@ -26,7 +47,7 @@ def _its_id(call_id: str | None) -> Body:
     return {"id": call_id} if call_id and not _OUR_ID.fullmatch(call_id) else {}
 
 
-def _parts(message: Message, tool_name: str) -> list[Body]:
+def _parts(message: Message, tool_name: str, *, must_sign: bool) -> list[Body]:
     if message.role == "tool":
         result = {"name": tool_name, "response": {"output": message.content}, **_its_id(message.tool_call_id)}
         return [{"functionResponse": result}]
@@ -35,24 +56,29 @@ def _parts(message: Message, tool_name: str) -> list[Body]:
         | ({"thoughtSignature": call.signature} if call.signature else {})
         for call in message.tool_calls
     ]
+    if calls and must_sign:  # Of several calls in a turn, only the first is signed.
+        calls[0].setdefault("thoughtSignature", _UNSIGNED)
     return [{"text": message.content}, *calls] if message.content else calls
 
 
-def _contents(messages: list[Message]) -> list[Body]:
+def _contents(messages: list[Message], *, must_sign: bool) -> list[Body]:
     contents: list[Body] = []
     for message, tool_name in zip(messages, tool_names(messages), strict=True):
         role = "model" if message.role == "assistant" else "user"
+        parts = _parts(message, tool_name, must_sign=must_sign)
         if contents and contents[-1]["role"] == role:
-            contents[-1]["parts"] += _parts(message, tool_name)
-        elif parts := _parts(message, tool_name):
+            contents[-1]["parts"] += parts
+        elif parts:
             contents.append({"role": role, "parts": parts})
     return contents
 
 
-def _thinking(request: Request, fallbacks: Collection[str]) -> Body:
+def _thinking(request: Request, fallbacks: Collection[str], *, always_thinks: bool) -> Body:
     enabled, effort = request.decoding.get("enable_thinking"), request.decoding.get("reasoning_effort")
-    if enabled is False or effort == "none":
-        return {"thinkingBudget": 0}
+    if request.forbids_reasoning:
+        # Not every model has the minimal level.
+        least = "LOW" if "minimal" in fallbacks else "MINIMAL"
+        return {"thinkingLevel": least} if always_thinks else {"thinkingBudget": 0}
     if effort in _BUDGETS and "reasoning_effort" in fallbacks:
         return {"includeThoughts": True, "thinkingBudget": _BUDGETS[effort]}
     if effort:
@@ -93,9 +119,25 @@ class Gemini(Dialect):
         "logprobs": ("Logprobs", "logprobs"),
     }
     fallbacks: ClassVar = {
-        "reasoning_effort": "the model has no thinking levels, so the effort was sent as a token budget"
+        "reasoning_effort": "the model has no thinking levels, so the effort was sent as a token budget",
+        "minimal": "",
     }
     takes_prefill = False
+    takes_store = True
+
+    @property
+    def _always_thinks(self) -> bool:
+        """From Gemini 3 on, a budget of 0 is rejected or ignored, and every turn with calls must be signed."""
+        return _version(self.model) >= (3, 0)
+
+    def deviations(self, request: Request) -> list[str]:
+        return [LEAST_REASONING] if request.forbids_reasoning and self._always_thinks else []
+
+    def sent_names(self, request: Request) -> dict[str, str]:
+        names = super().sent_names(request)
+        if self.deviations(request):
+            names |= dict.fromkeys((*self.wire_names["reasoning_effort"], "MINIMAL"), "minimal")
+        return names
 
     def base(self, url: URL) -> URL:
         return dialect.with_path(url, without=("/models",), default="/v1beta")
@@ -110,13 +152,13 @@ class Gemini(Dialect):
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         system, messages = system_apart(request.messages)
         config = self.plain_settings(request, "enable_thinking", "reasoning_effort")
-        if thinking := _thinking(request, fallbacks):
+        if thinking := _thinking(request, fallbacks, always_thinks=self._always_thinks):
             config["thinkingConfig"] = thinking
         if schema := dialect.schema_of(request):
             config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
         if request.logprobs:
             config |= {"responseLogprobs": True, "logprobs": dialect.ALTERNATIVES}
-        body: Body = {"contents": _contents(messages), "generationConfig": config}
+        body: Body = {"contents": _contents(messages, must_sign=self._always_thinks), "generationConfig": config}
         if system:
             body["systemInstruction"] = {"parts": [{"text": system}]}
         if request.tools:
@@ -140,7 +182,7 @@ class Gemini(Dialect):
             return Completion(finish="refused", detail=str(blocked), usage=usage)
         candidate = body["candidates"][0]
         reason = candidate.get("finishReason", "STOP")
-        finish, unknown = Ending("refused") if reason in _REFUSALS else ending_of(reason)
+        finish, unknown = _ENDINGS.get(reason) or ending_of(reason)
         # This API has one word for a normal stop, and keeps adding words for faults.
         if unknown and reason not in _SLIPS:
             raise BrokenOffError(reason)
@@ -149,14 +191,18 @@ class Gemini(Dialect):
         harms = [
             str(rating.get("category")) for rating in candidate.get("safetyRatings") or () if rating.get("blocked")
         ]
+        tool_calls = tuple(
+            dialect.tool_call(index, call.get("id"), call["name"], call.get("args"), text_of(signature) or None)
+            for index, (call, signature) in enumerate(calls)
+        )
+        if reason == "MALFORMED_FUNCTION_CALL" and not tool_calls:
+            tool_calls = (ToolCall(id="call00000", name=UNREADABLE_CALL, arguments="{}"),)
         return Completion(
             content="".join(text_of(part.get("text")) for part in parts if not part.get("thought")),
             finish=finish,
             reasoning="".join(text_of(part.get("text")) for part in parts if part.get("thought")),
-            tool_calls=tuple(
-                dialect.tool_call(index, call.get("id"), call["name"], call.get("args"), text_of(signature) or None)
-                for index, (call, signature) in enumerate(calls)
-            ),
+            hidden_reasoning=bool(count_of(body.get("usageMetadata"), "thoughtsTokenCount")),
+            tool_calls=tool_calls,
             logprobs=_logprobs(candidate.get("logprobsResult") or {}),
             usage=usage,
             detail=", ".join([reason, *harms]) if finish == "refused" or reason in _SLIPS else "",

@@ -1,5 +1,6 @@
 """Ollama's own chat API. Unlike its OpenAI-style one, it takes a context length and can be told not to cut."""
 
+import json
 from collections.abc import Collection
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from bedside.models.completion import Completion
 from bedside.models.conversation import as_chat_message, as_function, tool_names
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, ending_of, text_of
+from bedside.models.settings import ModelSettings
 
 _PORT = 11434
 
@@ -33,6 +35,11 @@ class Ollama(Dialect):
     feature_names: ClassVar = {"schema": ("format",), "tools": ("tools",), "logprobs": ("logprobs",)}
     identifying = ("context_length",)
     spoken_by_ollama = True
+    models_route = ""
+
+    def __init__(self, model: str, settings: ModelSettings) -> None:
+        super().__init__(model, settings)
+        self.server = "ollama"
 
     def address_from(self, variable: str) -> str:
         """The address in OLLAMA_HOST, which may be a bare host, or host:port."""
@@ -49,13 +56,14 @@ class Ollama(Dialect):
 
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         messages = [
-            as_chat_message(message, parse_arguments=True) | ({"tool_name": name} if name else {})
+            as_chat_message(message, parse_arguments=True)
+            | ({"tool_name": name} if name else {})
+            | dialect.replayed(message.tool_calls[:1], dict)
             for message, name in zip(request.messages, tool_names(request.messages), strict=True)
         ]
         if request.prefill:
             messages.append({"role": "assistant", "content": request.prefill})
-        # Ollama would otherwise apply a penalty of 1.1, and "greedy" would differ from everywhere else.
-        options = {"repeat_penalty": 1.0} | self.plain_settings(request, "enable_thinking", "reasoning_effort")
+        options = self.neutral_settings(request) | self.plain_settings(request, "enable_thinking", "reasoning_effort")
         if self.settings.context_length:
             options["num_ctx"] = self.settings.context_length
         body: Body = {"model": self.model, "messages": messages, "options": options}
@@ -79,12 +87,17 @@ class Ollama(Dialect):
         if not body["done"]:
             raise ValueError("not finished")
         finish, unknown = ending_of(body.get("done_reason"))
+        thinking = text_of(message.get("thinking"))
+        signed = json.dumps({"thinking": thinking}) if thinking else None
         return Completion(
             content=text_of(message.get("content")),
             finish=finish,
             unknown_ending=unknown,
-            reasoning=text_of(message.get("thinking")),
-            tool_calls=dialect.function_calls(message),
+            reasoning=thinking,
+            tool_calls=tuple(
+                dialect.function_call(index, call, None if index else signed)
+                for index, call in enumerate(message.get("tool_calls") or ())
+            ),
             logprobs=dialect.listed_logprobs(body.get("logprobs")),
             usage=self.usage(body),
             served_by=str(body.get("model") or "")[:200],

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Request, TokenLogprob, Usage
+from bedside.core.calls import Message, Request, TokenLogprob, ToolCall, Usage
 from bedside.models.chat_format import ChatFormat, Prompt
 from bedside.models.completion import Completion, Finish
 from bedside.models.conversation import as_chat_message, as_function
@@ -15,6 +15,11 @@ from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, BrokenOffError, Dialect, count_of, ending_of, text_of
 from bedside.models.remote.faults import filter_detail
 from bedside.models.settings import ModelSettings
+
+# What servers want back with a turn's tool calls: the reasoning of open models, and Gemini's or Claude's signatures.
+_OF_A_TURN = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
+_OF_A_CALL = ("extra_content", "provider_specific_fields")
+_LIMIT_TOO_HIGH = re.compile(r"too (large|high)|greater than|at most|less than|exceed|maximum|range|<=", re.I)
 
 
 def _is_closed(schema: Any) -> bool:
@@ -27,6 +32,36 @@ def _is_closed(schema: Any) -> bool:
         schema.get("properties", ())
     )
     return (closed or schema.get("type") != "object") and all(map(_is_closed, schema.values()))
+
+
+def described_schema(schema: Mapping[str, Any]) -> Body:
+    return {"name": "answer", "schema": schema, "strict": _is_closed(schema)}
+
+
+def _tool_calls(message: Any) -> tuple[ToolCall, ...]:
+    """A message's tool calls, each with the fields in its signature that are to go back with it."""
+    calls = []
+    for index, call in enumerate(message.get("tool_calls") or ()):
+        of_turn = {} if index else {key: message[key] for key in _OF_A_TURN if message.get(key)}
+        of_call = {key: call[key] for key in _OF_A_CALL if call.get(key)}
+        signature = json.dumps({"turn": of_turn, "call": of_call}) if of_turn or of_call else None
+        calls.append(dialect.function_call(index, call, signature))
+    return tuple(calls)
+
+
+def _written(message: Message) -> Body:
+    written = as_chat_message(message, parse_arguments=False)
+    for call, written_call in zip(message.tool_calls, written.get("tool_calls", ()), strict=True):
+        kept = dialect.replayed([call], dict)
+        written |= dialect.table_in(kept, "turn")
+        written_call |= dialect.table_in(kept, "call")
+    return written
+
+
+def _unlisted_tokens(usage: Any) -> int:
+    """Gemini and xAI bill reasoning that is in their total alone."""
+    listed = count_of(usage, "prompt_tokens", "completion_tokens")
+    return max(count_of(usage, "total_tokens") - listed, 0) if count_of(usage, "prompt_tokens") else 0
 
 
 def _logprobs(logprobs: Any) -> tuple[TokenLogprob, ...]:
@@ -74,13 +109,16 @@ class OpenAI(Dialect):
         "tools": ("tools", "tool choice"),
         "logprobs": ("logprobs", "top_logprobs"),
     }
-    fallbacks: ClassVar = {"max_tokens": "the token limit was sent as max_completion_tokens"}
+    fallbacks: ClassVar = {"max_tokens": "the token limit was sent as max_completion_tokens", "choices": ""}
     thinks_in_content = True
     may_be_self_hosted = True
     spoken_by_ollama = True
+    models_route = "/models"
+    takes_store = True
+    has_responses_api = True
 
     def base(self, url: URL) -> URL:
-        return dialect.with_path(url, without=("/chat/completions", "/completions"), default="/v1")
+        return dialect.with_path(url, without=("/chat/completions", "/completions", "/responses"), default="/v1")
 
     def route(self, base: URL) -> str:
         return "/chat/completions"
@@ -88,17 +126,24 @@ class OpenAI(Dialect):
     def repeats_prefill(self, body: Any) -> bool:
         return self.server not in ("vllm", "sglang") or bool(self.settings.extra_body.get("echo"))
 
-    def has_fallback(self, setting: str, message: str) -> bool:
-        return setting == "max_tokens" and "too large" not in message
+    def is_vendors(self, url: URL) -> bool:
+        # OpenAI has a host for each region of data residency.
+        return super().is_vendors(url) or (url.scheme == "https" and (url.host or "").endswith(".api.openai.com"))
 
-    def bare_choices(self, request: Request) -> Body:
+    def has_fallback(self, setting: str, message: str, request: Request) -> bool:
+        return setting == "max_tokens" and setting in self.fallbacks and not _LIMIT_TOO_HIGH.search(message)
+
+    def bare_choices(self, request: Request, fallbacks: Collection[str] = ()) -> Body:
+        if not request.choices or "choices" in fallbacks:
+            return {}
         grammar = f"root ::= {' | '.join(json.dumps(choice, ensure_ascii=False) for choice in request.choices)}"
         by_server: dict[str | None, Body] = {
             "llamacpp": {"grammar": grammar},
+            "sglang": {"ebnf": grammar},
             # Older versions read the first field, and newer ones the second.
             "vllm": {"guided_choice": request.choices, "structured_outputs": {"choice": request.choices}},
         }
-        return by_server.get(self.server, {}) if request.choices else {}
+        return by_server.get(self.server, {})
 
     def _settings(self, request: Request, fallbacks: Collection[str]) -> Body:
         body = {"model": self.model, **self.plain_settings(request, "enable_thinking")}
@@ -106,16 +151,16 @@ class OpenAI(Dialect):
             body["max_completion_tokens"] = body.pop("max_tokens")
         if "repetition_penalty" in body:
             body["repeat_penalty"] = body["repetition_penalty"]  # llama-server's name; it ignores vLLM's.
-        if bare := self.bare_choices(request):
+        body |= self.neutral_settings(request)
+        if bare := self.bare_choices(request, fallbacks):
             body |= bare
         elif schema := dialect.schema_of(request):
-            described = {"name": "answer", "schema": schema, "strict": _is_closed(schema)}
-            body["response_format"] = {"type": "json_schema", "json_schema": described}
+            body["response_format"] = {"type": "json_schema", "json_schema": described_schema(schema)}
         return body
 
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         body = self._settings(request, fallbacks)
-        body["messages"] = [as_chat_message(message, parse_arguments=False) for message in request.messages]
+        body["messages"] = [_written(message) for message in request.messages]
         if "enable_thinking" in request.decoding:
             body["chat_template_kwargs"] = {"enable_thinking": request.decoding["enable_thinking"]}
         if request.prefill:
@@ -132,8 +177,14 @@ class OpenAI(Dialect):
 
     def usage(self, body: Body) -> Usage | None:
         usage = body.get("usage")
-        cached = count_of(usage.get("prompt_tokens_details"), "cached_tokens") if isinstance(usage, dict) else 0
-        return dialect.usage_of(count_of(usage, "prompt_tokens"), count_of(usage, "completion_tokens"), cached)
+        details = dialect.table_in(usage, "prompt_tokens_details")
+        return dialect.usage_of(
+            count_of(usage, "prompt_tokens"),
+            count_of(usage, "completion_tokens") + _unlisted_tokens(usage),
+            count_of(details, "cached_tokens"),
+            # The second name is that of gateways to Claude.
+            count_of(details, "cache_write_tokens") or count_of(usage, "cache_creation_input_tokens"),
+        )
 
     def read(self, body: Any) -> Completion:
         choice = body["choices"][0]
@@ -146,12 +197,14 @@ class OpenAI(Dialect):
         reasoning = message.get("reasoning") or message.get("reasoning_content")
         refusal = message.get("refusal") if not content.strip() else None
         finish = "refused" if refusal else ending.finish
+        written = dialect.table_in(body.get("usage"), "completion_tokens_details")
         return Completion(
             content=content,
             finish=finish,
             unknown_ending=ending.unknown,
             reasoning=reasoning if isinstance(reasoning, str) else thoughts,
-            tool_calls=dialect.function_calls(message),
+            hidden_reasoning=bool(count_of(written, "reasoning_tokens") or _unlisted_tokens(body.get("usage"))),
+            tool_calls=_tool_calls(message),
             logprobs=_logprobs(choice.get("logprobs")),
             usage=self.usage(body),
             detail=str(refusal or filter_detail(choice) or reason) if finish == "refused" else "",
@@ -180,9 +233,15 @@ class Azure(OpenAI):
     def query(self) -> dict[str, str]:
         return {"api-version": self.settings.api_version} if self.settings.api_version else {}
 
+    def is_dated(self, base: URL) -> bool:
+        return (self.settings.api_version or base.query.get("api-version", ""))[:4].isdigit()
+
     def route(self, base: URL) -> str:
-        dated = (self.settings.api_version or base.query.get("api-version", ""))[:4].isdigit()
-        return f"/openai/deployments/{self.model}/chat/completions" if dated else "/openai/v1/chat/completions"
+        return (
+            f"/openai/deployments/{self.model}/chat/completions"
+            if self.is_dated(base)
+            else "/openai/v1/chat/completions"
+        )
 
     def headers(self, key: str) -> dict[str, str]:
         # A Microsoft Entra token, unlike a key, is a JWT.
@@ -193,6 +252,8 @@ class RawCompletions(OpenAI):
     """The plain completions API, for base models and for a prompt format that the user gives."""
 
     identifying = ("tokenizer",)
+    takes_store = False
+    has_responses_api = False
 
     def __init__(self, model: str, settings: ModelSettings, tokenizer: Any) -> None:
         super().__init__(model, settings)

@@ -240,7 +240,7 @@ class Replicas(Model):
         self._on_workers = WorkerModel(key=key, recipe=recipe, slots=slots, on_response=self._on_response)
         self._log: Path | None = None
         self.tokenizer, self.takes_tokens = planned.tokenizer, planned.takes_tokens
-        self.gives_probabilities = planned.gives_probabilities
+        self.gives_probabilities, self.takes_token_limit = planned.gives_probabilities, planned.takes_token_limit
 
     def identity(self) -> dict[str, Any]:
         return self._planned.identity()
