@@ -43,10 +43,10 @@ def test_it_is_refused_and_left_alone(cli, stored, command):
     fixture, file, key, kind = stored
     shutil.copytree(HERE / fixture, ".", dirs_exist_ok=True)
     # Nothing else of a later format can be counted on.
-    Path(file).write_text(json.dumps({key: 2}))
+    Path(file).write_text(json.dumps({key: 99}))
     before = contents()
     refused = cli(*command.split())
     assert refused.exit_code == 2
-    assert f"has {kind} format 2" in refused.output
+    assert f"has {kind} format 99" in refused.output
     assert "Upgrade Bedside" in refused.output
     assert contents() == before

@@ -128,7 +128,7 @@ def test_every_label_of_bridges_classification_tasks_comes_through_a_reader(cot)
         names = list(shown.allowed) or ["i10", "e11"]
         for answer in [[name] for name in names] + [names[:2]] if shown.several else names:
             read = scorer.with_reading(result, reading_in(said(answer, "Hm"), shown).answer)
-            assert scorer._parser.answer(read["pred"]) == answer, card.name
+            assert scorer.parser.answer(read["pred"]) == answer, card.name
     assert families == {"label", "label_set", "code_set"}
 
 

@@ -9,6 +9,7 @@ from bedside.core.benchmark import Benchmark, StoredTask
 
 if TYPE_CHECKING:
     from bedside.core.case_view import CaseView
+    from bedside.core.corrector import Corrector
     from bedside.core.task import Scorer
 
 
@@ -21,6 +22,11 @@ class TaskFiles(Benchmark):
         from bedside.catalog.single_turn.task import restore_answer_kind
 
         return restore_answer_kind(settings)
+
+    def corrector(self, scorer: Scorer) -> Corrector | None:
+        from bedside.catalog.single_turn.corrector import corrector_for
+
+        return corrector_for(scorer)
 
     def view(self, task: StoredTask) -> CaseView:
         from bedside.catalog.single_turn.views import answer_view

@@ -16,6 +16,7 @@ from bedside.scoring.version import FIRST_SCORING_VERSION, SCORING_VERSION
 
 if TYPE_CHECKING:
     from bedside.core.case_view import CaseView
+    from bedside.core.corrector import Corrector
     from bedside.core.task import Scorer
 
 _log = logging.getLogger("bedside")
@@ -50,6 +51,12 @@ def restore_scorer(settings: Mapping[str, Any] | None, rules: str) -> Scorer | N
     if not settings or (benchmark := benchmark_of_kind(settings["kind"])) is None:
         return None
     return benchmark.scorer(settings, rules)
+
+
+def corrector_of(kind: str | None, scorer: Scorer) -> Corrector | None:
+    """The corrector for a scorer of this kind, if its benchmark has one."""
+    benchmark = benchmark_of_kind(kind)
+    return benchmark.corrector(scorer) if benchmark else None
 
 
 def scoring_version(settings: Mapping[str, Any] | None, rules: str) -> int:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from bedside.core.benchmark_task import BenchmarkTask
     from bedside.core.case_view import CaseView, ScoredCase
+    from bedside.core.corrector import Corrector
     from bedside.core.task import Scorer, Task
 
 
@@ -191,6 +192,10 @@ class Benchmark:
     def scorer(self, settings: Mapping[str, Any], rules: str) -> Scorer:
         """The scorer that a manifest describes."""
         raise NotImplementedError
+
+    def corrector(self, scorer: Scorer) -> Corrector | None:
+        """What lets a person correct the references and answers of one of its scorers. None if they cannot be typed."""
+        return None
 
     def uses_readers(self, kind: str, rules: str) -> bool:
         """Whether this scorer uses Bedside's readers of prose, so that a release may correct its scores."""

@@ -161,7 +161,9 @@ def locked(folder: Path, private: bool) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise BedsideError(f"Another process is writing {folder}. Wait for it to end, or give another --out.") from None
+        raise BedsideError(
+            f"Another process is writing {folder}. Wait for it to end, or give a run another --out."
+        ) from None
     try:
         yield
     finally:
@@ -177,6 +179,14 @@ def _merge_workers_journals(folder: Path) -> None:
     if (folder / manifests.FILE_NAME).exists():
         for spec in manifests.read_manifest(folder).parts:
             merge_shards(folder / spec.folder)
+
+
+@contextmanager
+def editing(folder: Path) -> Iterator[Manifest]:
+    """Lock a stored run for a change that is no invocation, and give its manifest as it is then."""
+    with locked(folder, manifests.read_manifest(folder).access != "open"):
+        _merge_workers_journals(folder)
+        yield manifests.read_manifest(folder)
 
 
 def _earlier_models(old: PartSpec, new: PartSpec) -> dict[str, ModelInfo]:
@@ -219,7 +229,7 @@ def _write_new_manifest(folder: Path, parts: Sequence[Part], invocations: list[I
             _continue(specs[place], earlier, old)
     private = any(spec.access != "open" for spec in specs)
     manifest = Manifest(
-        format=manifests.FORMAT,
+        format=manifests.format_for(specs),
         created=old.created if old else manifests.now(),
         access="restricted" if private else "open",
         parts=specs,

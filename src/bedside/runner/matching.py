@@ -16,6 +16,7 @@ from bedside.core.roles import follows_the_answers
 from bedside.runner.part import Part
 from bedside.runner.solving import Attempt, attempts_of, solve_case
 from bedside.store.journal import Call
+from bedside.store.manual_corrections import as_run
 from bedside.store.records import Records
 
 
@@ -121,7 +122,7 @@ def _request_digest(messages: Iterable[Mapping[str, Any]]) -> str:
 def stored_marks(records: Records, former_ids: Mapping[str, str]) -> Iterator[CaseMarks]:
     """The marks of each case that has a record, with the reference that the data gave it."""
     seen = set()
-    for case in records.cases():
+    for case in map(as_run, records.cases()):
         if case["case"] not in seen:
             seen.add(case["case"])
             first = records.call(case["calls"][0]) if case["calls"] else None

@@ -13,6 +13,7 @@ from bedside.core.errors import BedsideError, CallFailedError, pluralize, some_o
 from bedside.core.roles import CANDIDATE
 from bedside.models.replay import MajorityBaseline, Replay
 from bedside.models.tokens import ESTIMATED_COUNT
+from bedside.runner.carried_corrections import corrections_after_edit, on_ended
 from bedside.runner.event_loop import run_to_end
 from bedside.runner.matching import Matching, asked_ids, is_same_question, match, present_marks, stored_marks
 from bedside.runner.part import Part
@@ -169,6 +170,8 @@ async def _revised(folder: Path, earlier: PartSpec, part: Part) -> RevisedPart:
         part.former_ids = matching.former_ids
         if matching.former_ids:
             spec.former_ids = matching.former_ids
+        if earlier.manual_corrections:
+            spec.manual_corrections = corrections_after_edit(earlier.manual_corrections, matching, part)
         with Draft.of(folder, earlier, spec) as draft:
             replayer = _Replayer(part, draft)
             await replayer.replay()
@@ -179,9 +182,8 @@ async def _revised(folder: Path, earlier: PartSpec, part: Part) -> RevisedPart:
         spec.stamp = None
     changes, reused = _Changes.of(matching, earlier, part), len(replayer.reused)
     spec.revisions = [*earlier.revisions, changes.revision(earlier, reused)]
-    return RevisedPart(
-        spec=spec, draft=draft, summary=_summary(earlier, part, changes, reused, part.size - draft.finished)
-    )
+    summary = [_summary(earlier, part, changes, reused, part.size - draft.finished), *on_ended(earlier, spec)]
+    return RevisedPart(spec=spec, draft=draft, summary=" ".join(summary))
 
 
 def _is_another_run(earlier: PartSpec, part: Part, revised: RevisedPart) -> bool:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from bedside.analysis.results import Run, read_run, under_other_rules
-from bedside.catalog.registry import restore_scorer
 from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.errors import BedsideError, RunStoppedError
 from bedside.core.task import Scorer
@@ -29,7 +28,7 @@ from bedside.runner.progress import Progress
 from bedside.runner.runner import Runner, default_concurrency, models_of
 from bedside.store.manifest import Invocation, Manifest, now
 from bedside.store.run import StoredPart, StoredRun
-from bedside.store.tallies import Scoring, score_part, store_scoring, update_tallies
+from bedside.store.tallies import Scoring, score_part, store_scoring, stored_scorer, update_tallies
 
 _log = logging.getLogger("bedside")
 
@@ -115,7 +114,7 @@ def _scored_run(folder: Path, manifest: Manifest, parts: Sequence[Part], stopped
 
 def _scorer(part: StoredPart, task: BenchmarkTask) -> Scorer:
     """The same scorer as `show` will have, wherever there is one."""
-    return restore_scorer(part.spec.scorer, part.rules) or task
+    return stored_scorer(part.run.folder, part.spec, part.rules) or task
 
 
 def _store_tallies(part: StoredPart, task: BenchmarkTask) -> StoredPart:

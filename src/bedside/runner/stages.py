@@ -84,7 +84,7 @@ class Stage(ABC):
             "case": case["case"],
             "repeat": case["repeat"],
             "index": case["index"],
-            "of": judged_digest(case),
+            "of": judged_digest(case, self._heading["type"]),
             "calls": calls.keys,
             **found,
         }
@@ -159,7 +159,7 @@ class Judging(Stage):
         case = StoredCase(
             id=record["case"],
             result=record["result"],
-            reference=as_stored(attempt.case.reference),
+            reference=as_stored(record["reference"]),
             read_texts=lambda: task.case_texts(attempt.case),
         )
         with package_code(self._view.task, "material()", quote=task.access == "open"):
@@ -167,7 +167,9 @@ class Judging(Stage):
 
     def _score(self, case: CaseRecord, records: Records) -> Score:
         assert self._scorer
-        return score_before_judges(case, records, self._scorer, with_reader=self._part.reader is not None)
+        return score_before_judges(
+            case, records, self._scorer, kind=self._view.task.kind, with_reader=self._part.reader is not None
+        )
 
     def _is_due(self, case: CaseRecord, records: Records) -> bool:
         verdict = records.verdict(case)

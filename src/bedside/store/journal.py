@@ -14,6 +14,7 @@ from bedside.core.encoding import text_digest, to_json
 from bedside.core.errors import RunStoppedError
 from bedside.files.output import file_mode
 from bedside.scoring.judging.judge import Ratings
+from bedside.store.manifest import ManualCorrection
 
 JOURNALS = "journal-*.jsonl"
 
@@ -97,6 +98,10 @@ class CaseRecord(TypedDict):
     """How it departed from the protocol."""
     texts: NotRequired[dict[str, str]]
     """By name, the ids of the texts that a view or an export needs."""
+    manual_corrections: NotRequired[list[ManualCorrection]]
+    """Never stored. If it is there, the `reference` and the `digest` are as a person has corrected them."""
+    as_run: NotRequired["CaseRecord"]
+    """Never stored. With `manual_corrections`, the record without them."""
 
 
 class AskedQuestion(TypedDict):

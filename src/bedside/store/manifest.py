@@ -4,8 +4,9 @@ import datetime
 import json
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -21,10 +22,12 @@ from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.core.version import refuse_newer
 from bedside.files.output import replacing
 
-FORMAT = 1
+FORMAT = 2
+# A run without a person's corrections is still written in this format, so that earlier releases open it.
+_UNCORRECTED_FORMAT = 1
 FILE_NAME = "manifest.json"
 
-_KEPT_ON_RESUMING = ("folder", "revisions", "former_ids")
+_KEPT_ON_RESUMING = ("folder", "revisions", "former_ids", "manual_corrections")
 
 
 def _inside_the_run(folder: str) -> str:
@@ -182,6 +185,42 @@ class Revision(_Stored):
     """The number of stored replies that still serve, those of judges and readers included."""
 
 
+Column = Literal["reference", "answer", "right"]
+Ending = Literal["taken back", "replaced", "in the data", "lapsed"]
+
+
+class Signature(_Stored):
+    """Who did something, when and why."""
+
+    by: str
+    """It is empty where Bedside did it, after an edit of the data."""
+    time: str
+    why: str
+
+
+class ManualCorrection(_Stored):
+    """A person's change to one case. It stays in the manifest after it has ended."""
+
+    case: str
+    digest: str
+    """That of the case in the data."""
+    column: Column
+    field: str | None = None
+    """The field of a record that it is about. `was` and `now` are then objects with at most that key."""
+    repeat: int | None = None
+    result: str | None = None
+    """With `repeat`, which reply an answer or a verdict is about: a hash of the case's result."""
+    was: Any
+    """The value without any correction."""
+    now: Any
+    made: Signature
+    ending: Ending | None = None
+    ended: Signature | None = None
+
+    def end(self, ending: Ending, signature: Signature) -> "ManualCorrection":
+        return self.model_copy(update={"ending": ending, "ended": signature})
+
+
 class PartSpec(_Stored):
     """One part of a run: a task with its models, options and cases."""
 
@@ -244,6 +283,12 @@ class PartSpec(_Stored):
     revisions: list[Revision] = []
     former_ids: dict[str, str] = {}
     """For each case whose id has changed, the one that its calls are stored under."""
+    manual_corrections: list[ManualCorrection] = []
+    """All that people have corrected, in order."""
+
+    def corrections_under(self, rules: str) -> list[ManualCorrection]:
+        """The corrections that count. None do under the paper rules, which reproduce the original code and data."""
+        return [each for each in self.manual_corrections if each.ending is None and rules == "corrected"]
 
     def resuming(self, earlier: "PartSpec") -> "PartSpec":
         """This part as the sequel of a stored one on the same data, whose folder and history it takes over."""
@@ -348,6 +393,11 @@ class Manifest(_Stored):
                 if address := model.get("address"):
                     named[role].add(address)
         return {role: each.pop() if len(each) == 1 else None for role, each in named.items()}
+
+
+def format_for(parts: Sequence[PartSpec]) -> int:
+    """The format of a run of these parts. A release that would overlook their corrections must refuse it."""
+    return FORMAT if any(spec.manual_corrections for spec in parts) else _UNCORRECTED_FORMAT
 
 
 def now() -> str:

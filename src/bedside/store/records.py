@@ -23,7 +23,8 @@ from bedside.store.journal import (
     StoredReply,
     TextRecord,
 )
-from bedside.store.manifest import PartSpec
+from bedside.store.manifest import ManualCorrection, PartSpec
+from bedside.store.manual_corrections import as_run, by_case, corrected_case
 from bedside.store.spending import Meter
 
 _TEXT_LINE = b'{"type":"text"'
@@ -33,6 +34,8 @@ _LOST_TEXT = "[this text is missing from the journal]"
 _ABSENT = -1
 _REMEMBERED_TEXTS = 64
 _MOST_UNSORTED = 20_000
+# All that a verdict has if the judges did no more than settle what a rule left undecided.
+_OF_SETTLING = {"type", "jury", "case", "repeat", "index", "of", "calls", "ratings", "asked", "deviations"}
 # The outcomes that a mended server may change.
 _MENDABLE = (Outcome.EMPTY, Outcome.TOO_LONG)
 
@@ -42,9 +45,12 @@ def journal_sizes(folder: Path) -> dict[str, int]:
     return {path.name: path.stat().st_size for path in sorted(folder.glob(JOURNALS))}
 
 
-def judged_digest(case: CaseRecord) -> str:
-    """A hash of a case and its result. A verdict or a reading counts only while this is the same."""
-    return digest([case["digest"], case["result"]])
+def judged_digest(case: CaseRecord, kind: str) -> str:
+    """A hash of a case and its result. A record of the `kind` "verdict" or "reading" counts while this is the same.
+
+    A reader never sees the reference, so a correction of that leaves its reading in force.
+    """
+    return digest([(as_run(case) if kind == "reading" else case)["digest"], case["result"]])
 
 
 def reply_from(stored: StoredReply) -> Reply:
@@ -126,11 +132,13 @@ class Records:
         *,
         jury: str | None = None,
         reader: str | None = None,
+        corrections: Iterable[ManualCorrection] = (),
         all_calls: bool = False,
         texts: bool = False,
         live: bool = False,
     ) -> None:
-        """`jury` and `reader` are the keys of those whose verdicts and readings count.
+        """`jury` and `reader` are the keys of those whose verdicts and readings count. Cases come with their
+        `corrections` applied.
 
         A resume needs neither texts nor the calls of cases that ended well, so these are indexed only on request:
         `all_calls` adds the calls, and `texts` adds both. So does `live`, which is for an index that stays in memory
@@ -147,12 +155,14 @@ class Records:
         self._asked_again: set[str] = set()
         self._folder, self._repeats = folder, repeats
         self._jury, self._reader = jury, reader
+        self._corrections = by_case(corrections)
         self._with_texts = texts or live
         self._all_calls = all_calls or self._with_texts
         self._live = live
         self._paths: list[Path] = []
         self._cases = array("q", [_ABSENT]) * (cases * repeats)
         self._finished = bytearray(cases * repeats)
+        # By a hash of the unit and of what was judged, so that a verdict counts again if a correction is taken back.
         self._verdicts: dict[int, int] = {}
         self._readings: dict[int, int] = {}
         self._calls: dict[str, int] | _CompactPlaces = _CompactPlaces() if live else {}
@@ -163,15 +173,23 @@ class Records:
 
     @classmethod
     def unread(
-        cls, folder: Path, spec: PartSpec, *, all_calls: bool = False, texts: bool = False, live: bool = False
+        cls,
+        folder: Path,
+        spec: PartSpec,
+        *,
+        rules: str | None = None,
+        all_calls: bool = False,
+        texts: bool = False,
+        live: bool = False,
     ) -> Self:
-        """An index, still empty, for a part of the run in `folder`."""
+        """An index, still empty, for a part of the run in `folder`, under these `rules` or else its own."""
         return cls(
             folder / spec.folder,
             spec.data.selected,
             spec.settings.repeats,
             jury=spec.jury_key,
             reader=spec.reader_key,
+            corrections=spec.corrections_under(rules or spec.rules),
             all_calls=all_calls,
             texts=texts,
             live=live,
@@ -250,11 +268,11 @@ class Records:
             return self._index_case(record, place)
         elif kind == "verdict" and record["jury"] == self._jury:
             unit = self._unit_of(record)
-            self._verdicts[unit] = place
+            self._verdicts[hash((unit, record["of"]))] = place
             return unit
         elif kind == "reading" and record[READER] == self._reader:
             unit = self._unit_of(record)
-            self._readings[unit] = place
+            self._readings[hash((unit, record["of"]))] = place
             return unit
         elif kind == "text":
             self._texts.setdefault(record["id"], place)
@@ -363,15 +381,19 @@ class Records:
                 f"The journal in {self._folder} has lost the record of case number {unit // self._repeats + 1}.\n"
                 "Restore the folder from a copy, or repeat the run's command. Stored replies are not asked for again."
             )
-        record: CaseRecord = self._at(self._cases[unit])
-        return record
+        return self._case_at(self._cases[unit])
+
+    def _case_at(self, place: int) -> CaseRecord:
+        record: CaseRecord = self._at(place)
+        corrections = self._corrections.get(record["case"])
+        return corrected_case(record, corrections) if corrections else record
 
     def case(self, index: int, repeat: int) -> CaseRecord:
         return self.unit(index * self._repeats + repeat)
 
     def cases(self) -> Iterator[CaseRecord]:
         """The record of each case that has one, in the data's order."""
-        return (self._at(place) for place in self._cases if place != _ABSENT)
+        return (self._case_at(place) for place in self._cases if place != _ABSENT)
 
     def last_outcome(self, case: CaseRecord) -> Outcome:
         """How the candidate's last reply ended. The case's own outcome is the worst of all its calls."""
@@ -381,21 +403,27 @@ class Records:
                     return Outcome(call["reply"]["outcome"])
         return Outcome(case["outcome"])
 
-    def _about(self, case: CaseRecord, places: Mapping[int, int]) -> StageRecord:
+    def _about(self, case: CaseRecord, kind: str, places: Mapping[int, int]) -> StageRecord:
         """The verdict or the reading of a case, if it is of the case's present result."""
-        place = places.get(self._unit_of(case))
-        if place is None:
+        if not places:
             return {}
-        record: StageRecord = self._at(place)
-        return record if record.get("of") == judged_digest(case) else {}
+        judged = judged_digest(case, kind)
+        place = places.get(hash((self._unit_of(case), judged)))
+        record: StageRecord = {} if place is None else self._at(place)
+        return record if record.get("of") == judged else {}
 
     def verdict(self, case: CaseRecord) -> StageRecord:
         """The jury's last word on this result; empty if it has none."""
-        return self._about(case, self._verdicts)
+        verdict = self._about(case, "verdict", self._verdicts)
+        if verdict or "as_run" not in case:
+            return verdict
+        # Ratings were given against the earlier reference. What judges were asked to settle names its own.
+        earlier = self._about(case["as_run"], "verdict", self._verdicts)
+        return earlier if earlier.keys() <= _OF_SETTLING and not any(earlier.get("ratings", {}).values()) else {}
 
     def reading(self, case: CaseRecord) -> StageRecord:
         """The reader's last word on this result; empty if it has none."""
-        return self._about(case, self._readings)
+        return self._about(case, "reading", self._readings)
 
     def calls_of(self, case: CaseRecord) -> list[CallRecord]:
         """A case's calls in the order in which they were made, the reader's and the judges' last."""
@@ -459,7 +487,13 @@ class Records:
 
 
 def records_of(
-    folder: Path, spec: PartSpec, *, all_calls: bool = False, texts: bool = False, shards: Collection[int] | None = None
+    folder: Path,
+    spec: PartSpec,
+    *,
+    rules: str | None = None,
+    all_calls: bool = False,
+    texts: bool = False,
+    shards: Collection[int] | None = None,
 ) -> Records:
     """The journals of a part of the run in `folder`, as they now stand."""
-    return Records.unread(folder, spec, all_calls=all_calls, texts=texts).read(shards)
+    return Records.unread(folder, spec, rules=rules, all_calls=all_calls, texts=texts).read(shards)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NotRequired, TypedDict, cast
 
+from bedside.catalog.registry import corrector_of
 from bedside.core.calls import Outcome
 from bedside.core.encoding import as_stored
 from bedside.core.errors import BedsideError, describe_bug
@@ -18,6 +19,7 @@ from bedside.scoring.text.reading import Unreadable
 from bedside.store.confidence import answer_probability, probability_of, stated_confidence
 from bedside.store.journal import CaseRecord, StageRecord
 from bedside.store.manifest import PartSpec
+from bedside.store.manual_corrections import corrected_answer, corrected_score, corrections_of, overruled
 from bedside.store.records import Records
 
 # For a scorer that gives no reason of its own.
@@ -52,6 +54,8 @@ class TallyRow(TypedDict):
     """There if the jury has yet to rate the answer: the error of its call, or else empty."""
     settled: NotRequired[bool]
     """There if the rule left the case undecided and the judges decided it."""
+    corrected: NotRequired[list[str]]
+    """What a person corrected, of "reference", "answer" and "right"."""
     confidence: NotRequired[float]
     """From 0 to 1."""
     claims: NotRequired[list[tuple[float, bool]]]
@@ -72,6 +76,8 @@ def unscored_row(record: CaseRecord) -> TallyRow:
     for key in ("groups", "patient", "error", "deviations"):
         if key in record:
             row[key] = record[key]
+    if "manual_corrections" in record:
+        row["corrected"] = list(dict.fromkeys(each.column for each in record["manual_corrections"]))
     return row
 
 
@@ -139,17 +145,24 @@ def verdicts_in(verdict: StageRecord) -> dict[Question, bool]:
     return {question: same for question, same in found.items() if same is not None}
 
 
-def score_before_judges(record: CaseRecord, records: Records, scorer: Scorer, *, with_reader: bool) -> Score:
-    """A finished case's score by the rules, and by the reader if it had to read the reply."""
-    return _read_score(unscored_row(record), record, records, scorer, with_reader=with_reader)
+def score_before_judges(
+    record: CaseRecord, records: Records, scorer: Scorer, *, kind: str | None, with_reader: bool
+) -> Score:
+    """A finished case's score by the rules, by the reader if it had to read the reply, and by a person.
+
+    `kind` is the scorer's kind.
+    """
+    return _read_score(unscored_row(record), record, records, scorer, kind=kind, with_reader=with_reader)
 
 
-def _read_score(row: TallyRow, record: CaseRecord, records: Records, scorer: Scorer, *, with_reader: bool) -> Score:
+def _read_score(
+    row: TallyRow, record: CaseRecord, records: Records, scorer: Scorer, *, kind: str | None, with_reader: bool
+) -> Score:
     ending = records.last_outcome(record)
     score = score_by_rules(record, scorer, ending)
     if with_reader and reads_replies(scorer) and goes_to_reader(record, ending, scorer, score):
-        return _apply_reading(row, record, records.reading(record), scorer, score)
-    return score
+        score = _apply_reading(row, record, records.reading(record), scorer, score)
+    return corrected_score(score, record, corrector_of(kind, scorer)) if "manual_corrections" in record else score
 
 
 def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, rules: str) -> TallyRow:
@@ -162,10 +175,14 @@ def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, r
             return row
         if not scorer.needs_no_reference:
             # It is in no score, but whoever labels it later wants to see the answer.
-            row["answer"] = score_by_rules(record, scorer, records.last_outcome(record)).answer
+            row["answer"] = corrected_answer(
+                score_by_rules(record, scorer, records.last_outcome(record)).answer, record
+            )
             return row
     try:
-        score = _read_score(row, record, records, scorer, with_reader=bool(spec.reader_name(rules)))
+        score = _read_score(
+            row, record, records, scorer, kind=spec.scorer_kind, with_reader=bool(spec.reader_name(rules))
+        )
         row["tally"] = _tally(score)
         if score.undecided:
             score = score.settled(verdicts_in(records.verdict(record)))
@@ -239,6 +256,8 @@ def scored_row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartS
             _add_confidence(row, record, records)
         if spec.jury:
             _apply_verdict(row, records.verdict(record), spec.jury.scales)
+            if "manual_corrections" in record and "unjudged" not in row:
+                row["tally"] = dict(overruled(row["tally"], record, spec.jury.scales))
     return row
 
 
@@ -249,5 +268,7 @@ def goes_to_reader(case: CaseRecord, ending: Outcome, scorer: ReplyScorer, score
     text may be the only sign that it was cut off.
     """
     if score.answer is not None or ending is not Outcome.OK or score.why_unreadable == Unreadable.CUT_OFF:
+        return False
+    if any(each.field is None for each in corrections_of(case, "answer")):  # A person has read it.
         return False
     return case["answered"] and scorer.for_reader(case["result"]) is not None

@@ -11,7 +11,8 @@ from bedside.catalog.registry import view_of
 from bedside.core.benchmark import StoredTask
 from bedside.core.case_view import CaseView
 from bedside.core.encoding import digest
-from bedside.store.manifest import Manifest, PartSpec, read_manifest
+from bedside.store.manifest import Manifest, ManualCorrection, PartSpec, read_manifest
+from bedside.store.manual_corrections import with_borrowed
 from bedside.store.records import Records, records_of
 from bedside.store.tallies import Scoring, cautions_on_version, load_scoring
 
@@ -45,10 +46,13 @@ class StoredPart:
     rules: str
     chosen_metric: str | None = field(default=None, kw_only=True)
     """The metric that a user has put in the place of the primary one."""
+    borrowed: Sequence[ManualCorrection] = field(default=(), kw_only=True)
+    """References that were corrected in a run that it is shown with, and that count here too."""
 
-    @property
+    @cached_property
     def spec(self) -> PartSpec:
-        return self.run.manifest.parts[self.number - 1]
+        spec = self.run.manifest.parts[self.number - 1]
+        return with_borrowed(spec, self.borrowed) if self.borrowed else spec
 
     @property
     def task(self) -> str:
@@ -90,11 +94,11 @@ class StoredPart:
 
     def records(self, *, texts: bool = False) -> Records:
         """Its journal as it now stands. Reading the calls and their messages needs `texts`."""
-        return records_of(self.run.folder, self.spec, texts=texts)
+        return records_of(self.run.folder, self.spec, rules=self.rules, texts=texts)
 
     def follow(self) -> Records:
         """An index of its journal that is still empty, and grows with each `catch_up`."""
-        return Records.unread(self.run.folder, self.spec, live=True)
+        return Records.unread(self.run.folder, self.spec, rules=self.rules, live=True)
 
     def scoring(self) -> Scoring:
         """Its tallies: the stored ones if they are fresh, and otherwise worked out from the journal."""

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Required, TypedDict, get_args
 
-from bedside.catalog.registry import restore_scorer, scoring_version
+from bedside.catalog.registry import corrector_of, restore_scorer, scoring_version
 from bedside.core.encoding import as_stored, digest, from_json, to_json
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import Metric
@@ -35,7 +35,7 @@ class Header(TypedDict, total=False):
 
     scoring_options: dict[str, Any]
     scorer: str
-    """A hash of the part's `scorer`."""
+    """A hash of the part's `scorer`, and of the corrections that people have made."""
     bedside: str
     """The version of Bedside that wrote it."""
     journals: dict[str, int]
@@ -110,7 +110,7 @@ class Freshness(Enum):
     OTHER_JOURNALS = auto()
     """A journal that they cover is shorter now, or is gone."""
     OTHER_SCORER = auto()
-    """The scorer's settings have changed since."""
+    """The scorer's settings, or a person's corrections, have changed since."""
 
 
 def have_only_grown(earlier: Mapping[str, int], journals: Mapping[str, int]) -> bool:
@@ -118,9 +118,26 @@ def have_only_grown(earlier: Mapping[str, int], journals: Mapping[str, int]) -> 
     return all(size <= journals.get(name, 0) for name, size in earlier.items())
 
 
+def _scorer_digest(spec: PartSpec, rules: str) -> str:
+    corrections = [each.to_dict() for each in spec.corrections_under(rules)]
+    return digest([spec.scorer, corrections] if corrections else spec.scorer)
+
+
+def stored_scorer(folder: Path, spec: PartSpec, rules: str) -> Scorer | None:
+    """A part's scorer, as it would be if its data had the corrected references. None for a Python task."""
+    scorer = restore_scorer(spec.scorer, rules)
+    has_other_references = any(each.column == "reference" for each in spec.corrections_under(rules))
+    if not (scorer and has_other_references) or (corrector := corrector_of(spec.scorer_kind, scorer)) is None:
+        return scorer
+    with records_of(folder, spec, rules=rules) as records:
+        references = (case["reference"] for case in records.cases() if case["reference"] is not None)
+        are_all = records.recorded == spec.data.cases * spec.settings.repeats
+        return restore_scorer(corrector.settings(spec.scorer_settings, references, are_all=are_all), rules)
+
+
 def freshness(header: Header, spec: PartSpec, journals: Mapping[str, int]) -> Freshness:
     """The rule on whether stored tallies still hold, given the journals' sizes. See also `of_other_version`."""
-    if header["scorer"] != digest(spec.scorer):
+    if header["scorer"] != _scorer_digest(spec, header["rules"]):
         return Freshness.OTHER_SCORER
     if header["journals"] == journals:
         return Freshness.FRESH
@@ -224,7 +241,7 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
 
 def score_part(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> Scoring:
     """Score a part from its journal. The rows are worked out as they are read."""
-    records = records_of(folder, spec, all_calls=spec.confidence_is_in_calls)
+    records = records_of(folder, spec, rules=rules, all_calls=spec.confidence_is_in_calls)
 
     def rows() -> Iterator[TallyRow]:
         with records:
@@ -232,7 +249,7 @@ def score_part(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> Scor
 
     header: Header = {
         "scoring_options": spec.scoring_options,
-        "scorer": digest(spec.scorer),
+        "scorer": _scorer_digest(spec, rules),
         "bedside": __version__,
         "journals": records.sizes,
         "damaged_lines": records.damaged_lines,
@@ -296,7 +313,7 @@ def _store_updated(path: Path, stored: Scoring, present: Scoring, spec: PartSpec
 
 def _scored_again(folder: Path, spec: PartSpec, rules: str, stored: Scoring, *, may_write: bool) -> Scoring | None:
     """The part scored by this Bedside's version of the scoring, with what that changes. None without its scorer."""
-    scorer = restore_scorer(spec.scorer, rules)
+    scorer = stored_scorer(folder, spec, rules)
     if scorer is None:
         return None
     path = tallies_path(folder, spec, rules)
@@ -332,7 +349,7 @@ def load_scoring(folder: Path, spec: PartSpec, rules: str, *, may_write: bool = 
                 stored = _read(path)
         if state is Freshness.FRESH:
             return stored
-    if scorer := restore_scorer(spec.scorer, rules):
+    if scorer := stored_scorer(folder, spec, rules):
         return score_part(folder, spec, scorer, rules)
     if stored:
         return replace(stored, stale=True)

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bedside.catalog.registry import benchmark_of_kind, restore_scorer
+from bedside.catalog.registry import benchmark_of_kind
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError
 from bedside.core.task import Scorer
@@ -26,6 +26,7 @@ from bedside.store.tallies import (
     load_scoring,
     of_other_version,
     stored_lines,
+    stored_scorer,
     tallies_path,
 )
 
@@ -118,7 +119,7 @@ class ServedPart(StoredPart):
     @cached_property
     def scorer(self) -> Scorer | None:
         """Its scorer, or None if the viewer cannot score this part."""
-        return None if self.needs_embedder else restore_scorer(self.spec.scorer, self.rules)
+        return None if self.needs_embedder else stored_scorer(self.run.folder, self.spec, self.rules)
 
     @cached_property
     def is_of_other_version(self) -> bool:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bedside.catalog.published import OpenSet
     from bedside.core.benchmark_task import BenchmarkTask
     from bedside.core.case_view import CaseView
+    from bedside.core.corrector import Corrector
     from bedside.core.task import Scorer
 
 
@@ -48,6 +49,12 @@ class Bridge(Benchmark):
         from bedside.benchmarks.bridge.scorer import scorer_for
 
         return scorer_for(settings, rules)
+
+    def corrector(self, scorer: Scorer) -> Corrector | None:
+        from bedside.benchmarks.bridge.corrector import ClassificationCorrector
+        from bedside.benchmarks.bridge.scorer import Classification
+
+        return ClassificationCorrector(scorer) if isinstance(scorer, Classification) else None
 
     def uses_readers(self, kind: str, rules: str) -> bool:
         return rules != "paper"

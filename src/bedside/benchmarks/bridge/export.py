@@ -19,6 +19,7 @@ from bedside.files.output import make_folder, replacing
 from bedside.output.exports import ExportRequest, RunExport
 from bedside.store.journal import CaseRecord
 from bedside.store.manifest import PartSpec
+from bedside.store.manual_corrections import as_run
 from bedside.store.records import Records
 from bedside.store.run import StoredPart, StoredRun
 
@@ -44,7 +45,7 @@ def _stem(spec: PartSpec, repeat: int) -> Path:
 
 
 def _row(spec: PartSpec, records: Records, case: CaseRecord) -> dict[str, Any]:
-    layout, reference = spec.submission, case["reference"] or ""
+    layout, reference = spec.submission, as_run(case)["reference"] or ""  # The leaderboard has its own references.
     is_number = not layout["ids_are_text"] and _WHOLE_NUMBER.fullmatch(case["case"])
     texts = {name: records.text(text_id) for name, text_id in case.get("texts", {}).items()}
     row: dict[str, Any] = {**layout["fields"], "id": int(case["case"]) if is_number else case["case"], "split": "test"}

@@ -37,7 +37,7 @@ class _Scorer:
     metrics: dict[str, Metric]
 
     def __init__(self, spec: Spec, rules: str, parser: Parser) -> None:
-        self._spec, self._rules_name, self._rules, self._parser = spec, rules, RULES[rules], parser
+        self._spec, self._rules_name, self._rules, self.parser = spec, rules, RULES[rules], parser
         self.metrics = self._metrics()
 
     def _metrics(self) -> dict[str, Metric]:
@@ -50,8 +50,10 @@ class _Scorer:
         return int(given == wanted and (answer is not None or self._rules.invalid_is_empty))
 
     def score(self, result: Mapping[str, Any], reference: Reference, /) -> Score:
-        answer = self._parser.answer(result["pred"])
-        return Score(answer=answer, tally=self._tally(answer, self._parser.gold(str(reference))))
+        return self.score_answer(self.parser.answer(result["pred"]), reference)
+
+    def score_answer(self, answer: Any, reference: Reference) -> Score:
+        return Score(answer=answer, tally=self._tally(answer, self.parser.gold(str(reference))))
 
     def score_reply(self, result: Mapping[str, Any], reference: Reference, /, *, cut_off: bool) -> Score:
         if cut_off and self._rules.needs_conclusion and self._ends_in_analysis(result["pred"]):
@@ -63,20 +65,22 @@ class _Scorer:
 
         A text is scored as far as it goes, since BERTScore and the judges have had it so.
         """
-        return self._parser.form.group != "generation" and corrected_answer(pred, cot=self._spec["cot"]).in_analysis
+        return self.parser.form.group != "generation" and corrected_answer(pred, cot=self._spec["cot"]).in_analysis
 
     def for_reader(self, result: Mapping[str, Any], /) -> ForReader | None:
         """A reader that rewrote records or a text would be doing the task, so only a classification is read."""
         return None
 
     def with_reading(self, result: Mapping[str, Any], answer: str, /) -> Mapping[str, Any]:
-        form = self._parser.form
+        form = self.parser.form
         if form.family != "label":
             answer = f"{form.separator} ".join(json.loads(answer)) or "none"
         return {**result, "pred": f"{form.cue}: {answer}"}
 
 
-class _Classification(_Scorer):
+class Classification(_Scorer):
+    """The scorer of the tasks that ask for a label, for several, or for codes."""
+
     def __init__(self, spec: Spec, rules: str, parser: Parser) -> None:
         super().__init__(spec, rules, parser)
         self._known: dict[tuple[str, str], Score] = {}
@@ -90,7 +94,7 @@ class _Classification(_Scorer):
         return known
 
     def for_reader(self, result: Mapping[str, Any], /) -> ForReader | None:
-        form, reply = self._parser.form, corrected_answer(result["pred"], cot=self._spec["cot"]).text
+        form, reply = self.parser.form, corrected_answer(result["pred"], cot=self._spec["cot"]).text
         if not reply:
             return None
         if form.family == "code_set":
@@ -101,7 +105,7 @@ class _Classification(_Scorer):
 
     def _metrics(self) -> dict[str, Metric]:
         self._universe = frozenset(self._spec["universe"][self._rules_name])
-        self._has_fallback = self._rules.expects_fallback and self._parser.form.family != "code_set"
+        self._has_fallback = self._rules.expects_fallback and self.parser.form.family != "code_set"
         return {
             "accuracy": Metric.mean("accuracy"),
             **({EXPECTED_ACCURACY: Metric.mean(EXPECTED_ACCURACY)} if self._has_fallback else {}),
@@ -122,7 +126,7 @@ class _Classification(_Scorer):
 
 class _Extraction(_Scorer):
     def _metrics(self) -> dict[str, Metric]:
-        form = self._parser.form
+        form = self.parser.form
         self._subject = [form.fields.index(name) for name in form.subject or form.fields[:1]]
         self._others = [place for place in range(len(form.fields)) if place not in self._subject]
         metrics: dict[str, Metric] = {}
@@ -160,11 +164,11 @@ class Generation(_Scorer):
 
     def texts(self, pred: str, reference: Reference) -> tuple[Any, TextPairs]:
         """The answer, None if any of it is missing, and what is compared."""
-        answer = self._parser.answer(pred)
-        if self._parser.form.family == "text":
+        answer = self.parser.answer(pred)
+        if self.parser.form.family == "text":
             outputs = [reference] if isinstance(reference, str) else reference["output_list"]
-            return answer, [([self._parser.gold(output) for output in outputs], answer)]
-        slots = zip(self._parser.gold(str(reference)), answer, strict=True)
+            return answer, [([self.parser.gold(output) for output in outputs], answer)]
+        slots = zip(self.parser.gold(str(reference)), answer, strict=True)
         # Only the corrected parser leaves a gold slot None, and such a slot is not asked for.
         pairs = [([gold], given) for gold, given in slots if gold is not None]
         return (None if any(given is None for _, given in pairs) else answer), pairs
@@ -180,5 +184,5 @@ class Generation(_Scorer):
 
 def scorer_for(spec: Spec, rules: str) -> _Scorer:
     parser = parser_for(spec, rules)
-    groups = {"classification": _Classification, "extraction": _Extraction, "generation": Generation}
+    groups = {"classification": Classification, "extraction": _Extraction, "generation": Generation}
     return groups[parser.form.group](spec, rules, parser)

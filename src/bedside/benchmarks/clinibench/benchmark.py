@@ -11,6 +11,7 @@ from bedside.core.benchmark import Benchmark, BoardPage, BoardTerms, Check, Cond
 if TYPE_CHECKING:
     from bedside.core.benchmark_task import BenchmarkTask
     from bedside.core.case_view import CaseView
+    from bedside.core.corrector import Corrector
     from bedside.core.task import Scorer
 
 
@@ -48,6 +49,12 @@ class CliniBench(Benchmark):
         from bedside.benchmarks.clinibench.scorer import CodingScorer
 
         return CodingScorer(settings, rules)
+
+    def corrector(self, scorer: Scorer) -> Corrector | None:
+        from bedside.benchmarks.clinibench.corrector import CodingCorrector
+        from bedside.benchmarks.clinibench.scorer import CodingScorer
+
+        return CodingCorrector(scorer) if isinstance(scorer, CodingScorer) else None
 
     def scoring_loads_a_model(self, task: StoredTask) -> bool:
         mapper = task.scorer["per_run"]["mapper"]

@@ -46,7 +46,7 @@ class CodingScorer:
 
     def __init__(self, spec: Mapping[str, Any], rules: str) -> None:
         self._spec, self._run = spec, spec["per_run"]
-        self._version, self._labels = spec["icd_version"], frozenset(spec["labels"])
+        self._version, self.labels = spec["icd_version"], frozenset(spec["labels"])
         self._depth: int = spec["top_n"]
         self._method: Method = self._run["mapper"] or _MAPPER_OF_RULES[rules]
         self._map = f"map@{self._depth}"
@@ -54,12 +54,12 @@ class CodingScorer:
     @cached_property
     def mapper(self) -> Mapper:
         return _mapper(
-            self._method, self._version, self._labels, self._run["embedder"], tuple(self._run["titles"].items())
+            self._method, self._version, self.labels, self._run["embedder"], tuple(self._run["titles"].items())
         )
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        labels, run = sorted(self._labels), self._run
+        labels, run = sorted(self.labels), self._run
         counts = {"f1": tallies.F1, "precision": tallies.PRECISION, "recall": tallies.RECALL}
         metrics = {} if run["uncut"] else {self._map: Metric.mean(self._map)}
         metrics |= {f"micro_{name}": metric for name, metric in counts.items()}
@@ -118,23 +118,25 @@ class CodingScorer:
         mapped = {name: match and [match.code, match.title] for name, match in zip(named, matches, strict=True)}
         return codes, tally, {"mapped": mapped}
 
-    def _ranked(self, codes: Iterable[str]) -> list[str]:
-        distinct = dict.fromkeys(short for code in codes if (short := short_code(code, self._version)))
-        return list(distinct)[: None if self._run["uncut"] else self._depth]
+    def categories(self, codes: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(short for code in codes if (short := short_code(code, self._version))))
+
+    def ranked(self, codes: Iterable[str]) -> list[str]:
+        return self.categories(codes)[: None if self._run["uncut"] else self._depth]
 
     def score(self, result: Mapping[str, Any], reference: list[str], /) -> Score:
         codes, tally, details = (result["codes"], {}, {}) if "codes" in result else self._from_words(result["reply"])
-        ranked, wanted = self._ranked(codes or ()), set(reference)
+        ranked, wanted = self.ranked(codes or ()), set(reference)
         given = set(ranked)
         tally |= tallies.pooled_counts(given, wanted)
         tally |= {f"{kind}{LABEL_MARK}{result['length']}": tally[kind] for kind in ("tp", "fn")}
-        tally |= tallies.label_counts(given, wanted, self._labels) | {"outside": len(given - self._labels)}
+        tally |= tallies.label_counts(given, wanted, self.labels) | {"outside": len(given - self.labels)}
         if not self._run["uncut"]:
             tally[self._map] = tallies.average_precision(ranked, wanted, self._depth)
         if self._spec["main_diagnosis"]:
             tally |= {"md_acc": int(reference[0] in given), "md_top1_acc": int(ranked[:1] == reference[:1])}
         if "vote" in result:
-            vote = self._ranked(result["vote"])
+            vote = self.ranked(result["vote"])
             tally |= {f"vote_{kind}": count for kind, count in tallies.pooled_counts(set(vote), wanted).items()}
             tally[f"vote_{self._map}"] = tallies.average_precision(vote, wanted, self._depth)
             tally["from_examples"] = len(given.intersection(result["vote"]))

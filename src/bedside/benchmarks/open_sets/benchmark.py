@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bedside.catalog.published import OpenSet
     from bedside.core.benchmark_task import BenchmarkTask
     from bedside.core.case_view import CaseView
+    from bedside.core.corrector import Corrector
     from bedside.core.task import Scorer
 
 
@@ -34,6 +35,11 @@ class OpenSets(Benchmark):
 
         restore = medcalc.restore_scorer if settings["kind"] == "medcalc" else medec.restore_scorer
         return restore(settings, rules)
+
+    def corrector(self, scorer: Scorer) -> Corrector | None:
+        from bedside.benchmarks.open_sets.correctors import corrector_for
+
+        return corrector_for(scorer)
 
     def view(self, task: StoredTask) -> CaseView:
         from bedside.benchmarks.open_sets.views import MedCalcView, MedecView

@@ -1,0 +1,275 @@
+"""A part's corrections while a sheet is applied to them: what each cell changes, and what it leaves as it is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bedside.catalog.registry import corrector_of
+from bedside.core.calls import Outcome
+from bedside.core.corrector import BadValueError, Corrector
+from bedside.core.encoding import as_stored, digest
+from bedside.core.errors import did_you_mean, some_of
+from bedside.core.roles import CANDIDATE
+from bedside.core.task import Score, reads_unlabelled
+from bedside.files.table_writer import as_cell
+from bedside.files.tables import as_text, column_key
+from bedside.store.correction_sheet import CHECK, NOTHING, Cell, SheetRow
+from bedside.store.journal import CaseRecord
+from bedside.store.manifest import Column, Ending, ManualCorrection, Signature
+from bedside.store.manual_corrections import as_run, corrected_case, part_of, verdict_column, with_verdict
+from bedside.store.records import Records
+from bedside.store.rows import score_before_judges
+from bedside.store.run import StoredPart
+from bedside.store.tallies import stored_scorer
+
+
+@dataclass(frozen=True)
+class _Place:
+    """What one correction is about. A reference is the same for all repeats, so it has none."""
+
+    case: str
+    column: Column
+    field: str | None
+    repeat: int | None
+
+
+def _words(value: Any) -> list[str]:
+    """A value's text without its spacing, which a spreadsheet may change."""
+    return as_text(as_cell(value)).split()
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return bool(one == other) or (isinstance(one, str) and isinstance(other, str) and one.split() == other.split())
+
+
+class Ledger:
+    """All of a part's corrections, to which cells are added one by one. A cell that does not fit raises BadValueError.
+
+    `records` must have all the calls. `changes` counts what was corrected, by its column, and what was "taken back".
+    """
+
+    def __init__(self, part: StoredPart, records: Records) -> None:
+        self._part, self._spec, self._records = part, part.spec, records
+        self._scorer = stored_scorer(part.run.folder, part.spec, part.rules)
+        self._corrector = corrector_of(part.spec.scorer_kind, self._scorer) if self._scorer else None
+        self.corrections = list(part.spec.manual_corrections)
+        self.changes = Counter[str]()
+        # For each case, where in `corrections` those are that count.
+        self._in_force = defaultdict[str, dict[_Place, int]](dict)
+        for number, each in enumerate(self.corrections):
+            if each.ending is None:
+                self._in_force[each.case][_Place(each.case, each.column, each.field, each.repeat)] = number
+        self._units = defaultdict[str, dict[int, int]](dict)
+        for case in records.cases():
+            self._units[case["case"]][case["repeat"]] = case["index"]
+        self._typed: dict[_Place, tuple[int, Any]] = {}
+
+    @property
+    def task(self) -> str:
+        return self._part.task
+
+    @property
+    def ids(self) -> Iterator[str]:
+        return iter(self._units)
+
+    def has(self, case: str) -> bool:
+        return case in self._units
+
+    # Cases as they stand
+
+    def _case(self, case_id: str, repeat: int, *, without: tuple[Column, ...] = ()) -> CaseRecord:
+        stored = as_run(self._records.case(self._units[case_id][repeat], repeat))
+        in_force = self._in_force[case_id].items()
+        return corrected_case(stored, (self.corrections[at] for place, at in in_force if place.column not in without))
+
+    def _repeat(self, row: SheetRow, column: Column) -> int:
+        """The repeat that a cell is about. For a reference, any will do that has a reply."""
+        repeats = self._units[row.id]
+        if column == "reference":
+            return max(repeats, key=lambda repeat: self._records.is_finished(repeats[repeat], repeat))
+        if not row.repeat and self._spec.settings.repeats == 1:
+            return 0
+        if not (row.repeat.isascii() and row.repeat.isdigit() and len(row.repeat) < 5 and int(row.repeat) in repeats):
+            raise BadValueError(f"the column `repeat` must say which reply is meant: {some_of(sorted(repeats))}")
+        return int(row.repeat)
+
+    def _score(self, case: CaseRecord) -> Score:
+        assert self._scorer
+        return score_before_judges(
+            case, self._records, self._scorer, kind=self._spec.scorer_kind, with_reader=bool(self._part.reader)
+        )
+
+    def _value(self, case: CaseRecord, column: Column) -> Any:
+        """A case's whole reference or answer."""
+        if column == "reference":
+            return case["reference"]
+        if case["reference"] is None and not reads_unlabelled(self._scorer):
+            raise BadValueError("this case has no reference, and is in no score; give it a `reference`")
+        return None if case["outcome"] == Outcome.FAILED else as_stored(self._score(case).answer)
+
+    # Checks
+
+    def _field(self, typed: str | None) -> str | None:
+        if typed is None:
+            return None
+        fields = {column_key(name): name for name in (self._corrector.fields if self._corrector else ())}
+        if not fields:
+            raise BadValueError(f"the answers of {self.task} have no fields; leave the field out")
+        if column_key(typed) not in fields:
+            hint = did_you_mean(typed, fields.values())
+            raise BadValueError(f"the fields of {self.task} are: {some_of(fields.values(), 25)}.{hint}".rstrip("."))
+        return fields[column_key(typed)]
+
+    def _needed_corrector(self) -> Corrector:
+        if self._corrector is None:
+            raise BadValueError(
+                f"{self.task} is not scored on one reference and one answer that a cell could hold; "
+                "edit its data and repeat the run's command, which reuses the replies"
+            )
+        return self._corrector
+
+    def _check_case(self, row: SheetRow, case: CaseRecord, column: Column) -> None:
+        """Refuse a change to a case that has no reply, or that is not the one that the person saw."""
+        if row.check and row.check != check_of(case):
+            raise BadValueError(
+                "the sheet was written for other data, in which this id may be another case; "
+                f"write it again, or remove its column `{CHECK}` if the ids still hold"
+            )
+        if case["outcome"] == Outcome.FAILED:
+            raise BadValueError("this case failed; repeat the run's command first")
+        if column == "reference":
+            return
+        if not case["answered"]:
+            raise BadValueError("the model gave no reply to this case, so there is nothing to read or to judge")
+        own = [call["reply"] for call in self._records.calls_of(case) if call["role"] == CANDIDATE]
+        if row.output.strip() and own and _words(row.output) != _words(own[-1].get("items", own[-1].get("text"))):
+            raise BadValueError(
+                "the row's `output` is not this run's reply, and a reply cannot be corrected; "
+                "export this run, and leave that column as it is"
+            )
+
+    def _check_agrees(self, row: SheetRow, place: _Place, value: Any) -> None:
+        number, earlier = self._typed.setdefault(place, (row.number, value))
+        if not _is_same(earlier, value):
+            raise BadValueError(f"row {number} gives this case another one; make the two agree")
+
+    # Changes
+
+    def _end(self, place: _Place, ending: Ending, signature: Signature) -> None:
+        at = self._in_force[place.case].pop(place)
+        self.corrections[at] = self.corrections[at].end(ending, signature)
+        if ending == "taken back":
+            self.changes[ending] += 1
+        if place.column != "right":
+            self._end_verdicts(place, signature)
+
+    def _end_verdicts(self, changed: _Place, signature: Signature) -> None:
+        """A verdict was on one answer against one reference, and ends when either is changed."""
+        for place in list(self._in_force[changed.case]):
+            is_on_it = changed.repeat in (None, place.repeat) and place.field in (None, changed.field)
+            if place.column == "right" and is_on_it:
+                self._end(place, "lapsed", signature.model_copy(update={"why": f"its {changed.column} was changed"}))
+
+    def _set(self, place: _Place, case: CaseRecord, was: Any, now: Any, signature: Signature) -> None:
+        """Make `now` the value that counts. To give the value that it had without any correction takes that back."""
+        is_original = _is_same(was, now)
+        if place in self._in_force[place.case]:
+            self._end(place, "taken back" if is_original else "replaced", signature)
+        if is_original:
+            return
+        if place.column != "right":
+            self._end_verdicts(place, signature)
+        about = {"field": place.field} if place.field else {}
+        of_reply = {} if place.repeat is None else {"repeat": place.repeat, "result": digest(case["result"])}
+        what = {"case": place.case, "digest": as_run(case)["digest"], "column": place.column, **about, **of_reply}
+        self._in_force[place.case][place] = len(self.corrections)
+        self.corrections.append(ManualCorrection.model_validate({**what, "was": was, "now": now, "made": signature}))
+        self.changes[place.column] += 1
+
+    def _parts(self, cell: Cell, case: CaseRecord, field: str | None) -> dict[str | None, Any]:
+        """What a cell says, by the field. A whole record in one cell says something of every field."""
+        corrector = self._needed_corrector()
+        if cell.is_failed_formula:
+            raise BadValueError("the cell shows the error of a formula; type its value")
+        read = corrector.reference if cell.column == "reference" else corrector.answer
+        value = None if cell.is_nothing else as_stored(read(cell.value, case["result"], field))
+        if field:
+            return {field: {} if cell.is_nothing else {field: value}}
+        return {name: part_of(value, name) for name in corrector.fields} or {None: value}
+
+    def _correct_value(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
+        column, field, repeat = cell.column, self._field(cell.field), self._repeat(row, cell.column)
+        case = self._case(row.id, repeat)
+        present = self._value(case, column)
+        shown = (present or {}).get(field) if field else present
+        # An export that comes back has every case's values, which are not all of a form that could be typed.
+        if shown is not None and _words(cell.value) == _words(shown):
+            parts = {field: part_of(present, field)}
+        elif case["outcome"] == Outcome.FAILED:
+            raise BadValueError("this case failed; repeat the run's command first")
+        else:
+            parts = self._parts(cell, case, field)
+        for name, now in parts.items():
+            place = _Place(row.id, column, name, None if column == "reference" else repeat)
+            self._check_agrees(row, place, now)
+            if not _is_same(part_of(present, name), now):
+                self._check_case(row, case, column)
+                original = self._value(self._case(row.id, repeat, without=(column, "right")), column)
+                self._set(place, case, part_of(original, name), now, signature)
+
+    def _correct_verdict(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
+        if (right := cell.as_verdict()) is None:
+            raise BadValueError("write yes or no")
+        place = _Place(row.id, "right", self._field(cell.field), repeat := self._repeat(row, "right"))
+        self._check_agrees(row, place, right)
+        if place in self._in_force[row.id] and self.corrections[self._in_force[row.id][place]].now == right:
+            return
+        case = self._case(row.id, repeat, without=("right",))
+        self._check_case(row, case, "right")
+        if case["reference"] is None:
+            raise BadValueError("this case has no reference, and is in no score; give it a `reference`")
+        self._set(place, case, self._verdict_before(case, place.field, right=right), right, signature)
+
+    def _verdict_before(self, case: CaseRecord, field: str | None, *, right: bool) -> bool | None:
+        """The rule's verdict on a case, or None if it has none that a person's would merely repeat."""
+        score = self._score(case)
+        if not field and verdict_column(self._spec.scales):
+            return None
+        if (settled := with_verdict(score, case, self._corrector, field, right=right)) is not None:
+            return None if score.undecided else right == (settled.tally == score.tally)
+        by_rule = score.tally.get(f"{field}_accuracy" if field else "accuracy")
+        if by_rule is not None and bool(by_rule) == right:
+            return right
+        if self._corrector is None:
+            raise BadValueError(f"it settles a verdict that is undecided, and {self.task} has left none open here")
+        raise BadValueError(
+            "it settles a verdict that is undecided, and this one follows from the answer and the reference; "
+            f"correct the `answer` or the `reference`, or write {NOTHING} as the answer if the reply gives none"
+        )
+
+    def correct(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
+        if cell.column == "right":
+            self._correct_verdict(row, cell, signature)
+        else:
+            self._correct_value(row, cell, signature)
+
+    def take_back(self, row: SheetRow, signature: Signature) -> None:
+        """End the corrections that a row's filled cells are about, or all of its case's if it has no such cell."""
+        named = {(cell.column, self._field(cell.field)) for cell in row.cells}
+        field = self._field(row.field or None)
+        # Verdicts first, since they would otherwise lapse with their answers.
+        for place in sorted(self._in_force[row.id], key=lambda place: place.column != "right"):
+            is_named = not named.isdisjoint({(place.column, place.field), (place.column, None)})
+            is_meant = is_named if named else field in (None, place.field)
+            if (
+                is_meant
+                and place in self._in_force[row.id]
+                and (place.repeat is None or row.repeat in ("", str(place.repeat)))
+            ):
+                self._end(place, "taken back", signature)
+
+
+def check_of(case: CaseRecord) -> str:
+    """A case's `CHECK`. The letter keeps a spreadsheet from taking it for a number."""
+    return f"h{as_run(case)['digest']}"
