@@ -11,6 +11,7 @@ from bedside.analysis.groups import AGE, AGE_BAND, MOST_WITH_GAPS, SMALL, Group
 from bedside.analysis.samples import Sample
 from bedside.analysis.unanswered import counts_in_words, headline
 from bedside.core.calls import Outcome
+from bedside.core.deviations import ENDED_BY_CONTEXT, ROOM_GIVEN, THINKING_ROOM, as_applied
 from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import Metric
 from bedside.core.roles import CANDIDATE, CONFIDENCE, JUDGE, READER, follows_the_answers
@@ -70,6 +71,10 @@ class CaseCounts:
     unjudged: Counter[str] = field(default_factory=Counter)
     """The answers that the judges have yet to rate, in the same way."""
 
+    repeats_differ: bool = False
+    """Whether two repeats of one case have different answers."""
+    _last_scored: TallyRow | None = None
+
     def add(self, row: TallyRow) -> None:
         self.outcomes[row["outcome"]] += 1
         if "deviations" in row:
@@ -83,6 +88,10 @@ class CaseCounts:
         if "tally" not in row:
             self.without_reference += 1
             return
+        # The repeats of a case follow one another.
+        if self._last_scored and self._last_scored["index"] == row["index"]:
+            self.repeats_differ |= self._last_scored.get("answer") != row.get("answer")
+        self._last_scored = row
         if why := why_unreadable(row):
             self.unreadable[why] += 1
         if "read_by_reader" in row:
@@ -122,12 +131,17 @@ def notes_on_part(
     if blank := prevailing_blank(spec, counts.blanks, counts.finished):
         yield f"Most cases have no answer at all, so the run is incomplete. {REMEDIES[blank]} {HOW_TO_ACCEPT}"
     yield from _on_readers_and_judges(spec, scoring)
-    yield from _on_outcomes(counts.outcomes)
+    totals = scoring.header["roles"].get(CANDIDATE)
+    deviations = totals["deviations"] if totals else {}
+    yield from _on_outcomes(spec, counts.outcomes, deviations)
     yield from _on_calls(scoring)
     for deviation, cases in counts.deviations.items():
         yield f"In {pluralize(cases, 'case')}, {deviation}."
-    if spec.settings.repeats > 1 and spec.options.get("temperature") == 0:
-        yield "The repeats were decoded greedily, so they should agree. Give temperature= to sample."
+    if spec.settings.repeats > 1 and as_applied(spec.options, deviations).get("temperature") == 0:
+        if counts.repeats_differ:
+            yield "Repeats of one case gave different answers at temperature 0, so the model is not deterministic."
+        else:
+            yield "The repeats were decoded greedily, so they should agree. Give temperature= to sample."
 
 
 def _on_tallies(spec: PartSpec, scoring: Scoring) -> Iterator[str]:
@@ -169,10 +183,19 @@ def _on_readers_and_judges(spec: PartSpec, scoring: Scoring) -> Iterator[str]:
         yield f"{judging_themselves[0]} judges its own answers, which models tend to favour."
 
 
-def _on_outcomes(outcomes: Counter[str]) -> Iterator[str]:
+def _remedy_for_cut_replies(spec: PartSpec, deviations: Mapping[str, int], cut_off: int) -> str:
+    if deviations.get(ENDED_BY_CONTEXT, 0) >= cut_off:
+        return "Give the model a longer context."
+    if ROOM_GIVEN in deviations:  # A limit that the user gives takes the place of the task's and of the room.
+        return f"Raise --max-tokens above {spec.options.get('max_tokens', 0) + THINKING_ROOM:,}."
+    return "Raise --max-tokens."
+
+
+def _on_outcomes(spec: PartSpec, outcomes: Counter[str], deviations: Mapping[str, int]) -> Iterator[str]:
     share = outcomes[Outcome.CUT_OFF] / max(outcomes.total(), 1)
     if share > _WORRYING_SHARE:
-        yield f"{share:.1%} of the cases were cut off at the token limit. Raise --max-tokens."
+        remedy = _remedy_for_cut_replies(spec, deviations, outcomes[Outcome.CUT_OFF])
+        yield f"{share:.1%} of the cases were cut off at the token limit. {remedy}"
     if too_long := outcomes[Outcome.TOO_LONG]:
         yield f"Too long for the model's context, and counted as unanswered: {pluralize(too_long, 'case')}."
 

@@ -24,6 +24,7 @@ from bedside.analysis.summaries import Summaries, Summary
 from bedside.analysis.unanswered import Unanswered, headline
 from bedside.catalog.glossary import descriptions_of
 from bedside.core.calls import Outcome
+from bedside.core.deviations import as_applied
 from bedside.core.errors import pluralize
 from bedside.core.metrics import CASES, Better, Description, Estimate, Metric
 from bedside.core.roles import CANDIDATE, follows_the_answers
@@ -98,6 +99,8 @@ class Result:
     """The number of answers that are left out of a judge's score, since no verdict on them could be read."""
     deviations: list[str] = field(default_factory=list)
     """Each way in which a case or a call departed from what was asked, such as a setting that a server refused."""
+    call_deviations: dict[str, list[str]] = field(default_factory=dict)
+    """By role, those of the `deviations` that are of its calls."""
     served_by: dict[str, list[str]] = field(default_factory=dict)
     """By role, the names that the server gave its model."""
     stale: bool = False
@@ -132,6 +135,11 @@ class Result:
     def headline(self) -> str:
         """What must stand beside the score if over 5% of the cases are unanswered. Otherwise it is empty."""
         return headline(self.unanswered_share, self.best_score)
+
+    @property
+    def applied_options(self) -> dict[str, Any]:
+        """The `options` as they took effect. A setting that the candidate's server rejected or ignored is absent."""
+        return as_applied(self.options, self.call_deviations.get(CANDIDATE, ()))
 
     def versions_of(self, role: str) -> list[str]:
         """The names that the server gave a role's model, unless it only repeated the one that it was asked for."""
@@ -337,6 +345,7 @@ def analyse(
         corrections=scoring.updates,
         undecided=unrated,
         deviations=list(dict.fromkeys(chain(counts.deviations, *(each["deviations"] for each in roles.values())))),
+        call_deviations={role: list(totals["deviations"]) for role, totals in roles.items()},
         served_by={role: totals["served_by"] for role, totals in roles.items()},
         stale=scoring.stale,
         outdated_scoring=of_other_version(scoring.header, spec, scoring.header["rules"]),

@@ -1,6 +1,7 @@
 """The deviations that qualify a run's settings, and the settings as they were really applied.
 
 Stored runs hold these sentences, and are recognised by them. Rewording one would make those runs' reports untrue.
+In any deviation, what follows a semicolon is advice to the user, which a report leaves out.
 """
 
 from collections.abc import Collection, Mapping
@@ -10,7 +11,7 @@ THINKING_ROOM = 16_384
 """The tokens that a reasoning model gets on top of a task's own limit."""
 
 ROOM_GIVEN = f"the model reasons, so up to {THINKING_ROOM:,} tokens were added to the task's token limit"
-ENDED_BY_CONTEXT = "the model's context was full before the reply's token limit was reached, so give it a longer one"
+ENDED_BY_CONTEXT = "the model's context was full before the reply's token limit was reached; give it a longer context"
 
 REASONED_ANYWAY = "the model reasoned although it was told not to"
 LEAST_REASONING = "the model cannot switch its reasoning off, so it was asked for the least"

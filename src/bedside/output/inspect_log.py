@@ -243,7 +243,7 @@ def _header(part: StoredPart) -> dict[str, Any]:
     part.warn_about_version(scoring)
     result, settings = analyse(spec, scoring).result, spec.settings
     usage = {role: used.usage for role, used in result.usage.items()}
-    config, ended = _generate_config(result.options), manifest.invocations[-1].ended
+    config, ended = _generate_config(result.applied_options), manifest.invocations[-1].ended
     return {
         "version": _LOG_VERSION,
         **_ending(result, manifest),

@@ -13,7 +13,7 @@ from bedside.analysis.sharing.gate import Gate
 from bedside.catalog.glossary import describe
 from bedside.catalog.registry import benchmark_of_kind
 from bedside.core.benchmark import Benchmark, BoardTerms
-from bedside.core.deviations import NO_SCHEMA
+from bedside.core.deviations import as_applied
 from bedside.core.encoding import digest
 from bedside.core.metrics import Estimate
 from bedside.core.roles import CANDIDATE, READER
@@ -31,7 +31,7 @@ _ACCESSIBILITY = {
     **dict.fromkeys(("azure", "anthropic", "gemini"), "Proprietary"),
 }
 # The options that are shown, besides every switch and those that a benchmark names.
-_SHOWN_OF_ANY_TASK = ("repeats", "temperature", "top_p", "max_tokens", "reasoning_effort")
+_SHOWN_OF_ANY_TASK = ("repeats", "temperature", "top_p", "max_tokens", "thinking_room", "reasoning_effort")
 _SHOWN_OF_TASK_FILES = ("mode", "shots", "split")
 _OWN_FILES = ("prompt", "prompts")
 _GIVEN = ("baseline", "encoder", "predictions")
@@ -53,12 +53,13 @@ def _described(spec: PartSpec, result: Result) -> Described:
     )
 
 
-def _options(spec: PartSpec, benchmark: Benchmark, reader: str | None) -> dict[str, Any]:
+def _options(spec: PartSpec, result: Result, benchmark: Benchmark, reader: str | None) -> dict[str, Any]:
     """The options that may be published. A Python task's could hold anything, so only its switches are."""
     settings, shown = spec.settings, [*_SHOWN_OF_ANY_TASK, *benchmark.board_options]
     if spec.scorer:
         shown += _SHOWN_OF_TASK_FILES
-    options = {key: value for key, value in spec.options.items() if isinstance(value, bool) or key in shown}
+    applied = as_applied(spec.options, result.call_deviations.get(CANDIDATE, ()))
+    options = {key: value for key, value in applied.items() if isinstance(value, bool) or key in shown}
     options |= {key: "own" for key in (*_OWN_FILES, *benchmark.board_file_options) if spec.options.get(key)}
     selection = {"seed": settings.seed, "sample": settings.sample, "limit": settings.limit}
     options |= {key: value for key, value in selection.items() if value}
@@ -85,9 +86,8 @@ def _system(spec: PartSpec) -> str:
 
 
 def _terms(scores: CaseScores, model: Described, own: BoardTerms) -> Terms:
-    totals = scores.scoring.header["roles"].get(CANDIDATE)
-    deviations = totals["deviations"] if totals else {}
-    constrained = scores.result.options.get("constrain") and not {NO_SCHEMA, CANNOT_CONSTRAIN} & deviations.keys()
+    deviations = scores.result.call_deviations.get(CANDIDATE, ())
+    constrained = scores.result.applied_options.get("constrain") and CANNOT_CONSTRAIN not in deviations
     terms = Terms.of(
         scores,
         by_reference=own.by_reference,
@@ -138,7 +138,7 @@ def _aggregate(part: StoredPart, gate: Gate) -> Aggregate:
     aggregate = Aggregate(
         task=result.task,
         model=model,
-        options=_options(spec, benchmark, part.reader),
+        options=_options(spec, result, benchmark, part.reader),
         system=_system(spec),
         terms=_terms(scores, model, own),
         n=result.n,

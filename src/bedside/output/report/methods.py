@@ -8,6 +8,7 @@ from typing import Any
 
 from bedside.analysis.results import Result
 from bedside.core.calls import Decoding
+from bedside.core.deviations import as_applied
 from bedside.core.errors import pluralize
 from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.output.formatting import option_text
@@ -25,6 +26,8 @@ _PLACES = {
     "function": "a Python function",
     "openai": "called through an OpenAI-compatible API",
 }
+_APIS = {"responses": "using the Responses API", "completions": "given plain text to complete"}
+_SETTINGS = ("mode", "shots", "agent", "constrain", "repeats", *sorted(Decoding.__optional_keys__ - {"stop"}))
 _CONFIDENCE = {
     "logprob": "the probability that the system gave its answer",
     "stated": "a percentage that the system stated after its answer",
@@ -78,8 +81,29 @@ def _model(described: ModelInfo, identity: Mapping[str, Any], served: Sequence[s
         described.release_date and f"released {described.release_date}",
         identity.get("dtype"),
         _PLACES.get(provider, f"called through the {provider} API"),
+        _APIS.get(identity.get("api", "")),
     ]
     return f"{without_folders(described.name)} ({', '.join(filter(None, facts))})"
+
+
+def _settings(spec: PartSpec, deviations: Sequence[str]) -> str:
+    """The settings that took effect for a part's candidate, in words that go on from `were`."""
+    identity = spec.settings.models[CANDIDATE]
+    applied = as_applied(shareable_options(spec) | identity["decoding"], deviations)
+    # These fields go into each request last, and so replace any setting of the same name.
+    extra = identity.get("extra_body", {})
+    applied |= {key: value for key, value in extra.items() if key in _SETTINGS and isinstance(value, int | float)}
+    words = " ".join(f"{key}={option_text(applied[key])}" for key in _SETTINGS if applied.get(key) is not None)
+    phrases = [words or "those of its provider"]
+    if "temperature" not in applied:
+        phrases.append("with sampling left to the model's own defaults")
+    if others := sorted(extra.keys() - applied.keys()):
+        phrases.append(f"with {listed(others)} added to each request")
+    return ", ".join(phrases)
+
+
+def _without_advice(deviations: Iterable[str]) -> list[str]:
+    return [deviation.partition("; ")[0] for deviation in deviations]
 
 
 @dataclass(frozen=True)
@@ -135,18 +159,34 @@ class Methods:
         return f"We evaluated {listed(roles[CANDIDATE])}.{''.join(others)}"
 
     def decoding(self) -> str:
-        """The settings of each model that Bedside had write its replies."""
-        keys = ("mode", "shots", "agent", "constrain", "repeats", *sorted(Decoding.__optional_keys__ - {"stop"}))
+        """The settings that took effect for each model that Bedside had write its replies, and all deviations."""
         by_model = defaultdict[str, list[str]](list)
-        for part in self.parts:
-            decoding = part.spec.settings.models[CANDIDATE].get("decoding")
-            if decoding:
-                options = shareable_options(part.spec) | decoding
-                settings = (f"{key}={option_text(options[key])}" for key in keys if options.get(key) is not None)
-                by_model[without_folders(part.model)].append(" ".join(settings))
-        return " ".join(
+        for part, result in zip(self.parts, self.results, strict=True):
+            if part.spec.settings.models[CANDIDATE].get("decoding"):
+                deviations = result.call_deviations.get(CANDIDATE, ())
+                by_model[without_folders(part.model)].append(_settings(part.spec, deviations))
+        settings = (
             f"The settings of {model} were {'; or '.join(dict.fromkeys(each))}." for model, each in by_model.items()
         )
+        return " ".join([*settings, *self._deviations()])
+
+    def _deviations(self) -> Iterator[str]:
+        """How calls and cases departed from what was asked. It gives no numbers, which could count a few patients."""
+        by_place = defaultdict[str, list[str]](list)
+        for part, result in zip(self.parts, self.results, strict=True):
+            spec = part.spec
+            for role, deviations in result.call_deviations.items():
+                # A classifier's deviations tell of its training, and an earlier judge is not in these scores.
+                if role in spec.models and (role != CANDIDATE or spec.settings.models[role].get("decoding")):
+                    by_place[f"calls to {without_folders(spec.models[role].name)}"] += _without_advice(deviations)
+            of_calls = {deviation for deviations in result.call_deviations.values() for deviation in deviations}
+            of_cases = _without_advice(each for each in result.deviations if each not in of_calls)
+            if of_cases and not spec.scorer:  # A Python task's own words could say anything.
+                of_cases = ["the task departed from its protocol, as the run folder records"]
+            by_place[f"cases of {without_folders(part.model)}"] += of_cases
+        for place, deviations in by_place.items():
+            if deviations:
+                yield f"In some or all {place}, {'; '.join(dict.fromkeys(deviations))}."
 
     def scoring(self) -> str:
         words = {"corrected": "Bedside's corrected rules", "paper": "the original paper's rules"}

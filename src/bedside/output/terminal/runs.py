@@ -27,7 +27,7 @@ def _print_heading(title: str, results: Sequence[Result]) -> None:
     say(title, "bold")
     if served := dict.fromkeys(name for result in results for name in result.served_as):
         say(f"Served as {', '.join(served)}.")
-    say(f"rules={results[0].rules} {options_text(results[0].options)}".strip(), "dim")
+    say(f"rules={results[0].rules} {options_text(results[0].applied_options)}".strip(), "dim")
 
 
 def _print_unanswered(result: Result) -> None:
