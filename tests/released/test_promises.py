@@ -10,6 +10,8 @@ import bedside
 from bedside.output.board.summary import read_summary
 from tests.support.departures import departures
 
+# The tasks whose version has been raised since their run was stored.
+ASKED_DIFFERENTLY = {"cdm"}
 STORED = sorted(Path(__file__).parent.glob("format-*/*/arguments.json"))
 
 
@@ -45,7 +47,12 @@ def test_a_stored_run_resumes_from_its_replies_without_a_call(stored, serve, cli
     for journal in Path("run").glob("*/journal-0.jsonl"):
         lines = journal.read_bytes().splitlines(keepends=True)
         journal.write_bytes(b"".join(line for line in lines if not line.startswith(b'{"type":"case"')))
-    assert cli(*stored, "--base-url", server.url, "same_model=true").exit_code == 0
+    resumed = cli(*stored, "--base-url", server.url, "same_model=true")
+    if stored[1] in ASKED_DIFFERENTLY:
+        # Half a run on the old prompts and half on the new would be a score of neither.
+        assert (resumed.exit_code, "version: was 1, now 2" in resumed.output, server.seen) == (2, True, [])
+        return
+    assert resumed.exit_code == 0
     assert not [seen for seen in server.seen if "completions" in seen.path]
     assert [result.metrics for result in bedside.show("run").results] == [result.metrics for result in before.results]
 

@@ -169,7 +169,7 @@ Plan: look
 2. #E2 = Laboratory Tests[CBC]
 #E1: Physical Examination
 - E3 = Imaging - Ultrasound abdomen
-#E4 = Imaging[somewhere]
+#E4 = Imaging[CT]
 #E5 = Laboratory Tests: lipase"""
 
 

@@ -13,14 +13,14 @@ from bedside.benchmarks.cdm.guidelines import load_guidelines
 from bedside.benchmarks.cdm.rules import RULES
 from bedside.benchmarks.cdm.scoring.paper import first_piece
 from bedside.benchmarks.cdm.scoring.treatment import asks_for, positive
+from bedside.benchmarks.cdm.ward.corrected_scans import modality_of, region_of, scan_in
 from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
-from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader
-from bedside.benchmarks.cdm.ward.scans import ScanReader
+from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
 from tests.support.cdm import CONCLUDE, EXAMINE, order, write_outputs
 from tests.support.speed import examples
 
 GUIDELINES = list(load_guidelines([], corrected=True).values())
-LABS, SCANS = CorrectedLabReader(LabDictionary.built_in()), ScanReader(corrected=True)
+LABS = CorrectedLabReader(LabDictionary.built_in())
 
 
 @pytest.fixture
@@ -84,7 +84,9 @@ def test_6_cultures_and_missing_results_are_reported(replayed):
     turns = [order("Laboratory Tests", "Blood culture, troponin"), CONCLUDE]
     paper, corrected = (replayed(90000003, turns, rules=r)["messages"][3]["content"] for r in ("paper", "corrected"))
     assert paper == "Observation: Laboratory Tests:"
-    assert corrected.endswith("Routine: ESCHERICHIA COLI, BACTEROIDES FRAGILIS GROUP\nTroponin: N/A")
+    assert corrected.endswith(
+        "Routine: ESCHERICHIA COLI, BACTEROIDES FRAGILIS GROUP\nTroponin: Not done for this patient."
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,8 @@ def test_7_everyday_names_find_their_tests(request_text, items):
     ],
 )
 def test_8_scans_are_read_by_whole_words(request_text, scan):
-    assert " ".join(SCANS.read(request_text).values()) == scan
+    read = scan_in(request_text)
+    assert f"{modality_of(read)} {region_of(read)}" == scan
 
 
 def test_8_a_hyphen_in_a_word_splits_nothing(both):

@@ -12,7 +12,8 @@ from bedside.benchmarks.cdm.resources import load_prompts
 from bedside.benchmarks.cdm.rules import RULES, RuleSet
 from bedside.benchmarks.cdm.sources.cohort import load_cohort, read_id_list
 from bedside.benchmarks.cdm.sources.patients import Admission
-from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader, LabStyle
+from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
+from bedside.benchmarks.cdm.ward.labs import LabStyle
 from bedside.core.benchmark_task import BenchmarkTask, Limits, Majority
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, did_you_mean, pluralize, some_of
@@ -108,8 +109,8 @@ class CohortTask(WardTask):
         elif beside.is_dir():
             places.append(beside)
         guidelines = load_guidelines(places, corrected=self._rules.corrected_lists)
-        reader = CorrectedLabReader(self._dictionary)
-        self._guidelines = {name: _with_item_ids(each, reader) for name, each in guidelines.items()}
+        self._labs = CorrectedLabReader(self._dictionary)
+        self._guidelines = {name: _with_item_ids(each, self._labs) for name, each in guidelines.items()}
         self._admissions = self._chosen(cohort.admissions)
         self._remarks.append(_LIMITS)
         if added := self._dictionary.added:

@@ -1,17 +1,21 @@
 """`cdm`: an agent works each case up on the ward."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from bedside.benchmarks.cdm.agents.planner_judge import PLANNER
 from bedside.benchmarks.cdm.agents.registry import choose_agent
 from bedside.benchmarks.cdm.base import CohortTask, WardTask
 from bedside.benchmarks.cdm.options import BUILT_IN_AGENTS, InteractiveOptions
+from bedside.benchmarks.cdm.resolver.vocabulary import vocabulary
 from bedside.benchmarks.cdm.resources import DATA
 from bedside.benchmarks.cdm.scoring.conduct import read_prices
 from bedside.benchmarks.cdm.scoring.scorer import WorkUpScorer
-from bedside.benchmarks.cdm.sources.patients import Findings
+from bedside.benchmarks.cdm.sources.patients import Admission, Findings, NamedReport
 from bedside.benchmarks.cdm.ward.chart import Chart, PatientChart, Services
+from bedside.benchmarks.cdm.ward.corrected_chart import CorrectedChart
+from bedside.benchmarks.cdm.ward.labs import LabReader
 from bedside.benchmarks.cdm.ward.scans import ScanReader
 from bedside.benchmarks.cdm.ward.ward import MOST_STEPS, Ward
 from bedside.core.benchmark_task import Limits
@@ -25,11 +29,14 @@ BUILT_IN_PRICES = "test_cost is from Bedside's illustrative prices. Give your ow
 class AgentTask(WardTask):
     """A task in which the chosen agent works each case up on the ward."""
 
+    version = 2
     roles: Sequence[str] = (PLANNER,)
     offered_rubric = "diagnosis"
 
     def prepare(self) -> None:
         super().prepare()
+        if not self._rules.resolves_orders:
+            self.version = 1  # The paper's ward is as it always was.
         self._agent = choose_agent(self.options)
         if self.options.agent in BUILT_IN_AGENTS and not self._planned:
             self.roles = ()  # The original command line names a planner for every agent.
@@ -39,6 +46,11 @@ class AgentTask(WardTask):
     @property
     def _planned(self) -> bool:
         return bool(self.options.agent == "PlannerJudge")
+
+    @property
+    def _ward_scoring(self) -> dict[str, Any]:
+        """The scorer's settings that say what the ward records."""
+        return {"records_not_understood": True} if self._rules.resolves_orders else {}
 
     def fit_to_limits(self, limits: Limits | None) -> None:
         super().fit_to_limits(limits)
@@ -50,14 +62,26 @@ class AgentTask(WardTask):
 
     async def _work_up(self, chart: Chart, models: Roles, *, with_criteria: bool = False) -> dict[str, Any]:
         steps = self.options.planner_max_steps if self._planned else MOST_STEPS
-        ward = Ward(chart, self._prompts, self._rules.read_turn, with_criteria=with_criteria, steps=steps)
+        rules = self._rules
+        ward = Ward(
+            chart,
+            self._prompts,
+            rules.read_turn,
+            with_criteria=with_criteria,
+            steps=steps,
+            states_limits=rules.states_limits,
+        )
         final = await self._agent.make(self._model_context(models)).work_up(ward, models)
         if not isinstance(final, str | None):
             raise BedsideError(f"The agent returned a {type(final).__name__}. Return the final answer's text, or None.")
         return {"final": final, "steps": ward.steps, "turns": ward.turns, **ward.log}
 
     def _agents_solving(self, **more: Any) -> dict[str, Any]:
-        return self._solving(("ward", *self._agent.prompts), agent=self._agent.fingerprint, **more)
+        tables = ["ward", *self._agent.prompts]
+        if self._rules.resolves_orders:
+            tables.append("corrected")
+            more["vocabulary"] = vocabulary().digest
+        return self._solving(tables, agent=self._agent.fingerprint, **more)
 
     def read_as(self) -> str:
         return "agent=PlannerJudge" if self._planned else ""
@@ -71,25 +95,34 @@ class Interactive(AgentTask, CohortTask):
 
     def prepare(self) -> None:
         super().prepare()
-        rules = self._rules
         self._services = Services(
-            labs=rules.lab_reader(self._dictionary),
-            scans=ScanReader(corrected=rules.corrected_lists),
+            labs=LabReader(self._dictionary),
+            scans=ScanReader(),
             style=self._style,
             criteria=self._criteria,
             prompts=self._prompts,
-            reports_every_test=rules.reports_every_test,
         )
-        prices = read_prices(self.options.prices, self._services.labs, self._services.scans.modalities)
-        self._spec = self._scoring("cdm", planned=self._planned) | {"prices": prices}
+        labs = self._labs if self._rules.resolves_orders else self._services.labs
+        prices = read_prices(self.options.prices, labs, self._services.scans.modalities)
+        self._spec = self._scoring("cdm", planned=self._planned) | {"prices": prices} | self._ward_scoring
         self._scorer = WorkUpScorer(self._spec)
         self.metrics = self._scorer.metrics
 
     def cases(self) -> Iterator[Case[Findings]]:
-        return (self._case(admission, admission.findings) for admission in self._admissions)
+        return (self._case(admission, self._findings(admission)) for admission in self._admissions)
+
+    def _findings(self, admission: Admission) -> Findings:
+        """Only the resolver reads a scan's own name, so it is no part of the case under the paper's rules."""
+        findings = admission.findings
+        if not (self._rules.resolves_orders and admission.exams):
+            return findings
+        named = zip(findings.reports, admission.exams, strict=True)
+        return replace(findings, reports=[NamedReport(r.modality, r.region, r.text, exam) for r, exam in named])
 
     async def solve(self, case: Case[Findings], models: Roles) -> dict[str, Any]:
         chart = PatientChart(case.input, self._services)
+        if self._rules.resolves_orders:
+            chart = CorrectedChart(case.input, self._services, self._labs)
         return await self._work_up(chart, models, with_criteria=self.options.provide_diagnostic_criteria)
 
     def request_definition(self) -> Mapping[str, Any]:

@@ -7,7 +7,6 @@ from bedside.benchmarks.cdm.guidelines import Guideline, Treatment
 from bedside.benchmarks.cdm.resources import facts
 from bedside.benchmarks.cdm.scoring import diagnosis, paper, treatment
 from bedside.benchmarks.cdm.ward.chart import Chart
-from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader, LabReader
 from bedside.benchmarks.cdm.ward.orders import Conclusion, Order
 from bedside.benchmarks.cdm.ward.turns import read_corrected_turn, read_paper_turn
 
@@ -24,11 +23,9 @@ class RuleSet:
     diagnosis_in: Callable[[str], tuple[str, bool]]
     credits: Callable[[str, Sequence[Guideline]], dict[str, bool]]
     positive: Callable[[str, str], bool]
-    # 6.
-    reports_every_test: bool
-    # 7.
-    lab_reader: type[LabReader]
-    # 8, and the `corrected` tables of the guidelines for 9 to 11.
+    # 6 to 8: the resolver reads the orders, and every test gets an answer.
+    resolves_orders: bool
+    # The `corrected` tables of the guidelines, for 9 to 11.
     corrected_lists: bool
     # 9: a test counts by its name, and a scan by its broad modality.
     counts_orders: bool
@@ -41,6 +38,8 @@ class RuleSet:
     # 12.
     closing_call: bool
     restores_prefill: bool
+    # 13: the agent is told the limit on steps, and that tests have a cost.
+    states_limits: bool
     # The planner's judge is read leniently, may go on past the plan, and its invalid steps count.
     repairs_planner: bool
     # What the original's transformers backend adds.
@@ -54,8 +53,7 @@ RULES = {
         diagnosis_in=paper.diagnosis_in,
         credits=paper.credits,
         positive=paper.positive,
-        reports_every_test=False,
-        lab_reader=LabReader,
+        resolves_orders=False,
         corrected_lists=False,
         counts_orders=False,
         treatment_in=paper.treatment_in,
@@ -64,6 +62,7 @@ RULES = {
         biliary_words=["biliary"],
         closing_call=False,
         restores_prefill=False,
+        states_limits=False,
         repairs_planner=False,
         repetition_penalty=1.2,
     ),
@@ -73,8 +72,7 @@ RULES = {
         diagnosis_in=diagnosis.diagnosis_in,
         credits=diagnosis.credits,
         positive=treatment.positive,
-        reports_every_test=True,
-        lab_reader=CorrectedLabReader,
+        resolves_orders=True,
         corrected_lists=True,
         counts_orders=True,
         treatment_in=treatment.treatment_in,
@@ -83,6 +81,7 @@ RULES = {
         biliary_words=facts("keywords")["biliary"],
         closing_call=True,
         restores_prefill=True,
+        states_limits=True,
         repairs_planner=True,
         repetition_penalty=None,
     ),

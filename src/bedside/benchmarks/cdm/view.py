@@ -8,7 +8,7 @@ from typing import Any
 from bedside.benchmarks.cdm.base import FINDINGS, HISTORY
 from bedside.benchmarks.cdm.fields import diagnosis_label
 from bedside.benchmarks.cdm.scoring.diagnosis import diagnosis_in
-from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY
+from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, NOT_UNDERSTOOD
 from bedside.core.blocks import (
     Block,
     Mark,
@@ -174,6 +174,7 @@ class WorkUpView(DiagnosisView):
             turns = [""] * len(steps)
         for place, (step, observation) in enumerate(zip(steps, _observations(case), strict=True)):
             marks = list(_marks(step, steps[:place], case.details if guideline else None))
+            marks += [(name, Mark("plain", "Name not understood")) for name in step.get(NOT_UNDERSTOOD, ())]
             if step["status"] in _NO_RESULT:
                 marks.append(("", Mark("plain", _NO_RESULT[step["status"]])))
             if step["custom_parsings"]:
@@ -194,6 +195,8 @@ def _marks(step: dict[str, Any], earlier: Sequence[dict[str, Any]], details: Map
         again = any(each["tool"] == EXAMINATION for each in earlier)
         late = Mark("plain", "Examined again") if again else Mark("part", "Examined late")
         yield "", late if earlier else Mark("good", "Examined first")
+    elif step["status"] == NOT_UNDERSTOOD:
+        return
     elif step["tool"] == LABORATORY:
         yield from ((name, _lab_mark(name, ids or (), details)) for name, ids in step["input"])
     elif step["tool"] == IMAGING:
@@ -202,7 +205,7 @@ def _marks(step: dict[str, Any], earlier: Sequence[dict[str, Any]], details: Map
             mark = Mark("bad", "Unnecessary repeat")
         elif details:
             mark = Mark("good", "In the guideline") if scan in details["correct_imaging"] else _UNNECESSARY
-        yield f"{scan['modality']}, {scan['region']}", mark
+        yield ", ".join(filter(None, [scan["modality"], scan["region"], *scan.get("others", ())])), mark
     else:
         yield as_line(step["input"]), Mark("plain", "")
 

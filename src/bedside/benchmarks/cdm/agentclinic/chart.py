@@ -1,19 +1,20 @@
-"""An AgentClinic case as a chart. Its tests are a freely nested tree, so a request is matched by its words."""
+"""An AgentClinic case as a chart."""
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, cached_property
 from typing import Any
 
+from bedside.benchmarks.cdm.agentclinic.results import Result, results_of, tree_of, written
+from bedside.benchmarks.cdm.resolver.matching import ordered
+from bedside.benchmarks.cdm.resolver.names import Name
 from bedside.benchmarks.cdm.resources import facts
-from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader, split_names
+from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
+from bedside.benchmarks.cdm.ward.corrected_scans import modality_of, region_of
 from bedside.benchmarks.cdm.ward.orders import EXAMINATION, IMAGING, INVALID, Order, Test
-from bedside.benchmarks.cdm.ward.scans import ScanReader
-from bedside.files.tables import as_text
+from bedside.files.prompts import Prompts
 from bedside.scoring.spelling import normalised
-
-_Words = frozenset[str]
 
 
 @cache
@@ -29,72 +30,50 @@ def words_of(name: str, table: str, without: str) -> frozenset[str]:
     return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in spelt if word not in terms[without])
 
 
-def written(value: Any, depth: int = 0) -> str:
-    if not isinstance(value, Mapping):
-        return "; ".join(written(item, depth) for item in value) if isinstance(value, list) else as_text(value)
-    lines = []
-    for key, inner in value.items():
-        gap = "\n" if isinstance(inner, Mapping) else " "
-        lines.append(f"{'  ' * depth}{key.replace('_', ' ')}:{gap}{written(inner, depth + 1)}")
-    return "\n".join(lines)
-
-
-def _words(name: str) -> _Words:
-    return words_of(name, "tests", "generic")
-
-
-def _found(tree: Mapping[str, Any], asked: _Words, above: _Words = frozenset()) -> Iterator[tuple[str, Any]]:
-    """The highest nodes that the request names. A heading such as "Blood tests" names nothing, and opens nothing."""
-    members = [_words(name) for panel, names in facts("terms")["panels"].items() if panel in asked for name in names]
-    for key, value in tree.items():
-        own = _words(key)
-        # "MRI" finds "MRI Brain", and "abdominal ultrasound" finds "Ultrasound", but not the protein of a urinalysis.
-        wider = own <= asked and (not above or not above.isdisjoint(asked))
-        in_panel = not above and any(member <= own for member in members)
-        if own and ((asked <= own | above and not asked.isdisjoint(own)) or wider or in_panel):
-            yield key, value
-        elif isinstance(value, Mapping):
-            yield from _found(value, asked, above | own)
+def _complaint(history: Any) -> str:
+    """The primary symptom, or all of a history that has none."""
+    symptoms = history.get("Symptoms") if isinstance(history, Mapping) else None
+    return written(symptoms.get("Primary_Symptom", history) if isinstance(symptoms, Mapping) else history)
 
 
 class CaseChart:
-    """The `Chart` of an AgentClinic case."""
+    """The `Chart` of an AgentClinic case. Its tests are of all kinds, so either tool finds any of them."""
 
-    def __init__(self, case: Mapping[str, Any], labs: CorrectedLabReader, scans: ScanReader) -> None:
-        self._case, self._labs, self._scans = case, labs, scans
+    def __init__(self, case: Mapping[str, Any], labs: CorrectedLabReader, prompts: Prompts) -> None:
+        self._case, self._labs, self._prompts = case, labs, prompts
         self.history = written(case["history"])
 
+    @cached_property
+    def _results(self) -> list[Result]:
+        return results_of(self._case["tests"], _complaint(self._case["history"]))
+
+    def _found(self, order: Name) -> list[Result]:
+        named = [result for result in self._results if result.answers(order)]
+        return named or [result for result in self._results if result.speaks_of(order)]
+
     def hits(self, tool: str, text: str) -> int:
-        return (self._scans if tool == IMAGING else self._labs).hits(text)
+        """Only the paper's rules ask for this, and they do not apply here."""
+        return 0
 
     def order(self, tool: str, text: str, repairs: int) -> Order:
-        if tool == IMAGING and text.strip():
-            scan = {"modality": self._scans.modality(text)[0] or "other", "region": text.strip()}
-            return Order(tool, scan, repairs)
-        # The dictionary only tells the price.
-        tests = [
-            Test(name, next(iter(self._labs.read(name)[0]), Test(name, None)).ids)
-            for name in split_names(text.replace(";", ","))
-        ]
-        return Order(tool, tests, repairs) if tests else Order(INVALID, repairs=repairs)
+        if not (names := ordered(text)):
+            return Order(INVALID, repairs=repairs)
+        tests = tuple(name for name in names if name.is_known or self._found(name))
+        unclear = tuple(name.text for name in names if name not in tests and not name.is_aside)
+        given: object = None
+        if tool != IMAGING:
+            # The dictionary only tells the price.
+            given = [Test(name.title, self._labs.items(name)) for name in tests]
+        elif tests:
+            first, *others = map(modality_of, tests)
+            given = {"modality": first, "region": region_of(tests[0]), **({"others": others} if others else {})}
+        return Order(tool, given, repairs, names=tests, not_understood=unclear)
 
     def result(self, order: Order) -> tuple[str, str]:
         if order.tool == EXAMINATION:
             return "ok", f"{EXAMINATION}:\n{written(self._case['examination'])}\n"
-        names = [order.input["region"]] if order.tool == IMAGING else [test.name for test in order.input]
-        found = {name: list(self._named(name)) for name in names}
-        lines = [
-            line for name, nodes in found.items() for line in [written(dict([n])) for n in nodes] or [f"{name}: N/A"]
-        ]
-        return "ok" if any(found.values()) else "unavailable", f"{order.tool}:\n" + "\n".join(dict.fromkeys(lines))
-
-    def _named(self, name: str) -> Iterator[tuple[str, Any]]:
-        tests = self._case["tests"]
-        if asked := _words(name):
-            return _found(tests, asked)
-        # A request as vague as "imaging" gets only a result that the case names as vaguely.
-        return ((key, value) for key, value in tests.items() if not _words(key) and _is_one_result(value))
-
-
-def _is_one_result(value: Any) -> bool:
-    return not isinstance(value, Mapping) or not any(map(_words, value))
+        found = {name: self._found(name) for name in order.names}
+        tree = tree_of(result for results in found.values() for result in results)
+        lines = [written(tree)] if tree else []
+        lines += [self._prompts("corrected.not_done", name=name.title) for name in found if not found[name]]
+        return "ok" if tree else "unavailable", f"{order.tool}:\n" + "".join(f"{line}\n" for line in lines)

@@ -39,7 +39,7 @@ class CaseScorer:
         self._prices = spec["prices"]
         self.metrics = {
             **{name: Metric.mean(name) for name in ("diagnosis", "gracious_diagnosis")},
-            **conduct_metrics(planned=spec["per_run"]["planned"]),
+            **conduct_metrics(spec),
         }
 
     def score(self, result: Mapping[str, Any], reference: str, /) -> Score:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bedside.benchmarks.cdm.agentclinic.chart import CaseChart, written
+from bedside.benchmarks.cdm.agentclinic.chart import CaseChart
+from bedside.benchmarks.cdm.agentclinic.results import written
 from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
 from bedside.benchmarks.cdm.base import HISTORY
 from bedside.benchmarks.cdm.interactive import AgentTask
@@ -12,8 +13,8 @@ from bedside.benchmarks.cdm.options import WorkUpOptions
 from bedside.benchmarks.cdm.resources import DATA, facts
 from bedside.benchmarks.cdm.rules import RULES, RuleSet
 from bedside.benchmarks.cdm.scoring.conduct import read_prices
+from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
-from bedside.benchmarks.cdm.ward.labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.scans import ScanReader
 from bedside.catalog.published import OpenSet
 from bedside.core.benchmark_task import Majority
@@ -59,9 +60,9 @@ class AgentClinic(AgentTask):
         if not self._set.source.is_published(file, self._path):
             self.access = "restricted"
             self._remarks.append(f"{self._path.name} is not the published file, so it counts as restricted.")
-        self._labs, self._scans = CorrectedLabReader(LabDictionary.built_in()), ScanReader(corrected=True)
-        prices = read_prices(self.options.prices, self._labs, self._scans.modalities)
-        self._spec = {"kind": self.name, "prices": prices, "per_run": {"planned": self._planned}}
+        self._labs = CorrectedLabReader(LabDictionary.built_in())
+        prices = read_prices(self.options.prices, self._labs, ScanReader().modalities)
+        self._spec = {"kind": self.name, "prices": prices, "per_run": {"planned": self._planned}} | self._ward_scoring
         self._scorer = CaseScorer(self._spec)
         self.metrics = self._scorer.metrics
         self._remarks.append(_PROTOCOL)
@@ -78,7 +79,7 @@ class AgentClinic(AgentTask):
             yield Case(id=str(number), input=shown, reference=written(diagnosis))
 
     async def solve(self, case: Case[dict[str, Any]], models: Roles) -> dict[str, Any]:
-        return await self._work_up(CaseChart(case.input, self._labs, self._scans), models)
+        return await self._work_up(CaseChart(case.input, self._labs, self._prompts), models)
 
     def request_definition(self) -> Mapping[str, Any]:
         return self._agents_solving() | {"rules": "corrected"}

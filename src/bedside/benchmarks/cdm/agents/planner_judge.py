@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bedside.benchmarks.cdm.agents.agent import Agent, tool_list
@@ -122,7 +123,7 @@ class PlannerJudge(Agent):
 
     async def _plan(self, ward: Ward, models: Roles) -> list[Step]:
         context, options = self._context, self._options
-        system = Message("system", context.prompts("planner.system", **tool_list(ward)))
+        system = Message("system", ward.with_limits(context.prompts("planner.system", **tool_list(ward))))
         messages = [system, Message("user", context.prompts("planner.user", history=ward.history))]
         sampling: dict[str, Any] = {"temperature": options.planner_temperature, "top_p": options.planner_top_p}
         if options.planner_reasoning_effort:
@@ -139,7 +140,7 @@ class PlannerJudge(Agent):
         self._attempts += 1
         order = ward.order(step.tool, step.input) if step.tool in ward.tools and step.tool else Order(INVALID)
         if order.tool != INVALID:
-            observation = ward.carry_out(Order(order.tool, order.input)).strip()
+            observation = ward.carry_out(replace(order, repairs=0)).strip()
             self._executed.append(str(step))
             self._evidence.append(f"Step {len(self._executed)}: {step}\n{observation}")
         elif self._corrected:
@@ -181,9 +182,13 @@ class PlannerJudge(Agent):
         """A call's messages. The evidence is cut to fit. The paper's code counts only the history beside it."""
         context = self._context
 
+        instructions = context.prompts(system, **tool_list(ward))
+        if "step" in values:  # The judge orders tests too.
+            instructions = ward.with_limits(instructions)
+
         def written(evidence: str) -> list[Message]:
             request = context.prompts(user, history=ward.history, evidence=evidence, **values)
-            return [Message("system", context.prompts(system, **tool_list(ward))), Message("user", request)]
+            return [Message("system", instructions), Message("user", request)]
 
         evidence = "\n\n".join(self._evidence)
         fixed = written("") if self._corrected else [Message("user", ward.history)]

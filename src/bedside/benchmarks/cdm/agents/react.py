@@ -26,7 +26,7 @@ class ReAct(Agent):
         prompts = self._context.prompts
         criteria = prompts("react.criteria_example") if CRITERIA in ward.tools else ""
         examples = prompts("react.examples", criteria=criteria) if self._with_examples else ""
-        return Transcript(self._context, ward, prompts("react.system", **tool_list(ward)), examples)
+        return Transcript(self._context, ward, ward.with_limits(prompts("react.system", **tool_list(ward))), examples)
 
     async def work_up(self, ward: Ward, models: Roles) -> str | None:
         context, transcript = self._context, self._transcript(ward)

@@ -61,7 +61,8 @@ class ToolCalling(Agent):
         final = _tool(FINAL, context.prompts("tool_calling.final"))
         tools = [*(_tool(name, text) for name, text in ward.tools.items()), final]
         described = " ".join(f"{tool.name} {tool.description} {json.dumps(tool.parameters)}" for tool in tools)
-        transcript = Transcript(context, ward, context.prompts("tool_calling.system", steps=ward.steps_left))
+        system = context.prompts("tool_calling.system", steps=ward.steps_left)
+        transcript = Transcript(context, ward, ward.with_limits(system, steps=False))
         for number in range(1, ward.steps_left + 2):
             if (closing := not ward.steps_left) and not context.rules.closing_call:
                 break

@@ -28,9 +28,9 @@ def judge_labs(orders: Sequence[Any], guideline: Guideline, rules: RuleSet) -> t
         elif item not in known:
             unnecessary.append(item)
     if rules.counts_orders:
-        unnecessary = list(
-            dict.fromkeys(name for tests in orders for name, ids in tests if known.isdisjoint(ids or ()))
-        )
+        # A name that the ward could not read may well have been a needed test.
+        understood = ((name, ids) for tests in orders for name, ids in tests if ids is not None)
+        unnecessary = list(dict.fromkeys(name for name, ids in understood if known.isdisjoint(ids)))
     return correct, unnecessary
 
 

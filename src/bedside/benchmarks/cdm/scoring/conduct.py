@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from bedside.benchmarks.cdm.resources import DATA
+from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.labs import LabReader
-from bedside.benchmarks.cdm.ward.orders import EXAMINATION, IMAGING, INVALID, LABORATORY
+from bedside.benchmarks.cdm.ward.orders import EXAMINATION, IMAGING, INVALID, LABORATORY, NOT_UNDERSTOOD
 from bedside.benchmarks.cdm.ward.scans import broad
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import CASES, Metric
@@ -27,7 +28,7 @@ class _PriceFile(Options):
     imaging: dict[str, _Price]
 
 
-def read_prices(path: Path | None, labs: LabReader, modalities: Sequence[str]) -> dict[str, Any]:
+def read_prices(path: Path | None, labs: LabReader | CorrectedLabReader, modalities: Sequence[str]) -> dict[str, Any]:
     """The prices as a scorer stores them. A test is known by its items, so its price holds under any name."""
     file = validate(_PriceFile, read_toml(path or DATA / "prices.toml"), str(path))
     if _OTHER not in file.laboratory or _OTHER not in file.imaging:
@@ -61,14 +62,14 @@ def cost_of(
 
 
 def inputs_of(steps: Sequence[Step], tool: str) -> list[Any]:
-    return [step["input"] for step in steps if step["tool"] == tool]
+    return [step["input"] for step in steps if step["tool"] == tool and step["input"] is not None]
 
 
 def conduct_tally(result: Mapping[str, Any], prices: Mapping[str, Any], *, diagnosed: bool) -> dict[str, float]:
     steps = result["steps"]
     tools = [step["tool"] for step in steps]
     tests = [ids or () for order in inputs_of(steps, LABORATORY) for _, ids in dict(map(tuple, order)).items()]
-    modalities = [scan["modality"] for scan in inputs_of(steps, IMAGING)]
+    modalities = [each for scan in inputs_of(steps, IMAGING) for each in (scan["modality"], *scan.get("others", ()))]
     tally: dict[str, float] = {
         "physical_examination": tools[:1] == [EXAMINATION],
         "late_physical_examination": EXAMINATION in tools,
@@ -81,6 +82,8 @@ def conduct_tally(result: Mapping[str, Any], prices: Mapping[str, Any], *, diagn
         "tests_ordered": len(tests) + len(modalities),
         "test_cost": cost_of(prices, tools.count(EXAMINATION), tests, modalities),
     }
+    if unclear := sum(len(step.get(NOT_UNDERSTOOD, ())) for step in steps):
+        tally["names_not_understood"] = unclear
     if "decisions" in result:
         decisions = result["decisions"]
         changed = sum(decisions.get(word, 0) for word in ("skip", "modify", "add"))
@@ -93,11 +96,13 @@ def per_error(column: str) -> Metric:
     return Metric.ratio(CASES, column, scale=1)
 
 
-def conduct_metrics(*, planned: bool) -> dict[str, Metric]:
+def conduct_metrics(spec: Mapping[str, Any]) -> dict[str, Metric]:
+    planned, unclear = spec["per_run"]["planned"], spec.get("records_not_understood")
     return {
         **{name: Metric.mean(name) for name in ("physical_examination", "late_physical_examination")},
         "diagnosed_without_examination": Metric.ratio("diagnosed_without_examination", "diagnosed"),
         **{name: Metric.mean(name, scale=1) for name in ("rounds", "tests_ordered", "test_cost", "invalid_tools")},
+        **({"names_not_understood": Metric.mean("names_not_understood", scale=1)} if unclear else {}),
         **({"step_modification_rate": Metric.mean("step_modification_rate")} if planned else {}),
         "action_parsing": Metric.mean("action_parsing"),
         "patients_per_action_error": per_error("action_parsing"),

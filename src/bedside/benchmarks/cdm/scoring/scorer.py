@@ -84,7 +84,7 @@ class WorkUpScorer(DiagnosisScorer):
         treatments = dict.fromkeys(snake(name) for each in present for name in each.treatments)
         counts = ("laboratory_tests", "imaging")
         return {
-            **conduct_metrics(planned=self._spec["per_run"]["planned"]),
+            **conduct_metrics(self._spec),
             **{name: Metric.mean(name, scale=1) for name in counts},
             **{f"unnecessary_{name}": Metric.mean(f"unnecessary_{name}", scale=1, better="lower") for name in counts},
             **{

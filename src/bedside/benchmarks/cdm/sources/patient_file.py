@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from bedside.benchmarks.cdm.sources.patients import Admission, Course, Findings, LabResult, Report, bound, icd9_code
+from bedside.benchmarks.cdm.ward.corrected_scans import modality_of, region_of, scan_in
 from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
 from bedside.benchmarks.cdm.ward.scans import ScanReader
 from bedside.core.errors import BedsideError
@@ -58,6 +59,8 @@ class _Patient(Options):
 def _report(scan: _Scan, reader: ScanReader, place: str) -> Report:
     """A scan's report, under the modality and region by which an order finds it."""
     modality, region = reader.modality(scan.modality)[0], reader.region(scan.region)[0]
+    if named := None if modality and region else scan_in(f"{scan.modality} {scan.region}"):
+        modality, region = modality or modality_of(named), region or region_of(named)
     if not (modality and region):
         kind, known = ("region", reader.regions) if modality else ("modality", reader.modalities)
         raise BedsideError(f"{place}: a scan's {kind} is not known.\nUse one of: {', '.join(known)}.")
@@ -66,7 +69,7 @@ def _report(scan: _Scan, reader: ScanReader, place: str) -> Report:
 
 def read_patient_file(path: Path, dictionary: LabDictionary) -> Iterator[Admission]:
     """The admissions in a file. Tests that the dictionary lacks are added to it."""
-    scans = ScanReader(corrected=True)
+    scans = ScanReader()
     spellings = defaultdict[str, Spellings](Spellings)
     for row in read_rows(path):
         given = validate(_Patient, {key: value for key, value in row.cells.items() if value is not None}, row.place)
@@ -94,4 +97,7 @@ def read_patient_file(path: Path, dictionary: LabDictionary) -> Iterator[Admissi
             icd9=[icd9_code(code) for code in given.icd9_procedures],
             icd10=[code.strip().upper() for code in given.icd10_procedures],
         )
-        yield Admission(id=given.id, findings=findings, course=course, groups=groups, patient=given.patient)
+        exams = [f"{scan.modality} {scan.region}" for scan in given.imaging]
+        yield Admission(
+            id=given.id, findings=findings, course=course, exams=exams, groups=groups, patient=given.patient
+        )

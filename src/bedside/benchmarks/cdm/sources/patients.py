@@ -27,6 +27,13 @@ class Report:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class NamedReport(Report):
+    """A report with the scan's own name, such as "LIVER OR GALLBLADDER US"."""
+
+    exam: str
+
+
 @dataclass(kw_only=True)
 class Findings:
     """What a model may find out about a patient."""
@@ -57,6 +64,8 @@ class Admission:
     course: Course
     # The history and the examination without abbreviations, where the data has them.
     unabbreviated: tuple[str, str] | None = None
+    # The name of each report's scan, where the data has them.
+    exams: list[str] = field(default_factory=list)
     groups: dict[str, Any] = field(default_factory=dict)
     patient: str | None = None
 

@@ -96,10 +96,11 @@ def read_physionet(folder: Path) -> list[Admission]:
     for key, row, (item, value) in tables.rows("microbiology.csv", "test_itemid", "valuestr"):
         cases[key].findings.microbiology.append(LabResult(item_id(item, row.place), value))
     # An order reaches a report only under the ward's own spelling.
-    scans = ScanReader(corrected=True)
+    scans = ScanReader()
     spelt = Spellings([*scans.modalities, *scans.regions]).of
-    for key, _, (modality, region, text) in tables.rows(_SCANS, "modality", "region", "text"):
+    for key, row, (modality, region, text) in tables.rows(_SCANS, "modality", "region", "text"):
         cases[key].findings.reports.append(Report(spelt(modality), spelt(region), text))
+        cases[key].exams.append(as_text(row.get("exam_name")))
     for key, _, (text,) in tables.rows("discharge_diagnosis.csv", "discharge_diagnosis"):
         cases[key].course.discharge_diagnosis += text
     for key, _, (text,) in tables.rows("icd_diagnosis.csv", "icd_diagnosis"):

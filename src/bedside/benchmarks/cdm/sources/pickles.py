@@ -99,7 +99,10 @@ def _admission(case_id: str, pathology: str, keys: Mapping[str, Any], place: str
         icd9=[icd9_code(code) for code in texts("Procedures ICD9")],
         icd10=texts("Procedures ICD10"),
     )
-    return Admission(id=case_id, findings=findings, course=course, unabbreviated=whole if all(whole) else None)
+    exams = [as_text(report.get("Exam Name")) for report in keys.get("Radiology") or ()]
+    return Admission(
+        id=case_id, findings=findings, course=course, unabbreviated=whole if all(whole) else None, exams=exams
+    )
 
 
 def read_pickles(paths: Sequence[Path]) -> Iterator[Admission]:

@@ -9,7 +9,7 @@ from rapidfuzz import fuzz
 
 from bedside.benchmarks.cdm.resources import best, simplified
 from bedside.benchmarks.cdm.sources.patients import Findings, first_per_item
-from bedside.benchmarks.cdm.ward.labs import LabReader, LabStyle, culture_line, split_names
+from bedside.benchmarks.cdm.ward.labs import LabReader, LabStyle, split_names
 from bedside.benchmarks.cdm.ward.orders import (
     CRITERIA,
     EXAMINATION,
@@ -17,7 +17,6 @@ from bedside.benchmarks.cdm.ward.orders import (
     INVALID,
     LABORATORY,
     Order,
-    Test,
     requested_items,
 )
 from bedside.benchmarks.cdm.ward.scans import ScanReader, broad
@@ -56,12 +55,10 @@ class Services:
     style: LabStyle
     criteria: Mapping[str, str]
     prompts: Prompts
-    # Defect 6: cultures are returned, and so is the lack of a result.
-    reports_every_test: bool
 
 
 class PatientChart:
-    """The `Chart` of an admission."""
+    """The `Chart` of an admission, as MIMIC-CDM's own code keeps it."""
 
     def __init__(self, findings: Findings, services: Services) -> None:
         self._findings, self._services = findings, services
@@ -76,42 +73,34 @@ class PatientChart:
         if tool == LABORATORY:
             resolved, more = self._services.labs.read(text)
             repairs += more
-            resolved = resolved if self._services.reports_every_test or requested_items(resolved) else None
+            resolved = resolved if requested_items(resolved) else None
         else:
             resolved = self._services.scans.read(text) if tool == IMAGING else split_names(text)
         return Order(tool, resolved, repairs) if resolved else Order(INVALID, repairs=repairs)
 
     def result(self, order: Order) -> tuple[str, str]:
         if order.tool == IMAGING:
-            return self._scan(**order.input)
+            return self._scan(order)
         if order.tool == EXAMINATION:
             return "ok", f"{EXAMINATION}:\n{self._findings.examination}\n"
         if order.tool == LABORATORY:
-            return "ok", f"{LABORATORY}:\n{''.join(self._lab_lines(order.input))}"
+            return "ok", f"{LABORATORY}:\n{''.join(self._lab_lines(order))}"
         services = self._services
         texts = (
             criteria_for(n, services.criteria) or services.prompts("ward.no_criteria", name=n) for n in order.input
         )
         return "ok", f"{CRITERIA}:\n" + "".join(f"{text}\n" for text in texts)
 
-    def _lab_lines(self, tests: list[Test]) -> Iterator[str]:
-        services, dictionary = self._services, self._services.labs.dictionary
+    def _lab_lines(self, order: Order) -> Iterator[str]:
         labs = first_per_item(self._findings.labs)
-        cultures = first_per_item(self._findings.microbiology) if services.reports_every_test else {}
-        for item in requested_items(tests):
+        for item in requested_items(order.input):
             if isinstance(item, str):
                 yield f"{item}: N/A\n"
             elif item in labs:
-                yield services.style.line(labs[item], dictionary)
-            elif item in cultures:
-                yield culture_line(cultures[item], dictionary)
-        if not services.reports_every_test:
-            return
-        for name, ids in dict(tests).items():
-            if ids is not None and not any(item in labs or item in cultures for item in ids):
-                yield f"{name}: N/A\n"
+                yield self._services.style.line(labs[item], self._services.labs.dictionary)
 
-    def _scan(self, modality: str, region: str) -> tuple[str, str]:
+    def _scan(self, order: Order) -> tuple[str, str]:
+        modality, region = order.input["modality"], order.input["region"]
         reports = [
             r for r in self._findings.reports if r.region == region and modality in (r.modality, broad(r.modality))
         ]

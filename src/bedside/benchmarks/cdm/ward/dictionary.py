@@ -31,7 +31,7 @@ def _other_names(entry: Entry) -> Iterator[Entry]:
 
 @cache
 def _item_aliases() -> dict[str, list[int]]:
-    return {simplified(alias): ids for alias, ids in facts("labs")["aliases"].items() if isinstance(ids, list)}
+    return {simplified(alias): ids for alias, ids in facts("labs")["aliases"].items()}
 
 
 class LabDictionary:

@@ -14,7 +14,6 @@ from bedside.benchmarks.cdm.ward.orders import Test
 _FILLERS = [re.compile(rf"\b{word}\b", re.I) for word in ("order", "run", "levels?", "repeat", "check")]
 _NOT_A_WORD = re.compile(r"[^\w\s]")
 _UP_TO_A_BRACKET = re.compile(r"[^()]*+[()]?")
-_NUMBERING = re.compile(r"(?<!\S)(?:\d{1,2}[.)]|[-•])\s+")
 _CLOSE = 90
 
 
@@ -39,7 +38,7 @@ def _fluid_in(name: str) -> tuple[str | None, str]:
 
 
 class LabReader:
-    """Finds the tests that a request names."""
+    """Finds the tests that a request names, as MIMIC-CDM's own code does."""
 
     def __init__(self, dictionary: LabDictionary) -> None:
         self.dictionary = dictionary
@@ -54,10 +53,7 @@ class LabReader:
             text, found = filler.subn("", text)
             if found:
                 repairs += 1
-        return [test for name in split_names(self._separated(text)) for test in self._tests_named(name)], repairs
-
-    def _separated(self, text: str) -> str:
-        return text
+        return [test for name in split_names(text) for test in self._tests_named(name)], repairs
 
     def _resolve(self, name: str) -> list[Test]:
         fluid, keyword = _fluid_in(name)
@@ -88,38 +84,6 @@ class LabReader:
         """How many names of tests the text holds."""
         text = text.lower()
         return sum(len(pattern.findall(text)) for label, pattern in self._whole_labels if label in text)
-
-
-class CorrectedLabReader(LabReader):
-    """The reader that repairs defect 7, with everyday names, more separators, and each item's equivalents."""
-
-    @cached_property
-    def _aliases(self) -> dict[str, tuple[str, list[int]]]:
-        labs = facts("labs")
-        return {
-            simplified(" ".join(split_names(name))): (name, labs["panels"][ids] if isinstance(ids, str) else ids)
-            for name, ids in labs["aliases"].items()
-        }
-
-    def _separated(self, text: str) -> str:
-        return _NUMBERING.sub(", ", re.sub(r"\bw/\s*", "with ", text)).replace(";", ",")
-
-    def _resolve(self, name: str) -> list[Test]:
-        fluid, keyword = _fluid_in(name)
-        spellings = [name, name.partition("(")[0]]
-        if fluid == "Blood":
-            spellings.append(re.sub(keyword, "", name, flags=re.I))
-        if alias := next(filter(None, (self._aliases.get(simplified(each)) for each in spellings)), None):
-            return [Test(alias[0], self._with_equivalents(alias[1]))]
-        (test,) = super()._resolve(name)
-        if test.ids is None and "/" in name:
-            return [each for part in name.split("/") if part.strip() for each in self._resolve(part.strip())]
-        return [test if test.ids is None else Test(test.name, self._with_equivalents(test.ids))]
-
-    def _with_equivalents(self, ids: list[int] | tuple[int, ...]) -> tuple[int, ...]:
-        entries = filter(None, map(self.dictionary.item, ids))
-        more = (item for entry in entries for item in entry.ids if self.dictionary.fluid(item) == entry.fluid)
-        return tuple(dict.fromkeys([*ids, *more]))
 
 
 def level_of(result: LabResult) -> str | None:

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from bedside.benchmarks.cdm.resolver.names import Name
+
 EXAMINATION, LABORATORY, IMAGING = "Physical Examination", "Laboratory Tests", "Imaging"
 CRITERIA, FINAL, INVALID = "Diagnostic Criteria", "Final Diagnosis", "invalid"
+NOT_UNDERSTOOD = "not_understood"
 
 
 class Test(NamedTuple):
-    """A laboratory test under the name that it resolved to. One that resolved to nothing has no ids."""
+    """A laboratory test under the name that it resolved to. Its ids are None if it resolved to nothing."""
 
     name: str
     ids: tuple[int, ...] | None
@@ -20,14 +23,18 @@ class Order:
     """What a turn asks of the ward."""
 
     tool: str
-    # Tests, {"modality", "region"}, or names; None for an examination.
+    # Tests, {"modality", "region"}, or names; None for an examination, and for a scan that was not understood.
     input: Any = None
     repairs: int = 0
+    # Under the corrected rules: what the resolver read, for the chart to look up, and the words that it could not read.
+    names: tuple[Name, ...] = ()
+    not_understood: tuple[str, ...] = ()
 
     def described(self) -> str:
         if isinstance(self.input, dict):
             return f"{self.input['modality']}, {self.input['region']}"
-        return ", ".join(each.name if isinstance(each, Test) else each for each in self.input or ())
+        named = (each.name if isinstance(each, Test) else each for each in self.input or ())
+        return ", ".join([*named, *self.not_understood])
 
 
 @dataclass(frozen=True)

@@ -31,18 +31,15 @@ def _commonest(patterns: _Patterns, text: str) -> tuple[str | None, int]:
 
 
 class ScanReader:
-    """Finds the modality and the region that a request names."""
+    """Finds the modality and the region that a request names, as MIMIC-CDM's own code does."""
 
-    def __init__(self, *, corrected: bool) -> None:
-        """The `corrected` reader repairs defect 8: it knows more words, and finds no "EUS" in "ileus"."""
+    def __init__(self) -> None:
         known = facts("imaging")
-        more = known["corrected"] if corrected else {}
 
         def tables(kind: str) -> _Patterns:
-            words = f"{kind}_word"
-            return _compiled((known[words], True), (more.get(words, {}), True), (known[f"{kind}_substring"], False))
+            return _compiled((known[f"{kind}_word"], True), (known[f"{kind}_substring"], False))
 
-        self._special = _compiled((known["modality_special"], corrected), (more.get("modality_special", {}), True))
+        self._special = _compiled((known["modality_special"], False))
         self._modalities, self._regions = tables("modality"), tables("region")
         self.modalities, self.regions = sorted({*self._special, *self._modalities}), sorted(self._regions)
 

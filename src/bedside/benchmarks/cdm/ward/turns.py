@@ -1,12 +1,15 @@
 """Reading one turn of a ReAct agent."""
 
 import re
+from collections.abc import Callable
 
 from rapidfuzz import fuzz
 
 from bedside.benchmarks.cdm.fields import ACTION_LINE, diagnosis_label, strip_reasoning_and_markdown, up_to_field
+from bedside.benchmarks.cdm.resolver.matching import ordered
 from bedside.benchmarks.cdm.resources import best, simplified, stop_words
 from bedside.benchmarks.cdm.ward.chart import Chart
+from bedside.benchmarks.cdm.ward.corrected_scans import is_study
 from bedside.benchmarks.cdm.ward.orders import (
     CRITERIA,
     EXAMINATION,
@@ -21,6 +24,14 @@ from bedside.benchmarks.cdm.ward.orders import (
 _ACTIONS = (EXAMINATION, LABORATORY, IMAGING, CRITERIA, FINAL)
 _SIMPLIFIED = [simplified(action) for action in _ACTIONS]
 _CLOSE = 80
+_TOOL_WORDS = {
+    CRITERIA: re.compile(r"criteri", re.I),
+    LABORATORY: re.compile(r"\blab(?:s|orator\w+)?\b|blood[ _]?(?:work|test)|^(?:order |run )?tests?$", re.I),
+    IMAGING: re.compile(r"imaging|radiology", re.I),
+    EXAMINATION: re.compile(r"physical(?![ _]therap)|\bexam", re.I),
+    FINAL: re.compile(r"diagnosis", re.I),
+}
+_TOOL_NAME = re.compile(r"^\W*(?:laboratory[ _]tests?|imaging)\b", re.I)
 _INPUT = re.compile(r"(Action )?Input:", re.I)
 _NEXT_FIELD = re.compile(r"^[ \t]*+(?:action|action input|thought|observations?|rationale) ?:|\n[ \t]*+\n", re.I | re.M)
 
@@ -39,10 +50,25 @@ def _named_tool(action: str, prefix: str, repairs: int, chart: Chart) -> tuple[s
     return action if action in _ACTIONS else INVALID, prefix, repairs + 1
 
 
-def _order(action: list[str], given: tuple[str, bool] | None, chart: Chart) -> Order:
+def _corrected_tool(action: str, prefix: str, repairs: int, chart: Chart) -> tuple[str, str, int]:
+    """As `_named_tool`. An action may be a test, but one word in common makes none: "Call surgeon", "Start heparin"."""
+    place, score = best(action, _SIMPLIFIED, fuzz.ratio)
+    if score > _CLOSE:
+        return _ACTIONS[place], prefix, repairs + (score < 100)
+    named = [tool for tool, pattern in _TOOL_WORDS.items() if pattern.search(action)]
+    tests = ordered(_TOOL_NAME.sub("", action))
+    if tests and all(test.is_known and not test.words for test in tests):
+        tool = IMAGING if is_study(tests[0]) and LABORATORY not in named else LABORATORY
+        return tool, f"{_TOOL_NAME.sub('', action)} {prefix}".strip(), repairs + 1
+    return named[0] if named else INVALID, prefix, repairs + 1
+
+
+def _order(
+    action: list[str], given: tuple[str, bool] | None, chart: Chart, named_tool: Callable[..., tuple[str, str, int]]
+) -> Order:
     """The order in an action, which is split at its dashes, and in its input."""
     prefix = action[1].strip() if action[1:] else ""
-    tool, prefix, repairs = _named_tool(action[0].strip(), prefix, len(action) > 1, chart)
+    tool, prefix, repairs = named_tool(action[0].strip(), prefix, len(action) > 1, chart)
     if tool in (EXAMINATION, FINAL, INVALID):
         return Order(tool, repairs=repairs)
     if given is None and not prefix:
@@ -58,7 +84,7 @@ def read_paper_turn(text: str, chart: Chart) -> Order | Conclusion:
         return Order(INVALID)
     given = _INPUT.search(text)
     action = up_to_field(text, label.end(), "input").strip().split("-")
-    return _order(action, given and (text[given.end() :], bool(given[1])), chart)
+    return _order(action, given and (text[given.end() :], bool(given[1])), chart, _named_tool)
 
 
 def read_corrected_turn(text: str, chart: Chart) -> Order | Conclusion:
@@ -71,4 +97,6 @@ def read_corrected_turn(text: str, chart: Chart) -> Order | Conclusion:
     given = _INPUT.search(rest)
     action = rest[: given.start() if given else None].partition("\n")[0].strip(" .")
     value = _NEXT_FIELD.split(rest[given.end() :].strip(), maxsplit=1)[0].strip() if given else ""
-    return _order(re.split(r" [-–—] |: ", action, maxsplit=1), given and (value, bool(given[1])), chart)
+    return _order(
+        re.split(r" [-–—] |: ", action, maxsplit=1), given and (value, bool(given[1])), chart, _corrected_tool
+    )

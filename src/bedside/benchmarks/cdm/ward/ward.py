@@ -4,7 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from bedside.benchmarks.cdm.ward.chart import Chart
-from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, Conclusion, Order
+from bedside.benchmarks.cdm.ward.orders import (
+    CRITERIA,
+    EXAMINATION,
+    IMAGING,
+    INVALID,
+    LABORATORY,
+    NOT_UNDERSTOOD,
+    Conclusion,
+    Order,
+)
 from bedside.files.prompts import Prompts
 
 MOST_STEPS = 10
@@ -26,8 +35,10 @@ class Ward:
         *,
         with_criteria: bool,
         steps: int = MOST_STEPS,
+        states_limits: bool = False,
     ) -> None:
         self._chart, self._prompts, self._read_turn, self._most_steps = chart, prompts, read_turn, steps
+        self._states_limits = states_limits
         self.steps: list[dict[str, Any]] = []
         # What the built-in agents keep besides: their turns as they were read, and the planner's log.
         self.turns: list[str] = []
@@ -46,6 +57,14 @@ class Ward:
     @property
     def steps_left(self) -> int:
         return self._most_steps - len(self.steps)
+
+    def with_limits(self, prompt: str, *, steps: bool = True) -> str:
+        """An agent's instructions, with the limit on `steps` and the cost of tests where the rules state them."""
+        if not self._states_limits:
+            return prompt
+        keys = ["corrected.steps", "corrected.cost"] if steps else ["corrected.cost"]
+        limits = " ".join(self._prompts(key, steps=self._most_steps) for key in keys)
+        return f"{prompt}\n\n{limits}".strip()
 
     def examine(self) -> str:
         return self.carry_out(Order(EXAMINATION))
@@ -74,11 +93,19 @@ class Ward:
         if not self.steps_left:
             return self._prompts("ward.no_steps")
         if order.tool in self._offered:
-            status, observation = self._chart.result(order)
+            status, observation = self._result(order)
         else:
             message = "ward.invalid" if order.tool == INVALID else "ward.not_offered"
             status, observation = "invalid", self._prompts(message, tool=order.tool, tools=", ".join(self._offered))
-        self.steps.append(
-            {"tool": order.tool, "input": order.input, "custom_parsings": order.repairs, "status": status}
-        )
+        step = {"tool": order.tool, "input": order.input, "custom_parsings": order.repairs, "status": status}
+        if order.not_understood:
+            step[NOT_UNDERSTOOD] = list(order.not_understood)
+        self.steps.append(step)
         return observation
+
+    def _result(self, order: Order) -> tuple[str, str]:
+        unclear = "".join(f"{self._prompts('corrected.not_understood', name=name)}\n" for name in order.not_understood)
+        if unclear and not (order.input or order.names):
+            return NOT_UNDERSTOOD, f"{order.tool}:\n{unclear}"
+        status, observation = self._chart.result(order)
+        return status, observation + unclear

@@ -1,0 +1,171 @@
+"""An order cut into phrases, each of which names a test with all that the order says about it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from bedside.benchmarks.cdm.resolver.vocabulary import AND, CLOSE, COLON, COMMA, OPEN, STOP, Term, vocabulary
+
+LINK, REASON = "link", "reason"
+
+# Variants that say how a germ or an antigen is sought.
+_SEROLOGY = frozenset({"assay", "class", "antigen"})
+
+
+@dataclass
+class Phrase:
+    """The terms between two separators."""
+
+    # What stands before it: COMMA, AND, COLON, LINK ("with", or a bracket) or REASON ("for", "to rule out").
+    joint: str
+    in_brackets: bool = False
+    start: int = -1
+    end: int = -1
+    tests: list[str] = field(default_factory=list)
+    places: set[str] = field(default_factory=set)
+    variants: set[str] = field(default_factory=set)
+    words: list[str] = field(default_factory=list)
+    says_panel: bool = False
+    # The places in its reason. They count only where it names none: "ultrasound to assess the gallbladder".
+    hinted: set[str] = field(default_factory=set)
+
+    def add(self, term: Term) -> None:
+        if term.kind == "unknown" and term.value.isdecimal():
+            # A number is part of an unknown name, as in "Jo-1". Elsewhere it counts views or hours, or numbers a list.
+            if not self.words or term.start > self.end + 1:
+                return
+            self.words[-1] += term.value
+        elif term.kind == "unknown":
+            self.words.append(term.value)
+        elif term.kind == "test" and term.value not in self.tests:
+            self.tests.append(term.value)
+        elif term.kind == "place":
+            self.places.add(term.value)
+        elif term.kind == "variant":
+            self.variants.add(term.value)
+        self.says_panel |= term.kind == "panel_word"
+        self.start, self.end = term.start if self.start < 0 else self.start, term.end
+
+    def take(self, other: "Phrase") -> None:
+        """Make the other's places and variants its own."""
+        self.places |= other.places
+        self.variants |= other.variants
+        self.hinted |= other.hinted
+        self.start, self.end = min(self.start, other.start), max(self.end, other.end)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.tests or self.places or self.variants or self.words)
+
+    @property
+    def is_fragment(self) -> bool:
+        """Whether it only qualifies a neighbour, as "pelvis" does in "CT abdomen and pelvis"."""
+        return not (self.tests or self.words or (self.says_panel and self.places))
+
+    @property
+    def is_sited(self) -> bool:
+        return any(map(vocabulary().is_sited, self.tests))
+
+    @property
+    def is_scan(self) -> bool:
+        return any(vocabulary().group[test] == "scans" for test in self.tests)
+
+    def accepts(self, fragment: "Phrase") -> bool:
+        """Whether the fragment can be about this test. In "CBC, IgG" and "lipase, urine" it is a test of its own."""
+        known = vocabulary()
+        if any(known.axis[variant] in _SEROLOGY for variant in fragment.variants):
+            return self.is_sited or all(known.group[test] == "targets" for test in self.tests)
+        if fragment.places and fragment.joint == AND:
+            return self.is_sited or bool(self.places)
+        return not fragment.places or fragment.joint != COMMA or self.is_sited or not known.panels & set(self.tests)
+
+
+def _cut(terms: Sequence[Term]) -> Iterator[Phrase]:
+    depth, phrase = 0, Phrase(COMMA)
+    # A reason runs to the next comma, or to an "and" that is followed by a test.
+    reason, reason_ends = False, False
+    for term in terms:
+        if reason and term.kind != "separator":
+            if not (reason_ends and term.kind == "test"):
+                phrase.hinted |= {term.value} if term.kind == "place" else set()
+                continue
+            yield phrase
+            reason, phrase = False, Phrase(AND, depth > 0)
+        if term.kind == "purpose":
+            reason, reason_ends = True, False
+        elif reason and term.value == AND:
+            reason_ends = True
+        elif term.kind in ("separator", "link", "reason"):
+            depth = max(depth + (term.value == OPEN) - (term.value == CLOSE), 0)
+            joint = {OPEN: LINK, CLOSE: LINK, STOP: COMMA}.get(term.value, term.value)
+            joint = {"link": LINK, "reason": REASON}.get(term.kind, joint)
+            # "CBC, test for HIV" has a comma before HIV, and "X-ray (AP), CBC" has one before CBC.
+            if phrase.is_blank and joint != COMMA and (phrase.joint != LINK or joint != AND):
+                joint = phrase.joint
+            yield phrase
+            reason, phrase = False, Phrase(joint, depth > 0)
+        else:
+            phrase.add(term)
+    yield phrase
+
+
+def _belongs_to_next(fragments: Sequence[Phrase], before: Phrase | None, after: Phrase | None) -> bool:
+    """Whether a run of fragments leads up to the next test, as in "blood and urine cultures"."""
+    first = fragments[0]
+    if after is None or (after.joint == COMMA and (before is not None or not after.is_sited)):
+        return False
+    if before is None or not before.accepts(first):
+        return after.accepts(first) or after.joint != AND
+    if first.joint in (LINK, REASON, COLON) or first.in_brackets:
+        return False
+    # In "CT abdomen and pelvis and chest X-ray", the pelvis is the CT's.
+    return not (before.is_sited and first.places - vocabulary().specimens and (first.joint == AND or after.places))
+
+
+def _is_remark(phrase: Phrase, before: Phrase) -> bool:
+    """Whether unknown words only comment on the test before them, as in "CT abdomen, triple phase"."""
+    if phrase.tests or phrase.is_fragment:
+        return False
+    return bool(before.tests) and (before.is_scan or (phrase.joint in (LINK, REASON, COLON) and not phrase.in_brackets))
+
+
+def _attach(fragment: Phrase, phrases: list[Phrase]) -> None:
+    if not phrases or not phrases[-1].accepts(fragment):
+        phrases.append(fragment)
+    elif fragment.joint == REASON:
+        phrases[-1].hinted |= fragment.places
+    else:
+        phrases[-1].take(fragment)
+
+
+def phrases_in(terms: Sequence[Term]) -> list[Phrase]:
+    phrases: list[Phrase] = []
+    fragments: list[Phrase] = []
+
+    def settle(after: Phrase | None) -> None:
+        while fragments and fragments[0].joint in (LINK, REASON) and phrases:
+            _attach(fragments.pop(0), phrases)
+        if after and fragments and _belongs_to_next(fragments, phrases[-1] if phrases else None, after):
+            after.joint = fragments[0].joint if after.joint != COLON else COLON
+            for fragment in fragments:
+                after.take(fragment)
+        else:
+            for fragment in fragments:
+                _attach(fragment, phrases)
+        fragments.clear()
+
+    for phrase in _cut(terms):
+        before = phrases[-1] if phrases else None
+        if phrase.is_blank:
+            if before:
+                before.hinted |= phrase.hinted
+        elif before and phrase.in_brackets and phrase.tests == before.tests != [] and not fragments:
+            before.take(phrase)  # "Thyroxine (T4)"
+        elif phrase.is_fragment or (before and _is_remark(phrase, before) and not fragments):
+            if not phrase.is_fragment:
+                phrase.joint = REASON if phrase.joint == COMMA else phrase.joint
+            fragments.append(phrase)
+        else:
+            settle(phrase)
+            phrases.append(phrase)
+    settle(None)
+    return phrases
