@@ -11,7 +11,8 @@ class Provider:
 
     Subclass this, give it `complete`, and name it under the entry point group `bedside.providers`.
 
-    One is made for each model, in the event loop, once the privacy guard has cleared `base_url`.
+    One is made for each model, in the event loop, once the privacy guard has cleared `base_url`. Another is
+    made whenever an `api_key_command` gives a new key.
     """
 
     # Raise it when the same request would get another reply, so that no run mixes the two.

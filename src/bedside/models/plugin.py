@@ -8,14 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bedside.core.calls import Outcome, Reply, Request, Slot, ToolCall, Usage, replace_fields
+from bedside.core.calls import Reply, Request, Slot, Usage, replace_fields
 from bedside.core.errors import BedsideError, CallFailedError, describe_bug
 from bedside.core.provider import Provider
 from bedside.files.plugins import Plugin
 from bedside.models import conversation
-from bedside.models.completion import Completion, Finish, markers_of, to_reply
+from bedside.models.completion import Completion, markers_of, to_reply
+from bedside.models.given_reply import completion_from
 from bedside.models.model import Destination, Model
-from bedside.models.remote.dialects.dialect import count_of, text_of, tool_call, usage_of
+from bedside.models.remote.credentials.command import KeyCommand
+from bedside.models.remote.credentials.login import Credentials
 from bedside.models.remote.endpoint import Endpoint, Secrets, parse_address, shown, without_keys
 from bedside.models.remote.pacing import Pacer, backoff
 from bedside.models.settings import ModelSettings
@@ -27,13 +29,6 @@ NOT_CONSTRAINED = "the provider takes no constraint of this kind, so the reply w
 
 
 _FEATURES = ("choices", "schema", "tools", "prefill")
-_FINISHES: dict[Outcome, Finish] = {
-    Outcome.OK: "stop",
-    Outcome.EMPTY: "stop",
-    Outcome.CUT_OFF: "length",
-    Outcome.REFUSED: "refused",
-    Outcome.TOO_LONG: "too_long",
-}
 
 
 def _provider_in(plugin: Plugin) -> type[Provider]:
@@ -55,7 +50,7 @@ class PluginModel(Model):
 
     takes_token_limit = True
 
-    def __init__(self, name: str, plugin: Plugin, own_name: str, settings: ModelSettings) -> None:
+    def __init__(self, name: str, plugin: Plugin, own_name: str, settings: ModelSettings, folder: Path) -> None:
         super().__init__(name, settings)
         self._plugin, self._kind, self._own_name = plugin, _provider_in(plugin), own_name
         self.tokenizer = load_tokenizer(settings.tokenizer) if settings.tokenizer else None
@@ -65,7 +60,10 @@ class PluginModel(Model):
         self._endpoint = self._own_endpoint()
         self._secrets = self._endpoint.secrets if self._endpoint else Secrets([self._key])
         self._pacer = Pacer(name, settings.requests_per_minute)
-        self._provider: Provider | None = None
+        command = settings.api_key_command and KeyCommand(settings.api_key_command, folder)
+        self._credentials = Credentials(name, command or self._key, self._secrets.add)
+        # By its key. One whose key has been renewed may still have calls in flight.
+        self._providers: dict[str, Provider] = {}
         self._restricted = True
         if self._kind.in_process:
             self.default_concurrency = 1
@@ -101,22 +99,22 @@ class PluginModel(Model):
     def prepare(self, *, log: Path | None, restricted: bool) -> None:
         self._restricted = restricted
 
-    def _started(self) -> Provider:
-        if self._provider is None:
-            if self._key_variable and not self._key:
+    def _provider_with(self, key: str) -> Provider:
+        if key not in self._providers:
+            if self._key_variable and not key:
                 variable = "the variable that api_key_env names" if self.settings.api_key_env else self._key_variable
                 raise BedsideError(f"{self.name} needs a key, and {variable} is not set. Set it and run again.")
             address = str(self._endpoint.url).rstrip("/") if self._endpoint else ""
             try:
-                self._provider = self._kind(
-                    self._own_name, base_url=address, api_key=self._key, extra_body=self.settings.extra_body
+                self._providers[key] = self._kind(
+                    self._own_name, base_url=address, api_key=key, extra_body=self.settings.extra_body
                 )
             except BedsideError as error:
                 raise BedsideError(self._secrets.hide(str(error))) from None
             except (Exception, SystemExit) as error:
                 bug = self._secrets.hide(describe_bug(error, quote=True))
                 raise self._plugin.broken(f"{self._kind.__name__}() raised {bug}") from None
-        return self._provider
+        return self._providers[key]
 
     def _adapted(self, request: Request) -> tuple[Request, list[str]]:
         supports, deviations = self._kind.supports, []
@@ -143,14 +141,20 @@ class PluginModel(Model):
         return replace_fields(to_reply(completion, request, markers_of(self.settings)), attempts=attempts)
 
     async def _ask(self, request: Request) -> tuple[object, int]:
-        provider, attempts = self._started(), 0
+        attempts, may_renew = 0, True
         features = {name: value for name in _FEATURES if (value := getattr(request, name))}
         while True:
             attempts += 1
+            token = await self._credentials.current()
+            provider = self._provider_with(token.value)
             try:
                 async with self._pacer, asyncio.timeout(self.settings.timeout):
                     return await provider.complete(request.messages, **request.decoding, **features), attempts
             except BedsideError as error:
+                # It is how a provider says that its key was refused.
+                if may_renew and await self._credentials.replacement(token):
+                    may_renew = False
+                    continue
                 raise BedsideError(self._secrets.hide(str(error))) from None
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
@@ -164,35 +168,17 @@ class PluginModel(Model):
             await self._pacer.wait(backoff(attempts), reason)
 
     def _completion(self, output: object) -> Completion:
-        reply, hide = Reply(text=output) if isinstance(output, str) else output, self._secrets.hide_in_answer
+        reply = Reply(text=output) if isinstance(output, str) else output
         if not isinstance(reply, Reply):
             raise CallFailedError(f"{self.name} returned {type(output).__name__}, and not text or a bedside.Reply")
-        try:
-            if reply.outcome == Outcome.FAILED:
-                raise CallFailedError(f"{self.name} reported a failure", detail=self._secrets.hide(reply.detail))
-            counts = {
-                name: getattr(reply.usage, name)
-                for name in ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
-            }
-            return Completion(
-                content=hide(text_of(reply.text)),
-                finish=_FINISHES[reply.outcome],
-                reasoning=hide(text_of(reply.reasoning)),
-                tool_calls=tuple(_checked(index, call) for index, call in enumerate(reply.tool_calls)),
-                usage=usage_of(*(count_of(counts, name) for name in counts)),
-                detail=self._secrets.hide(text_of(reply.detail)),
-                served_by=hide(text_of(reply.served_by)),
-            )
-        except (AttributeError, LookupError, TypeError):
-            raise CallFailedError(f"{self.name} returned a bedside.Reply with a field of the wrong type") from None
+        return completion_from(self.name, reply, self._secrets)
 
     async def close(self) -> None:
-        provider, self._provider = self._provider, None
-        try:
-            if provider:
-                await provider.close()
-        except Exception as error:  # The replies are in, and must still be scored.
-            _log.warning("Closing %s raised %s.", self.name, describe_bug(error, quote=False))
+        while self._providers:
+            try:
+                await self._providers.popitem()[1].close()
+            except Exception as error:  # The replies are in, and must still be scored.
+                _log.warning("Closing %s raised %s.", self.name, describe_bug(error, quote=False))
 
 
 def _is_being_cancelled() -> bool:
@@ -201,7 +187,3 @@ def _is_being_cancelled() -> bool:
     If not, the provider cancelled something of its own, and the case would vanish without a record.
     """
     return (task := asyncio.current_task()) is not None and task.cancelling() > 0
-
-
-def _checked(index: int, call: ToolCall) -> ToolCall:
-    return tool_call(index, call.id, call.name, call.arguments, call.signature)

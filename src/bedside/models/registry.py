@@ -11,6 +11,7 @@ from bedside.files.plugins import PROVIDERS, find_plugin, plugin_names
 from bedside.files.text import read_toml
 from bedside.models.classifiers import ENCODER, TFIDF, is_classifier
 from bedside.models.config import FILE_NAME, Config, NamedModel
+from bedside.models.function import names_a_function
 from bedside.models.model import Model
 from bedside.models.replay import MAJORITY
 from bedside.models.settings import SERVER_SETTINGS, ModelSettings
@@ -68,6 +69,8 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
         raise BedsideError(f"{name} only chooses among a task's labels, and cannot serve here. Name a language model.")
     named = config.models.get(name) or _preset(name, served="base_url" in typed, placed="device" in typed)
     provider, _, rest = (named.model if named else name).partition("/")
+    if provider not in _SERVED and names_a_function(named.model if named else name):
+        return _function_in_file(name, named, typed)
     if path := typed.get("model_path"):
         if named is None:
             raise BedsideError(
@@ -87,7 +90,7 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
     if plugin:
         from bedside.models.plugin import PluginModel
 
-        return PluginModel(name, plugin, rest, settings)
+        return PluginModel(name, plugin, rest, settings, folder)
     if provider == "hf":
         from bedside.models.local.model import LocalModel
 
@@ -96,6 +99,14 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
     from bedside.models.remote.model import RemoteModel
 
     return RemoteModel(name, provider, rest, settings, folder)
+
+
+def _function_in_file(name: str, named: NamedModel | None, typed: Mapping[str, Any]) -> Model:
+    from bedside.models.function_file import FileFunctionModel
+
+    named = named or NamedModel(model=name, values={}, folder=Path())
+    settings = validate(ModelSettings, {**named.values, **typed}, "Model settings")
+    return FileFunctionModel(name, named.model, settings, named.folder)
 
 
 def _unknown(name: str, config: Config, *, served: bool) -> BedsideError:
@@ -113,5 +124,5 @@ def _unknown(name: str, config: Config, *, served: bool) -> BedsideError:
     return BedsideError(
         f'There is no model "{name}".{hint}\n'
         f"A model is hf/ORG/NAME, hf/FOLDER, {', '.join(f'{provider}/NAME' for provider in providers)}, "
-        f"{ENCODER}FOLDER, {MAJORITY}, {TFIDF}, {HUMAN}, or a name from {FILE_NAME}."
+        f"{ENCODER}FOLDER, {MAJORITY}, {TFIDF}, {HUMAN}, FILE.py:FUNCTION, or a name from {FILE_NAME}."
     )

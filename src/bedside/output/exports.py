@@ -32,6 +32,7 @@ from bedside.store.tallies import Scoring
 _log = logging.getLogger("bedside")
 
 _NESTED = ("scores", "groups")
+_OF_AGENTS = ("citations", "trace")
 _INCOMPLETE = "run_incomplete"
 _TYPES: dict[str, type] = {
     "repeat": int,
@@ -69,6 +70,7 @@ def _transcript(records: Records, case: CaseRecord) -> dict[str, Any]:
         "output": None if failed else reply.get("items", reply.get("text", "")),
         "output_outcome": None if failed else reply["outcome"],
         "reasoning": reply.get("reasoning"),
+        **{key: value for key in _OF_AGENTS if (value := reply.get(key)) is not None},
         "messages": [*own[-1]["messages"], *([] if failed else [said])],
         "calls": listed if len(listed) > 1 or "logprobs" in reply else None,
     }
@@ -161,6 +163,16 @@ def _rows(parts: Sequence[StoredPart], *, complete: bool) -> Iterator[dict[str, 
                 yield _row(part.spec, row, case["result"], case["reference"], _transcript(records, case)) | mark
 
 
+def _given_by_agent(part: StoredPart) -> list[str]:
+    """Which of citations and a trace the candidate gave. Only a function, an endpoint or a package's provider can."""
+    identity = part.spec.settings.models[CANDIDATE]
+    if identity["provider"] not in ("function", "endpoint") and "version" not in identity:
+        return []
+    with part.records(texts=True) as records:
+        given = {key for call in records.calls() if call["role"] == CANDIDATE for key in call["reply"]}
+    return [key for key in _OF_AGENTS if key in given]
+
+
 def _outlines(parts: Sequence[StoredPart], *, complete: bool) -> Iterator[dict[str, Any]]:
     """One row for each set of columns that the rows have. Fresh tallies tell that, without the journal."""
     for part in parts:
@@ -173,6 +185,7 @@ def _outlines(parts: Sequence[StoredPart], *, complete: bool) -> Iterator[dict[s
             if names not in seen:
                 seen.add(names)
                 yield _row(part.spec, row, None, None, _without_reply([]))
+        yield dict.fromkeys(_given_by_agent(part))
     if not complete:
         yield {"task": None, "id": None, _INCOMPLETE: True}
 
@@ -190,7 +203,7 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
 
 def _columns(rows: Iterable[dict[str, Any]]) -> list[str]:
     names = dict.fromkeys(name for row in rows for name in _flat(row))
-    long_ones = ("details", "reasoning", "outputs", "messages", "calls")
+    long_ones = ("details", "reasoning", *_OF_AGENTS, "outputs", "messages", "calls")
     return sorted(names, key=lambda name: name in long_ones) or ["task", "id"]
 
 

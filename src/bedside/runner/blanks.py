@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
 
-from bedside.core.calls import Message, Outcome, Reply, Request
+from bedside.core.calls import Message, Outcome, Reply, Request, replace_fields
 from bedside.models.model import Model
 from bedside.models.remote.retry import HARMLESS_PROMPT
 from bedside.runner.part import Part
@@ -77,7 +77,8 @@ class BlankWatch:
         A blank is `expected` if an earlier command got one too. `ask` sends a request to test the server.
         """
         if reply.answered:
-            self._last_answered = call.request
+            # Sent again as a test, it must not be heard in the session of its case.
+            self._last_answered = replace_fields(call.request, session="")
             return None
         if reply.outcome not in self._suspect:
             return None

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +19,8 @@ from bedside.core.options import Options, validate
 from bedside.core.roles import CANDIDATE, CONFIDENCE, JUDGE, READER, RoleModel
 from bedside.models import guard
 from bedside.models.classifiers import classifier_for, is_classifier
-from bedside.models.config import load_config, load_declarations
+from bedside.models.config import FILE_NAME, load_config, load_declarations
+from bedside.models.function import names_a_function
 from bedside.models.model import Model
 from bedside.models.registry import shares_server
 from bedside.models.replay import MAJORITY, MajorityBaseline
@@ -213,6 +214,8 @@ class Plan:
 
     def _jury(self, task: BenchmarkTask, candidate: Model) -> Jury | None:
         judges = listed(self.judging.get(JUDGE, task.default_judges))
+        if JUDGE not in self.judging:
+            _refuse_code_named_by(task, judges, f"as {JUDGE}= on the command line")
         if RUBRIC in self.judging and not judges and JUDGE not in self.judging:
             raise BedsideError("rubric= says what a judge is asked, and there is none. Add judge=MODEL.")
         if not (judges and task.offered_rubric):
@@ -253,7 +256,9 @@ class Plan:
         repeats = repeats or settings.repeats
         task.fit_to_limits(candidate.limits())
         specs = {role: spec for role, spec in self.role_models.items() if role in task.roles}
-        specs |= {role: name for role, name in task.named_models().items() if name != candidate.name}
+        named = {role: name for role, name in task.named_models().items() if name != candidate.name}
+        _refuse_code_named_by(task, named.values(), f"a name in {FILE_NAME}, and use that name")
+        specs |= named
         others = {role: self._role_model(spec, task, candidate) for role, spec in specs.items()}
         confidence = method_for(settings.confidence, task, candidate, repeats)
         if follows_up(confidence, candidate):
@@ -290,6 +295,16 @@ class Plan:
             self.model(model, self.tasks[0], name)  # A slip in its name shows before any download.
         parts = [self.part(task, prepare_task(task), self.model(model, task, name)) for task in self.members()]
         return self.checked_parts(parts)
+
+
+def _refuse_code_named_by(task: BenchmarkTask, models: Iterable[ModelSpec], remedy: str) -> None:
+    """A task file or a roster is data, which may be someone else's. It must not have a Python file run."""
+    for model in models:
+        if isinstance(model, str) and names_a_function(model):
+            raise BedsideError(
+                f"{task.name} names the Python file {model} as a model, and a file of data runs no code.\n"
+                f"If you trust that code, give it {remedy}."
+            )
 
 
 def _clear_with_guard(part: Part) -> dict[str, list[dict[str, Any]]]:

@@ -251,7 +251,8 @@ class Runner:
                 "To start a new run, raise the task's `version` or give another --out. No request was sent."
             )
 
-        record = await solve_case(work.part, attempt, stored_reply, _count_tokens)
+        before = work.records.case(attempt.index, attempt.repeat)
+        record = await solve_case(work.part, attempt, stored_reply, _count_tokens, restarts=before.get("restarts", 0))
         if not work.records.is_finished(attempt.index, attempt.repeat):
             return
         if record["outcome"] is Outcome.FAILED:
@@ -259,7 +260,6 @@ class Runner:
                 f"Case {attempt.case.id} was finished, but now {record['error']}.\n"
                 "Correct the task. The replies are kept."
             )
-        before = work.records.case(attempt.index, attempt.repeat)
         if as_stored(record) != {key: value for key, value in before.items() if key not in ("type", "texts")}:
             work.journal.add_case(record, work.part.task.kept_texts(attempt.case))
 
@@ -331,7 +331,10 @@ class Runner:
         yield from retried
 
     async def _solve(self, work: _OpenPart, attempt: Attempt) -> None:
-        record = await solve_case(work.part, attempt, partial(self._answer, work), _count_tokens)
+        def is_stored(key: str) -> bool:
+            return work.records.reply(key) is not None
+
+        record = await solve_case(work.part, attempt, partial(self._answer, work), _count_tokens, is_stored=is_stored)
         work.journal.add_case(record, work.part.task.kept_texts(attempt.case))
         if record["outcome"] is Outcome.OK:
             work.mostly_blank = False

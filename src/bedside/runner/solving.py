@@ -11,17 +11,21 @@ from typing import Any
 from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.calls import Outcome, Reply, Request, Slot, replace_fields, worst
 from bedside.core.encoding import as_stored, digest
-from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, describe_bug
+from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError, describe_bug
 from bedside.core.roles import CANDIDATE, CONFIDENCE, CONFIDENCE_STEP, Roles
 from bedside.core.task import Case
 from bedside.models.model import Model
 from bedside.models.tokens import ESTIMATED_COUNT, estimate_tokens
 from bedside.runner.confidence import follow_up, follows_up
 from bedside.runner.part import Part
+from bedside.runner.sessions import EarlierSessionError, Sessions
 from bedside.store.journal import Call, CaseRecord
 
 Answerer = Callable[[Call], Awaitable[Reply]]
 TokenCounter = Callable[[Model, str], Awaitable[int | None]]
+
+# Each pays for the conversation so far.
+_RESTARTS_AFTER_FAULTS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +51,12 @@ async def count_offline(model: Model, text: str) -> int | None:
 class Calls:
     """The calls of one case. It gives each a key, and remembers how it ended even if the task swallows an exception."""
 
-    def __init__(self, part: Part, attempt: Attempt, answer: Answerer, count: TokenCounter) -> None:
+    def __init__(
+        self, part: Part, attempt: Attempt, answer: Answerer, count: TokenCounter, sessions: Sessions | None = None
+    ) -> None:
         self._part = part
+        # Without them, an agent that keeps state is told the whole conversation in each call.
+        self._sessions = sessions
         self._attempt = attempt
         self._answer = answer
         self._count = count
@@ -76,6 +84,8 @@ class Calls:
         self._turns[role] = slot.turn + 1
         decoding = self._part.decoding(role, request.decoding, slot)
         key = digest([case, slot.step, repeat, role, self._part.model_digests[role], asked, decoding], 20)
+        if self._sessions and self._sessions.restarts:
+            key = digest([key, self._sessions.restarts], 20)
         return Call(key=key, role=role, slot=slot, request=replace_fields(request, decoding=decoding))
 
     def _remember(self, error: Exception) -> None:
@@ -95,7 +105,7 @@ class Calls:
         self.keys.append(call.key)
         self.in_flight += 1
         try:
-            reply = await self._answer(call)
+            reply = await self._answer_in_session(call)
         except Exception as error:
             self._remember(error)
             raise
@@ -107,6 +117,14 @@ class Calls:
         # The call that was made last, whichever came back last.
         if role == CANDIDATE and call.slot.turn == self._turns[role] - 1:
             self.answered, self.last = reply.answered, (request, reply)
+        return reply
+
+    async def _answer_in_session(self, call: Call) -> Reply:
+        if self._sessions is None:
+            return await self._answer(call)
+        model = self._part.models[call.role]
+        reply = await self._answer(self._sessions.continued(model, call))
+        self._sessions.note(model, call, reply)
         return reply
 
     async def count_tokens(self, role: str, text: str, /) -> int:
@@ -130,13 +148,35 @@ class Calls:
             await self.idle.wait()
 
 
-async def solve_case(part: Part, attempt: Attempt, answer: Answerer, count: TokenCounter = count_offline) -> CaseRecord:
-    """Solve one case, and return its record.
+async def solve_case(
+    part: Part,
+    attempt: Attempt,
+    answer: Answerer,
+    count: TokenCounter = count_offline,
+    *,
+    is_stored: Callable[[str], bool] = lambda key: False,
+    restarts: int = 0,
+) -> CaseRecord:
+    """Solve one case, and return its record. It begins again if an agent's session is lost.
 
     A failed call or a bug in the task fails this case alone. What must stop the run is raised.
     """
+    faults = 0
+    while True:
+        calls = Calls(part, attempt, answer, count, Sessions(is_stored, restarts))
+        record = await _solve_once(part, attempt, calls)
+        if not isinstance(calls.error, EarlierSessionError):
+            faults += 1
+        if not isinstance(calls.error, SessionLostError) or faults > _RESTARTS_AFTER_FAULTS:
+            break
+        restarts += 1
+    if restarts:
+        record["restarts"] = restarts
+    return record
+
+
+async def _solve_once(part: Part, attempt: Attempt, calls: Calls) -> CaseRecord:
     task, case = part.task, attempt.case
-    calls = Calls(part, attempt, answer, count)
     models = Roles(tuple(part.solvers), calls)
     record: CaseRecord = {
         "case": case.id,

@@ -13,6 +13,7 @@ from bedside.analysis.stability import Stability, stability_of
 from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import BedsideError
 from bedside.files.output import make_folder, replacing, writing_to
+from bedside.models.config import FILE_NAME
 from bedside.runner.batch import Batch, PlannedRun
 from bedside.runner.budget import require_prices
 from bedside.runner.dry_run import Forecast, forecast
@@ -21,7 +22,7 @@ from bedside.runner.model_pool import ModelPool
 from bedside.runner.part import Part
 from bedside.runner.planning import Plan, RunSettings
 from bedside.runner.runner import models_of
-from bedside.runner.study_file import Cell, Design
+from bedside.runner.study_file import Cell, Design, addresses_in
 from bedside.store.run import open_run
 
 _log = logging.getLogger("bedside")
@@ -123,6 +124,7 @@ def plan_study(file: Path, design: Design, cells: Sequence[Cell], folder: Path |
     """Plan every cell, so that whatever can be refused is refused before any run is paid for."""
     pool = ModelPool()
     planned = [_plan_cell(design, cell, pool, {**flags, "files": [file]}) for cell in cells]
+    _keep_tokens_from_strangers(file, [part for parts, _ in planned for part in parts])
     if folder is None:
         folder = Path("runs") / f"{file.stem}-{digest([default_name(parts) for parts, _ in planned], 8)}"
         folder = folder_before_edit(folder, {cell.name: parts for cell, (parts, _) in zip(cells, planned, strict=True)})
@@ -131,6 +133,25 @@ def plan_study(file: Path, design: Design, cells: Sequence[Cell], folder: Path |
         for cell, (parts, settings) in zip(cells, planned, strict=True)
     ]
     return PlannedStudy(folder=folder, runs=runs, pool=pool, design=design, cells=cells)
+
+
+def _keep_tokens_from_strangers(file: Path, parts: Sequence[Part]) -> None:
+    """Refuse to send a login's token to a host that only the study file names, since that may be someone else's.
+
+    Such a token often opens a whole cloud account, and is found without the user naming it.
+    """
+    addresses = addresses_in(file)
+    for part in parts:
+        for role, model in part.models.items():
+            settings = model.settings
+            is_cloud = model.identity().get("provider") in ("bedrock", "vertex")
+            has_token = is_cloud or settings.api_key_command or settings.extra_headers
+            strangers = [each["host"] for each in part.declarations[role] if each["trust"] in (None, "none")]
+            if has_token and strangers and (settings.base_url in addresses or settings.proxy in addresses):
+                raise BedsideError(
+                    f"{file} would send the credentials of {model.name} to {strangers[0]}. No request was sent.\n"
+                    f"If you trust that host, move its address from the study to a named model in {FILE_NAME}."
+                )
 
 
 def _plan_cell(design: Design, cell: Cell, pool: ModelPool, flags: Mapping[str, Any]) -> tuple[list[Part], RunSettings]:

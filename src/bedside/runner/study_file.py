@@ -15,6 +15,8 @@ from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.options import Names, Options, validate
 from bedside.files.paths import expand_path
 from bedside.files.text import read_toml
+from bedside.models.config import FILE_NAME
+from bedside.models.function import names_a_function
 
 
 class Design(Options):
@@ -35,6 +37,11 @@ class Design(Options):
     options: dict[str, Any] = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     arms: dict[str, dict[str, Any]] = {}
+
+    def values_of(self, key: str) -> list[Any]:
+        """Every value that the design gives an option."""
+        tables = (self.options, *self.arms.values())
+        return [*self.grid.get(key, ()), *(table[key] for table in tables if key in table)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +73,22 @@ def read_design(path: Path, flags: Mapping[str, Any]) -> Design:
     """Read a study file. Its paths are relative to it, and the command's flags replace its values."""
     design = validate(Design, read_toml(path), str(path))
     tasks = [str(path.parent / task) if re.search(r"\.toml$|\.py(:|$)", task) else task for task in design.tasks]
-    own = design.model_dump() | {"tasks": tasks, "data": design.data and path.parent / expand_path(design.data)}
+    if design.values_of("api_key_command"):
+        raise BedsideError(
+            f"{path} sets api_key_command, which a study file may not. Give it to a named model in {FILE_NAME}."
+        )
+    models = [str(path.parent / model) if names_a_function(model) else model for model in design.models]
+    data = design.data and path.parent / expand_path(design.data)
+    own = design.model_dump() | {"tasks": tasks, "models": models, "data": data}
     given = {key: value for key, value in flags.items() if value is not None}
     selection = {"limit": None, "sample": None} if given.keys() & {"limit", "sample"} else {}
     return validate(Design, own | selection | given, "The command")
+
+
+def addresses_in(path: Path) -> list[Any]:
+    """The servers and proxies that a study file itself names."""
+    design = validate(Design, read_toml(path), str(path))
+    return list(filter(None, [design.base_url, *design.values_of("base_url"), *design.values_of("proxy")]))
 
 
 def _folder_name(text: object) -> str:

@@ -52,7 +52,9 @@ def _texts(index: PartIndex, unit: int) -> Iterator[str]:
         if place or _has_examples(index):
             earlier_turns = 2 * sum(message["role"] == "assistant" for message in call["messages"])
         yield from _own_messages(index, call, earlier_turns)
-        yield from _strings([call["reply"].get(key) for key in ("text", "reasoning", "items", "tool_calls")])
+        yield from _strings(
+            [call["reply"].get(key) for key in ("text", "reasoning", "items", "tool_calls", "citations")]
+        )
     yield from _strings([case["case"], case["reference"], case.get("error")])
 
 

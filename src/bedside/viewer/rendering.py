@@ -40,6 +40,13 @@ def _figure(value: float | None) -> str:
     return "n/a" if value is None or value != value else f"{value:,.2f}".removesuffix(".00")
 
 
+def _outline(value: Any) -> str:
+    """A citation or a trace as text to read: a line for each field, or indented JSON if it is nested."""
+    if isinstance(value, dict) and not any(isinstance(item, dict | list) for item in value.values()):
+        return "\n".join(f"{key}: {item}" for key, item in value.items())
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
 def _kind_words(kind: str, graded: bool) -> str:
     return "Not fully right" if graded and kind == "wrong" else kind.replace("_", " ").capitalize()
 
@@ -65,6 +72,7 @@ _TEMPLATES.filters |= {
     "thousands": "{:,}".format,
     "pluralize": pluralize,
     "option": option_text,
+    "outline": _outline,
     "p_value": p_value,
     "words": lambda name: str(name).replace("_", " "),
     "json": lambda value: json.dumps(value, ensure_ascii=False, indent=1),

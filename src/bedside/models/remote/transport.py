@@ -149,9 +149,9 @@ class Transport:
         extra = self.extra_headers if headers is None else headers
         token = await self._credentials.current()
         response = await self._send(url, body, token, extra)
-        if self._credentials.is_refused(response.status, response.headers) and (
-            renewed := await self._credentials.replacement(token)
-        ):
+        # AWS answers expired credentials with 403.
+        is_refused = response.status == 401 or (response.status == 403 and "x-amzn-errortype" in response.headers)
+        if is_refused and (renewed := await self._credentials.replacement(token)):
             return await self._send(url, body, renewed, extra)
         return response
 

@@ -15,7 +15,7 @@ from bedside.store.manifest import Manifest, PartSettings, PartSpec
 from bedside.store.run import StoredPart
 
 _PLAIN_SETTINGS = ("dtype", "context_length", "prefill", "api", "thinking")
-_OTHER_SETTINGS = ("extra_body", "chat_template", "role_tags", "thinking_markers", "tokenizer")
+_OTHER_SETTINGS = ("extra_body", "chat_template", "role_tags", "thinking_markers", "tokenizer", "extra_headers")
 _OWN_ADDRESS = ("anthropic", "gemini")
 _HEAD = ["#!/bin/sh", "# Run this in the folder that holds any task files and tables named below.", "set -e"]
 
@@ -99,7 +99,7 @@ class Script:
         if provider == "predictions":
             outputs = self._variable("predictions", (part.run.folder, part.model), f"the outputs of {name}")
             yield f"--predictions {outputs}"
-        elif provider == "function":
+        elif provider == "function" and "file" not in part.spec.settings.models[CANDIDATE]:
             model = self._variable("model", part.model, f"a model in place of {name}, which only Python can run")
         elif name != part.model:
             model = self._variable("model", part.model, f"{name}, with its folder")

@@ -37,7 +37,7 @@ class KeyCommand(Login):
         self._command = command
         self._folder = folder
 
-    def token(self) -> Token:
+    def token(self, was_refused: bool) -> Token:
         value = self._output().decode("utf-8-sig", "replace").strip().removeprefix("Bearer ")
         is_one_word = value.isascii() and value.isprintable() and not set(value) & set(' "{')
         if not (value and is_one_word and len(value) <= _LONGEST_TOKEN):

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from yarl import URL
 
@@ -42,12 +43,11 @@ class Login(ABC):
     longest_use: float = math.inf
 
     @abstractmethod
-    def token(self) -> Token:
-        """Get a token. This blocks, and raises BedsideError with words that hold no secret."""
+    def token(self, was_refused: bool) -> Token:
+        """Get a token, and not from a cache if the last one `was_refused`.
 
-    def is_refused(self, status: int, headers: Mapping[str, str]) -> bool:
-        """Whether a response says that the token is no longer good."""
-        return status == 401
+        This blocks, and raises BedsideError with words that hold no secret.
+        """
 
 
 class Credentials:
@@ -68,28 +68,25 @@ class Credentials:
         if self._token is None or time.time() >= self._renew_at:
             async with self._renewing:
                 if self._token is None or time.time() >= self._renew_at:
-                    return await self._renew(may_keep=True)
+                    return await self._renew(was_refused=False)
         return self._token
-
-    def is_refused(self, status: int, headers: Mapping[str, str]) -> bool:
-        return self._login is not None and self._login.is_refused(status, headers)
 
     async def replacement(self, refused: Token) -> Token | None:
         """Another token in the place of one that the server refused, or None if there is no other."""
         if self._login is None:
             return None
         async with self._renewing:
-            token = await self._renew(may_keep=False) if self._token is refused else self._token
+            token = await self._renew(was_refused=True) if self._token is refused else self._token
         return None if token == refused else token
 
-    async def _renew(self, *, may_keep: bool) -> Token:
+    async def _renew(self, *, was_refused: bool) -> Token:
         assert self._login
         if self._failure:
             raise self._failure
         try:
-            token = await in_daemon_thread(self._login.token)
+            token = await in_daemon_thread(partial(self._login.token, was_refused))
         except BedsideError as error:
-            if may_keep and self._token and time.time() < self._token.expires:
+            if not was_refused and self._token and time.time() < self._token.expires:
                 self._renew_at = min(time.time() + _SECONDS_AFTER_A_FAILURE, self._token.expires)
                 return self._token
             if self._token:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import re
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from ray.exceptions import RayError
 
 from bedside.core.benchmark_task import Limits
 from bedside.core.calls import Reply, Request, Slot
-from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError
+from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError
 from bedside.core.version import __version__
 from bedside.models.model import Destination, Model
 from bedside.models.settings import ModelSettings
@@ -55,6 +55,7 @@ class _Actor:
     node: Node | None = None
     has_answered: bool = False
     lost: asyncio.Event = field(default_factory=asyncio.Event)
+    slot_freed: asyncio.Event = field(default_factory=asyncio.Event)
     cause: str = ""
     # By model: the request to make it, and the number of its calls in flight.
     made: dict[WorkerModel, asyncio.Future[Response]] = field(default_factory=dict)
@@ -82,18 +83,24 @@ class WorkerPool:
         self._admit = admit
         self._ready: list[_Actor] = []
         self._supervisors: list[asyncio.Task[None]] = []
+        self._worker_of_session = OrderedDict[str, _Actor]()
         self._worker_of_case: dict[Hashable, _Actor] = {}
         self._waiting: defaultdict[WorkerModel, deque[asyncio.Future[None]]] = defaultdict(deque)
         self._error: BedsideError | RunStoppedError | None = None
         self._in_service = cluster.workers
 
-    async def ask(self, model: WorkerModel, method: str, *arguments: Any, case: Hashable = None) -> Any:
-        """Call a method of the model on a worker, and on another if that one is lost."""
+    async def ask(
+        self, model: WorkerModel, method: str, *arguments: Any, case: Hashable = None, session: str = ""
+    ) -> Any:
+        """Call a method of the model on a worker, and on another if that one is lost.
+
+        A call in a `session` goes only to the worker that began it, which may hold the agent's state.
+        """
         if not self._supervisors:
             numbers = range(1, self._cluster.workers + 1)
             self._supervisors = [asyncio.create_task(self._supervise(number)) for number in numbers]
         for _ in range(_LOSSES_OF_A_CALL):
-            worker = await self._worker_for(model, case)
+            worker = await (self._home_of(model, session) if session else self._worker_for(model, case))
             worker.load[model] += 1
             try:
                 return await self._ask(worker, model, method, *arguments)
@@ -101,6 +108,7 @@ class WorkerPool:
                 self._lose(worker, error)
             finally:
                 worker.load[model] -= 1
+                worker.slot_freed.set()
                 self._wake_one(model)
         raise CallFailedError(
             f"{_LOSSES_OF_A_CALL} workers were lost while they had it ({worker.cause}); "
@@ -120,6 +128,10 @@ class WorkerPool:
         if response.error:
             raise response.error
         worker.has_answered = True
+        if isinstance(response.value, Reply) and response.value.session:
+            self._worker_of_session[response.value.session] = worker
+            if len(self._worker_of_session) > _REMEMBERED_CASES:
+                self._worker_of_session.popitem(last=False)
         return response.value
 
     async def _worker_for(self, model: WorkerModel, case: Hashable) -> _Actor:
@@ -139,6 +151,16 @@ class WorkerPool:
             await turn
         raise self._error
 
+    async def _home_of(self, model: WorkerModel, session: str) -> _Actor:
+        """Wait until the session's worker has a free slot."""
+        home = self._worker_of_session.get(session)
+        while home and home in self._ready and not self._error:
+            if home.load[model] < model.slots:
+                return home
+            await home.slot_freed.wait()
+            home.slot_freed.clear()
+        raise self._error or SessionLostError("the worker that had its session was lost")
+
     def _wake_one(self, model: WorkerModel) -> None:
         while self._waiting[model]:
             turn = self._waiting[model].popleft()
@@ -155,6 +177,7 @@ class WorkerPool:
         if not worker.lost.is_set():
             worker.cause = _cause_of(error)
             worker.lost.set()
+            worker.slot_freed.set()
             self._ready = [each for each in self._ready if each is not worker]
 
     def _start_actor(self, number: int) -> _Actor:
@@ -258,7 +281,9 @@ class Replicas(Model):
         self._log = log
 
     async def complete(self, request: Request, slot: Slot) -> Reply:
-        reply: Reply = await self._pool.ask(self._on_workers, "complete", request, slot, case=(slot.case, slot.repeat))
+        reply: Reply = await self._pool.ask(
+            self._on_workers, "complete", request, slot, case=(slot.case, slot.repeat), session=request.session
+        )
         return reply
 
     async def count_tokens(self, text: str) -> int | None:
