@@ -13,9 +13,9 @@ from bedside.benchmarks.cdm.guidelines import load_guidelines
 from bedside.benchmarks.cdm.rules import RULES
 from bedside.benchmarks.cdm.scoring.paper import first_piece
 from bedside.benchmarks.cdm.scoring.treatment import asks_for, positive
+from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.corrected_scans import modality_of, region_of, scan_in
 from bedside.benchmarks.cdm.ward.dictionary import LabDictionary
-from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
 from tests.support.cdm import CONCLUDE, EXAMINE, order, write_outputs
 from tests.support.speed import examples
 
