@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.catalog.single_turn.definition import TaskDefinition
+from bedside.catalog.single_turn.record_task import RecordTask
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.core.benchmark_task import BenchmarkTask, Origin
 from bedside.core.case_view import INPUT_JSON
@@ -125,4 +126,5 @@ def tasks_in_python_file(path: Path, wanted: str | None) -> list[BenchmarkTask]:
 def task_in_file(path: Path, origin: Origin | None = None) -> SingleTurnTask:
     """The task of a task file. Without an `origin`, commands call the task by its file's name."""
     definition = validate(TaskDefinition, read_toml(path), str(path))
-    return SingleTurnTask(definition, path, origin or Origin(file=path.name, path=path))
+    kind = RecordTask if definition.answer == "record" else SingleTurnTask
+    return kind(definition, path, origin or Origin(file=path.name, path=path))

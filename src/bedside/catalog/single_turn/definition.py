@@ -10,7 +10,7 @@ from bedside.catalog.single_turn.variants import Swap
 from bedside.core.options import Names
 from bedside.core.task import Access
 from bedside.files.tables import column_key
-from bedside.scoring.answers.kind import AnswerSpec, Blank
+from bedside.scoring.answers.kind import AnswerSpec, Blank, FieldSpec
 
 
 class TaskDefinition(AnswerSpec):
@@ -34,6 +34,8 @@ class TaskDefinition(AnswerSpec):
     options: Names = []
     reference: str | None = Field(None, min_length=1)
     blank: Blank | None = None
+    # Declared again, since pydantic would look for the base class's forward reference in this module.
+    fields: dict[str, FieldSpec] = {}
     max_tokens: int | None = Field(None, ge=1)
     judge: Names = []
     rubric: str | None = None
@@ -54,8 +56,10 @@ class TaskDefinition(AnswerSpec):
         return self
 
     @model_validator(mode="after")
-    def _blank_fits_the_answer(self) -> Self:
-        if self.blank == "none" and not self.can_be_none:
+    def _references_fit_the_answer(self) -> Self:
+        if self.fields and self.reference:
+            raise ValueError('"reference" belongs to each field of a record. Move it under [fields.NAME]')
+        if self.blank == "none" and not any(spec.can_be_none for spec in (self, *self.fields.values())):
             raise ValueError(
                 f'answer = "{self.answer}" always has a value, so a blank cannot be "none". Remove `blank`'
             )
@@ -63,7 +67,7 @@ class TaskDefinition(AnswerSpec):
 
     def reference_columns(self) -> list[str]:
         """The columns that hold right answers. A task may have none."""
-        return [self.reference] if self.reference else []
+        return [spec.reference for spec in (self, *self.fields.values()) if spec.reference]
 
 
 class SingleTurnOptions(Modes):

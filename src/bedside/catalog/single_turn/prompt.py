@@ -1,5 +1,6 @@
 """A task's prompt under a command's options: its templates, the order of its labels, and any swap of words."""
 
+import re
 from pathlib import Path
 
 from bedside.catalog.single_turn.choices import OPTIONS, Choices
@@ -9,12 +10,32 @@ from bedside.catalog.single_turn.variants import chosen_swap, in_order
 from bedside.core.errors import BedsideError
 from bedside.files.tables import column_key
 from bedside.files.text import read_text
+from bedside.scoring.answers.kind import AnswerKind
+from bedside.scoring.answers.record.record import Record
+
+FIELDS = "fields"
+
+_FIELDS_HEADING = "Give the record as one JSON object with these keys."
+
+
+def _listed_fields(record: Record, order: str, seed: int) -> str:
+    """What {{ fields }} stands for: a line for each field, with its description and its form."""
+    lines = [_FIELDS_HEADING]
+    for name, field in record.fields.items():
+        spec = field.spec
+        form = field.form(in_order([spec.shown(label) for label in spec.labels], order, seed) if spec.labels else [])
+        if spec.can_be_none:
+            form += "; [] if there are none" if spec.is_list else "; null if it is not stated"
+        lines.append(f'- "{name}" ({form})' + (f": {spec.description.strip()}" if spec.description else ""))
+    return "\n".join(lines)
 
 
 class Prompt:
     """The templates of a task's system text and user text, checked against the task's keys and options."""
 
-    def __init__(self, definition: TaskDefinition, options: SingleTurnOptions, file: Path, seed: int) -> None:
+    def __init__(
+        self, definition: TaskDefinition, kind: AnswerKind, options: SingleTurnOptions, file: Path, seed: int
+    ) -> None:
         self._definition, self._order = definition, options.label_order
         # The file that an error in the user text is blamed on.
         self.origin = str(options.prompt or file)
@@ -23,14 +44,22 @@ class Prompt:
         if options.mode == "cot":
             user = definition.cot_prompt or user
             system = system if definition.cot_system is None else definition.cot_system
-        self.user = Template(read_text(options.prompt) if options.prompt else user, self.origin, self.labels)
-        self.system = Template(system, str(file), self.labels) if system else None
+        if options.prompt:
+            user = read_text(options.prompt)
+        self.fields = _listed_fields(kind, self._order, seed) if isinstance(kind, Record) else ""
+        texts = {FIELDS: self.fields} if self.fields else {}
+        self.user = Template(user, self.origin, self.labels, texts)
+        self.system = Template(system, str(file), self.labels, texts) if system else None
+        # Many servers enforce a schema without showing it, so a model that is not told the fields can only guess.
+        if self.fields and not (self.uses(FIELDS) or self._names_every_field()):
+            self.user = Template(f"{user.rstrip()}\n\n{{{{ {FIELDS} }}}}", self.origin, self.labels, texts)
         self._check_columns()
         self.choices = self._choices(seed) if definition.options else None
-        if self._order != "given" and not self.choices and not self.uses(LABELS):
+        listing = FIELDS if self.fields else LABELS
+        if self._order != "given" and not self.choices and not self.uses(listing):
             raise BedsideError(
                 f"{self.origin}: the prompt does not list the labels, so label_order= would change nothing.\n"
-                "Write {{ labels }} where they belong."
+                f"Write {{{{ {listing} }}}} where they belong."
             )
         self.swap = chosen_swap(definition.swaps, options.swap, str(file))
 
@@ -45,6 +74,10 @@ class Prompt:
 
     def uses(self, variable: str) -> bool:
         return any(variable in template.variables for template in self.templates)
+
+    def _names_every_field(self) -> bool:
+        words = {word for template in self.templates for word in re.findall(r"\w+", template.text)}
+        return words >= self._definition.fields.keys()
 
     def _check_columns(self) -> None:
         if not any(template.reads_the_case for template in self.templates):

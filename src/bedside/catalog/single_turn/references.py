@@ -14,7 +14,12 @@ from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.files.cells import is_blank
 from bedside.files.tables import Row, as_text, column_key
 from bedside.scoring.answers.choice import named_by_letter, named_by_text
-from bedside.scoring.answers.kind import AnswerKind, BadReferenceError
+from bedside.scoring.answers.kind import AnswerKind, BadReferenceError, Blank
+from bedside.scoring.answers.record.field import Field
+from bedside.scoring.answers.record.record import Record
+
+_UNCLEAR_BLANK = "the blank may mean that the note does not state it, or that it is not labelled yet"
+_SAY_WHICH = 'say which with blank = "none" or blank = "unlabelled"'
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,20 @@ class BlankReferences:
 
     unlabelled: Counter[str] = field(default_factory=Counter)
     none: Counter[str] = field(default_factory=Counter)
+    partly_labelled: list[int] = field(default_factory=list)
+    """The rows whose record has only some of its references."""
 
 
 def _is_blank(cell: Any) -> bool:
     return is_blank(cell) or cell != cell  # A data frame writes a blank as NaN.
+
+
+class _BadFieldError(BadReferenceError):
+    """A reference that does not fit, in one column of a record."""
+
+    def __init__(self, column: str, error: BadReferenceError) -> None:
+        super().__init__(error.problem, error.value, remedy=error.remedy)
+        self.column = column
 
 
 class ReferenceReader:
@@ -56,6 +71,8 @@ class ReferenceReader:
             raise self._refusal(row, error) from None
 
     def _read(self, row: Row, blanks: BlankReferences) -> Any:
+        if isinstance(self._kind, Record):
+            return self._record(row, self._kind, blanks)
         options = self._options(row, self._choices) if self._choices else None
         if not self._column:
             return None
@@ -70,6 +87,39 @@ class ReferenceReader:
         if options is None:
             return self._kind.reference(cell)
         return self._right_options(row, options) or self._kind.for_case({"options": options}).reference(cell)
+
+    def _meaning_of_blank(self, field: Field) -> Blank | None:
+        """None if it could mean either, and the task does not say."""
+        return (field.spec.blank or self._definition.blank) if field.spec.can_be_none else "unlabelled"
+
+    def _record(self, row: Row, record: Record, blanks: BlankReferences) -> dict[str, Any] | None:
+        columns = {name: field.spec.reference or "" for name, field in record.scored.items()}
+        cells = {
+            name: cell_in(row, column, f"fields.{name}.reference", self._origin) for name, column in columns.items()
+        }
+        meanings = {
+            name: self._meaning_of_blank(field) for name, field in record.scored.items() if field.is_blank(cells[name])
+        }
+        # Nobody has looked at a row that is blank throughout, so its blanks do not say that nothing is stated.
+        if len(meanings) == len(cells) and "unlabelled" in meanings.values():
+            meanings = dict.fromkeys(meanings, "unlabelled")
+        values = {}
+        for name, each in record.scored.items():
+            try:
+                if name not in meanings:
+                    values[name] = each.reference(cells[name])
+                elif meanings[name] == "none":
+                    values[name] = each.nothing
+                    blanks.none[columns[name]] += 1
+                elif meanings[name] == "unlabelled":
+                    blanks.unlabelled[columns[name]] += 1
+                else:
+                    raise BadReferenceError(_UNCLEAR_BLANK, remedy=_SAY_WHICH)
+            except BadReferenceError as error:
+                raise _BadFieldError(columns[name], error) from None
+        if 0 < len(values) < len(cells):
+            blanks.partly_labelled.append(row.number)
+        return values or None
 
     def _options(self, row: Row, choices: Choices) -> dict[str, str]:
         cells = {column_key(column): cell_in(row, column, "options", self._origin) for column in choices.columns}
@@ -108,14 +158,17 @@ class ReferenceReader:
     def _refusal(self, row: Row, error: BadReferenceError) -> BedsideError:
         # A long value is more likely a note in the wrong column than a label.
         quotable = len(error.value) <= 24 and len(error.value.split()) <= 2
-        value = f'"{error.value}"' if quotable else f'in the column "{self._column}"'
+        place, unquoted = row.place, f'in the column "{self._column}"'
+        if isinstance(error, _BadFieldError):
+            place, unquoted = f'{row.place}, column "{error.column}"', "in that cell"
+        value = f'"{error.value}"' if quotable else unquoted
         problem = error.problem.replace("{value}", value, 1)
-        problem = f"the value {problem}" if problem.startswith("in the column") else problem
+        problem = f"the value {problem}" if problem.startswith(unquoted) else problem
         remedy = f", or {error.remedy} in {self._origin}" if error.remedy else ""
         more = ""
         if later := self._unfit_rows_after(row):
             more = f" The reference is unfit in {pluralize(len(later), 'more row')}: {some_of(later, 20)}."
-        return BedsideError(f"{row.place}: {problem}.{more}\nCorrect the row{remedy}. {NOTHING_SENT}")
+        return BedsideError(f"{place}: {problem}.{more}\nCorrect the row{remedy}. {NOTHING_SENT}")
 
     def _unfit_rows_after(self, first: Row) -> list[int]:
         """The later rows whose reference is unfit too, so that all can be mended at once."""

@@ -9,7 +9,7 @@ from bedside.catalog.single_turn.choices import OPTIONS, Choices
 from bedside.catalog.single_turn.columns import Cells
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
 from bedside.catalog.single_turn.examples import Example, apart_from_cases, draw_examples
-from bedside.catalog.single_turn.prompt import Prompt
+from bedside.catalog.single_turn.prompt import FIELDS, Prompt
 from bedside.catalog.single_turn.references import BlankReferences
 from bedside.catalog.single_turn.rows import CaseReader
 from bedside.catalog.single_turn.template import LABELS
@@ -121,7 +121,7 @@ class SingleTurnTask(BenchmarkTask):
         }
 
     def _compile(self) -> None:
-        self._prompt = Prompt(self.definition, self.options, self._file, self.seed)
+        self._prompt = Prompt(self.definition, self._answer_kind(), self.options, self._file, self.seed)
         self._choices, self._swap = self._prompt.choices, self._prompt.swap
         self._reader = CaseReader(self.definition, self._file, self._answer_kind(), self._prompt, read_rows=self._rows)
 
@@ -241,6 +241,10 @@ class SingleTurnTask(BenchmarkTask):
     async def _ask(self, case: Case[Cells], kind: AnswerKind, models: Roles) -> Output:
         system, prompt = self._texts(case)
         constraint = (kind.constraint() or {}) if self.options.constrain else {}
+        if constraint and "constrain" not in self.options.model_fields_set:
+            # Nobody asked for it, so a server that takes no schema may do without.
+            turns = [*([Message("system", system)] if system else []), *self._examples, Message("user", prompt)]
+            return _output(await models.candidate.ask_in_form(turns, constraint["schema"], step="answer"))
         if self.options.mode != "cot":
             reply = await models.candidate.ask([*self._examples, Message("user", prompt)], system=system, **constraint)
             return _output(reply)
@@ -271,6 +275,7 @@ class SingleTurnTask(BenchmarkTask):
             "system": self._prompt.system and self._prompt.system.text,
             "prompt": self._prompt.user.text,
             "labels": self._prompt.uses(LABELS) and self._prompt.labels,
+            "fields": self._prompt.uses(FIELDS) and self._prompt.fields,
             "options": self._choices and [self.definition.options, self.definition.labels],
             "swap": self._swap and self._swap.model_dump(),
             "reasoning": self.options.mode == "cot" and [self._reason_first, _NOW_ANSWER],

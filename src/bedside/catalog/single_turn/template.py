@@ -92,7 +92,8 @@ def _columns_in_row(tree: nodes.Template) -> Iterator[str]:
 class Template:
     """A prompt with places for a row's columns."""
 
-    def __init__(self, text: str, where: str, labels: Sequence[str]) -> None:
+    def __init__(self, text: str, where: str, labels: Sequence[str], texts: Mapping[str, str] | None = None) -> None:
+        """`texts` are the variables besides `labels` that are no columns."""
         self.text = text
         try:
             self.variables = sorted(meta.find_undeclared_variables(_parsed(text)))
@@ -104,9 +105,9 @@ class Template:
             ) from None
         except (RecursionError, SyntaxError, MemoryError):  # From Jinja's parser, or from Python's.
             raise BedsideError(f"{where}: the template is nested too deeply. Simplify it.") from None
-        self._labels = _Labels(labels)
+        self._labels, self._texts = _Labels(labels), texts or {}
         self._pieces = _pieces(_parsed(text))
-        self.columns = [name for name in self.variables if name not in (_WHOLE_ROW, LABELS)]
+        self.columns = [name for name in self.variables if name not in (_WHOLE_ROW, LABELS, *self._texts)]
         # A template may test whether the row has these, so they are not required.
         self.columns_in_row = list(_columns_in_row(_parsed(text)))
         self.uses_whole_row = _WHOLE_ROW in self.variables
@@ -115,7 +116,7 @@ class Template:
     def render(self, cells: Mapping[str, Any]) -> str:
         # Most templates only put cells in, and Jinja takes ten times as long over that.
         if self._pieces:
-            known, (pieces, ending) = {LABELS: self._labels, **cells}, self._pieces
+            known, (pieces, ending) = {LABELS: self._labels, **cells, **self._texts}, self._pieces
             try:
                 return "".join([f"{text}{known[key]!s}" for text, key in pieces]) + ending
             except KeyError:
@@ -124,7 +125,7 @@ class Template:
         if self.uses_whole_row:
             values[_WHOLE_ROW] = _Cells(cells)
         try:
-            return self._compiled.render({LABELS: self._labels, **values})
+            return self._compiled.render({LABELS: self._labels, **values, **self._texts})
         except (UndefinedError, SecurityError) as error:
             raise TemplateFailedError(str(error).replace(f"'{__name__}._Cells object'", "the row")) from None
         except Exception as error:  # A template can hold any expression.

@@ -8,10 +8,12 @@ from typing import Any
 from bedside.catalog.single_turn.task import restore_answer_kind
 from bedside.core.benchmark import StoredTask
 from bedside.core.blocks import Block, Mark, SideBySide, Table, as_line, item_table, matched, right_or_wrong
-from bedside.core.case_view import PROMPT, CaseView, Material, ScoredCase, StoredCase
+from bedside.core.case_view import NO_ANSWER, PROMPT, CaseView, Material, ScoredCase, StoredCase
 from bedside.core.errors import pluralize
 from bedside.scoring.answers.choice import Choice
 from bedside.scoring.answers.kind import AnswerKind, AnswerSpec
+from bedside.scoring.answers.record.field import FieldMark
+from bedside.scoring.answers.record.record import UNREADABLE_FIELDS, Values, marks_in
 from bedside.scoring.answers.text import Text
 from bedside.scoring.text.conclusion import after_marker
 
@@ -121,7 +123,9 @@ class NumberView(AnswerView):
         error = case.tally.get("absolute_error")
         tolerance = self.kind.spec.allowed_error(case.reference)
         note = "" if error is None else f"It is off by {as_line(error)}, and may be off by {as_line(tolerance)}."
-        yield SideBySide.values("Answer", case.answer, case.reference, note)
+        if self.kind.spec.unit:
+            note += f" All are in {self.kind.spec.unit}."
+        yield SideBySide.values("Answer", case.answer, case.reference, note.strip())
 
 
 class DateView(AnswerView):
@@ -140,6 +144,63 @@ class TextView(AnswerView):
         yield SideBySide.overlap("Answer", case.answer, case.reference, ROUGE_NOTE)
 
 
+_FIELD_MARKS = {
+    FieldMark.RIGHT: Mark("good", "Right"),
+    FieldMark.WRONG: Mark("bad", "Wrong"),
+    FieldMark.MISSED: Mark("absent", "Missed"),
+    FieldMark.INVENTED: Mark("bad", "Invented"),
+    FieldMark.UNREADABLE: Mark("absent", "Unreadable"),
+    FieldMark.UNDECIDED: Mark("part", "Undecided"),
+}
+
+
+class RecordView(AnswerView):
+    """A record, field by field."""
+
+    def _value(self, name: str, values: Values | None, otherwise: str) -> str:
+        spec = self.kind.spec.fields[name]
+        if not values or name not in values:
+            return otherwise
+        if (value := values[name]) is None:
+            return "not stated"
+        if spec.answer == "entities":
+            value = [f"{text} ({kind[0]})" if kind else text for text, *kind in _mentions(value)]
+        return f"{as_line(value)} {spec.unit or ''}".strip()
+
+    def _line(self, values: Values | None) -> str:
+        return " | ".join(f"{name}: {self._value(name, values, '')}" for name in values or ())
+
+    def answer_text(self, case: ScoredCase) -> str:
+        return self._line(case.answer)
+
+    def reference_text(self, case: ScoredCase) -> str:
+        return self._line(case.reference)
+
+    def _as_read(self, name: str, case: ScoredCase) -> str:
+        why = case.details.get(UNREADABLE_FIELDS, {}).get(name)
+        return self._value(name, case.answer, f"(the reply {why})" if why else NO_ANSWER)
+
+    def blocks(self, case: ScoredCase) -> Iterator[Block]:
+        marks = marks_in(case.tally, self.kind.spec.fields)
+        rows = [
+            (
+                name,
+                self._as_read(name, case),
+                self._value(name, case.reference, "(not labelled)"),
+                _FIELD_MARKS[marks[name]] if name in marks else Mark("plain", "Not scored"),
+            )
+            for name in self.kind.spec.fields
+        ]
+        right = sum(mark is FieldMark.RIGHT for mark in marks.values())
+        note = f"Right: {right} of {pluralize(len(marks), 'labelled field')}."
+        yield Table("Record", ["Field", "As read", "Reference", "Mark"], rows, note)
+
+    def unlabelled_blocks(self, case: ScoredCase) -> Iterator[Block]:
+        yield Table(
+            "Record", ["Field", "As read"], [(name, self._as_read(name, case)) for name in self.kind.spec.fields]
+        )
+
+
 class UnreferencedView(AnswerView):
     """The view of a task that has no reference at all."""
 
@@ -153,6 +214,10 @@ class UnreferencedView(AnswerView):
         yield from self.unlabelled_blocks(case)
 
 
+class UnreferencedRecordView(UnreferencedView, RecordView):
+    pass
+
+
 _VIEWS: dict[str, type[AnswerView]] = {
     "label": LabelView,
     "labels": LabelsView,
@@ -162,11 +227,12 @@ _VIEWS: dict[str, type[AnswerView]] = {
     "number": NumberView,
     "date": DateView,
     "text": TextView,
+    "record": RecordView,
 }
 
 
 def answer_view(task: StoredTask) -> AnswerView:
     """The view for the task's kind of answer. A kind without one of its own shows the answer beside the reference."""
     if task.scorer.get("needs_no_reference"):
-        return UnreferencedView(task)
+        return (UnreferencedRecordView if task.scorer["spec"]["answer"] == "record" else UnreferencedView)(task)
     return _VIEWS.get(task.scorer["spec"]["answer"], AnswerView)(task)

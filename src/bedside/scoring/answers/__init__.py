@@ -9,6 +9,7 @@ from bedside.scoring.answers.entities import Entities
 from bedside.scoring.answers.kind import AnswerKind, AnswerSpec
 from bedside.scoring.answers.labels import Label, Labels
 from bedside.scoring.answers.number import Number
+from bedside.scoring.answers.record.record import Record
 from bedside.scoring.answers.text import Text
 
 _KINDS: dict[str, type[AnswerKind]] = {
@@ -25,4 +26,6 @@ _KINDS: dict[str, type[AnswerKind]] = {
 
 def answer_kind(spec: AnswerSpec, universe: Iterable[str] = ()) -> AnswerKind:
     """`universe` holds the labels or codes that occur in the whole gold file."""
+    if spec.answer == "record":
+        return Record(spec, frozenset(universe), answer_kind)
     return _KINDS[spec.answer](spec, frozenset(universe))

@@ -23,6 +23,8 @@ from bedside.scoring.text.reading import Reading, Unreadable
 _Entity = tuple[str, str | None]
 
 _TEXT_KEYS = ("text", "entity", "mention", "name", "span", "value", "texto")
+# Beside a dose or a route. Where mentions have types, these are the names of types.
+_DRUG_KEYS = ("drug", "drug_name", "medication", "medication_name")
 _TYPE_KEYS = ("type", "label", "category", "tipo")
 _ANSWER_KEYS = ("final answer", "answer", "entities", "result", "output")
 _WRAPPING = " \t\"'.,;"
@@ -72,6 +74,8 @@ class Entities(AnswerKind):
         if isinstance(value, dict) and depth < 4:
             fields = {str(key).casefold(): field for key, field in value.items()}
             text = next((fields[key] for key in _TEXT_KEYS if key in fields), None)
+            if text is None and not self.spec.labels:
+                text = next((fields[key] for key in _DRUG_KEYS if isinstance(fields.get(key), str)), None)
             if text is None:
                 for key, field in value.items():
                     named_type = self._type(str(key))
@@ -159,8 +163,11 @@ class Entities(AnswerKind):
                         yield self._typed(part, heading)
 
     def score_reply(self, result: Output, reference: list[Any], /, *, cut_off: bool) -> Score:
-        reading = self.reading(result, cut_off=cut_off, whole=frozenset(text for text, _ in self._pairs(reference)))
+        reading = self.reading(result, cut_off=cut_off, whole=self.mentions_in(reference))
         return Score(answer=reading.answer, tally=self.tally(reading.answer, reference), why_unreadable=reading.why)
+
+    def mentions_in(self, entities: list[Any]) -> frozenset[str]:
+        return frozenset(text for text, _ in self._pairs(entities))
 
     def _pairs(self, entities: list[Any]) -> set[_Entity]:
         return {(entity["text"], entity["type"]) if self.spec.labels else (entity, None) for entity in entities}

@@ -6,15 +6,18 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from bedside.core.errors import did_you_mean, some_of
+from bedside.core.errors import BedsideError, did_you_mean, some_of
 from bedside.core.metrics import Metric, Tally
-from bedside.core.options import Options
+from bedside.core.options import Names, Options, validate
+from bedside.core.roles import JUDGE
 from bedside.core.task import ForReader, Score
+from bedside.core.undecided import Undecided
 from bedside.files.tables import as_text
+from bedside.scoring.answers.units import unit_of, unit_of_name
 from bedside.scoring.rouge import Tokens
 from bedside.scoring.text.dates import DateOrder
 from bedside.scoring.text.markup import name_key
@@ -28,6 +31,8 @@ Result = Output | Mapping[str, Any]
 Blank = Literal["none", "unlabelled"]
 
 READABLE = "readable"
+# What stands for a field's name in the metrics over all the fields of a record.
+ALL_FIELDS = "field"
 
 # A label may be written as a number or a boolean.
 _Name = Annotated[str, BeforeValidator(lambda value: as_text(value).strip()), Field(min_length=1)]
@@ -40,6 +45,8 @@ _APPLIES_TO = {
     "code_length": ("codes",),
     "tolerance": ("number", "date"),
     "date_order": ("date",),
+    "unit": ("number",),
+    "fields": ("record",),
     "tokens": ("text",),
 }
 
@@ -59,8 +66,8 @@ def _amount_or_percentage(value: Any) -> float | str:
 class AnswerSpec(Options):
     """The keys of a task file that say what kind of answer is wanted, and how it is scored."""
 
-    answer: Literal["label", "labels", "choice", "codes", "entities", "number", "date", "text"] = Field(
-        description="It is one of: label, labels, choice, codes, entities, number, date, text."
+    answer: Literal["label", "labels", "choice", "codes", "entities", "number", "date", "text", "record"] = Field(
+        description="It is one of: label, labels, choice, codes, entities, number, date, text, record."
     )
     labels: list[_Name] = []
     synonyms: dict[str, list[_Name]] = {}
@@ -69,8 +76,18 @@ class AnswerSpec(Options):
     code_length: int | None = Field(None, ge=1)
     tolerance: Annotated[float | str, BeforeValidator(_amount_or_percentage)] = 0.0
     date_order: DateOrder | None = None
+    unit: str | None = None
+    fields: dict[str, "FieldSpec"] = {}
     tokens: Tokens = "unicode"
     primary: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _checked_fields(cls, values: Any) -> Any:
+        """Each field is checked by itself, so that an error names it."""
+        if not (isinstance(values, dict) and isinstance(tables := values.get("fields"), dict)):
+            return values
+        return {**values, "fields": {name: _field_spec(name, table) for name, table in tables.items()}}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -81,6 +98,10 @@ class AnswerSpec(Options):
             raise ValueError('"tolerance" of a date is a number of days, as in tolerance = 7. Correct it')
         if self.answer in ("label", "labels") and not self.labels:
             raise ValueError('"labels" is missing. List them, as in labels = ["urgent", "routine"]')
+        if self.answer == "record" and not self.fields:
+            raise ValueError('a record has no fields. Give each a table, as in [fields.size_mm] with answer = "number"')
+        if self.unit is not None and unit_of(self.unit) is None:
+            raise ValueError('"unit" is not one unit, such as "mm", "mg/dL" or "10^9/L". Correct it')
         for label in [*self.synonyms, *([self.positive] if self.positive else [])]:
             if label not in self.labels:
                 hint = did_you_mean(label, self.labels)
@@ -107,8 +128,11 @@ class AnswerSpec(Options):
 
         Runs are compared by this, so a key that older runs lack is left out unless it is set.
         """
-        keys = set(AnswerSpec.model_fields) - ({"date_order"} if self.date_order is None else set())
-        return self.model_dump(mode="json", include=keys)
+        unset = {key for key in ("date_order", "unit") if getattr(self, key) is None}
+        stored = self.model_dump(mode="json", include=set(AnswerSpec.model_fields) - unset - {"fields"})
+        if self.fields:
+            stored["fields"] = {name: field.stored_as(name) for name, field in self.fields.items()}
+        return stored
 
     def names(self) -> dict[str, str]:
         """The label for each way of naming it."""
@@ -124,6 +148,53 @@ class AnswerSpec(Options):
         return next(iter(self.synonyms.get(label, ())), label)
 
 
+class FieldSpec(AnswerSpec):
+    """The keys of one field of a record."""
+
+    reference: str | None = Field(None, min_length=1)
+    optional: bool = False
+    blank: Blank | None = None
+    description: str = ""
+    aliases: Names = []
+
+    @model_validator(mode="after")
+    def _fits_a_record(self) -> Self:
+        if self.primary:
+            raise ValueError('"primary" belongs at the top of the file, as in primary = "size_mm_accuracy". Move it')
+        if self.blank == "none" and not self.can_be_none:
+            raise ValueError('a blank cannot be "none" in a field that always has a value. Add optional = true')
+        return self
+
+    @property
+    def can_be_none(self) -> bool:
+        return self.optional or self.is_list
+
+    def stored_as(self, name: str) -> dict[str, Any]:
+        """The keys that decide its scores. What its column is called does not."""
+        own = {"reference": self.reference and name, "optional": self.optional, "aliases": self.aliases}
+        return self.stored() | {key: value for key, value in own.items() if value}
+
+
+def _field_spec(name: str, table: Any) -> FieldSpec:
+    if isinstance(table, FieldSpec):
+        return table
+    where = f"[fields.{name}]"
+    if not (isinstance(table, dict) and name.isidentifier() and name[0].isalpha()):
+        raise ValueError(
+            f"{where}: a field is a table, and its name has only letters, digits and _, as in [fields.size_mm]"
+        )
+    if name.casefold() == ALL_FIELDS or name.casefold().partition("_")[0] == JUDGE:
+        raise ValueError(f"{where}: other metrics begin with that name. Rename the field")
+    if table.get("answer") in ("record", "choice"):
+        raise ValueError(f'{where}: a field cannot be a {table["answer"]}. Use "label", or a field for each part')
+    if table.get("answer") == "number" and "unit" not in table:
+        table = {**table, "unit": unit_of_name(name)}
+    try:
+        return validate(FieldSpec, table, where)
+    except BedsideError as error:
+        raise ValueError(str(error)) from None
+
+
 class BadReferenceError(ValueError):
     """A reference cell that does not fit. In `problem`, `{value}` stands for the part at fault."""
 
@@ -134,7 +205,7 @@ class BadReferenceError(ValueError):
 class AnswerKind(ABC):
     """Reads references and replies of one kind, and scores the one against the other."""
 
-    max_tokens: ClassVar[int] = 512
+    max_tokens = 512
     # How the last line of a reasoned reply should look.
     layout: str
 
@@ -172,6 +243,10 @@ class AnswerKind(ABC):
 
     @abstractmethod
     def tally(self, answer: Any, reference: Any) -> Tally: ...
+
+    def undecided(self, answer: Any, reference: Any) -> Undecided | None:
+        """What the rule leaves open, and `tally` counts as wrong."""
+        return None
 
     @abstractmethod
     def _metrics(self) -> dict[str, Metric]: ...

@@ -18,6 +18,9 @@ class Unreadable(StrEnum):
     NOT_ASSERTED = "only denies or supposes what it names"
     SEVERAL = "leaves several answers open"
     AMBIGUOUS = "gives a value that can be read in two ways"
+    OTHER_UNIT = "gives a value in a unit that cannot be converted"
+    NO_FIELDS = "names no field of the record"
+    LEAVES_OUT = "leaves the field out"
 
 
 @dataclass(frozen=True, slots=True)

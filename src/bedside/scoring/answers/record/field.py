@@ -1,0 +1,294 @@
+"""One field of a record: its kind of answer, and what being "not stated" adds to that."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
+from bedside.files.cells import is_blank
+from bedside.files.literals import literal
+from bedside.files.tables import as_text
+from bedside.scoring.answers.entities import Entities
+from bedside.scoring.answers.kind import AnswerKind, BadReferenceError, FieldSpec, Output
+from bedside.scoring.answers.number import Number
+from bedside.scoring.answers.record.statements import Statement
+from bedside.scoring.answers.record.words import any_of
+from bedside.scoring.patterns import deferred
+from bedside.scoring.text.markup import name_key, plain
+from bedside.scoring.text.reading import Reading, Unreadable
+
+# Where a value ends, and a remark on it begins.
+_REMARK = deferred(r" ?[(\[;,\n]| [-–—] |[.:](?: |$)")
+_WHERE = deferred(r"(?: (?:in|on|by|from|for|at|within|as) .*| here| anywhere| yet)?")
+_SUBJECT = deferred(r"(?:[^\W\d]+ ){0,4}(?:is|are|was|were) ")
+# The top of a scale, as in "grade 2 of 3".
+_OUT_OF = deferred(r"(?<=\d|\b[IV]{1,4}) (?:out )?of (?:\d{1,2}|[IV]{1,4})\b")
+_GLANCE = 300
+_WRAPPING = " \"'_.<>()[]"
+
+_FORMS = {
+    "label": "one of: {labels}",
+    "labels": "a list of those that apply among: {labels}",
+    "codes": "a list of codes",
+    "entities": "a list of mentions, copied from the text",
+    "number": "a number",
+    "date": "a date, as YYYY-MM-DD",
+    "diagnosis": "the name of a diagnosis",
+    "text": "text",
+}
+
+
+class FieldMark(StrEnum):
+    """How a field's answer stands to its reference."""
+
+    RIGHT = "right"
+    WRONG = "wrong"
+    MISSED = "missed"
+    INVENTED = "invented"
+    UNREADABLE = "unreadable"
+    UNDECIDED = "undecided"
+
+
+def outcome_metrics(prefix: str, *, can_be_none: bool) -> dict[str, Metric]:
+    """The share of right values and of each kind of mistake, out of the values where that mistake can be made."""
+
+    def mistakes(mark: FieldMark, among: str) -> Metric:
+        return Metric.ratio(f"{prefix}_{mark}", f"{prefix}_{among}", better="lower")
+
+    metrics = {
+        "accuracy": Metric.ratio(f"{prefix}_accuracy", f"{prefix}_labelled", better="higher"),
+        FieldMark.WRONG: mistakes(FieldMark.WRONG, "stated"),
+        FieldMark.MISSED: mistakes(FieldMark.MISSED, "stated"),
+        FieldMark.INVENTED: mistakes(FieldMark.INVENTED, "unstated"),
+        FieldMark.UNREADABLE: mistakes(FieldMark.UNREADABLE, "labelled"),
+    }
+    return {f"{prefix}_{name}": metric for name, metric in metrics.items() if can_be_none or name != FieldMark.INVENTED}
+
+
+def _is_nothing(value: Any) -> bool:
+    return value is None or value == []
+
+
+def _agreed(readings: Sequence[Reading[Any]]) -> Reading[Any]:
+    read = [each for each in readings if each.why is None]
+    if any(each.answer != read[0].answer for each in read):
+        return Reading(why=Unreadable.SEVERAL)
+    return (read or readings)[-1]
+
+
+class Field:
+    """A value is its kind's own, or None where it is not stated. A list that is not stated is empty."""
+
+    def __init__(self, name: str, spec: FieldSpec, kind: AnswerKind) -> None:
+        self.name, self.spec, self.kind = name, spec, kind
+
+    @property
+    def nothing(self) -> Any:
+        return [] if self.spec.is_list else None
+
+    # References
+
+    @cached_property
+    def _labels(self) -> Mapping[str, str]:
+        return self.spec.names() if self.spec.answer in ("label", "labels") else {}
+
+    def _names_a_label(self, text: str) -> bool:
+        """A label such as "unknown" or "none" is a value like any other."""
+        return bool(self._labels) and name_key(text) in self._labels
+
+    def is_blank(self, cell: Any) -> bool:
+        text = as_text(cell)
+        return is_blank(text) or bool(any_of("blank").fullmatch(text.strip()) and not self._names_a_label(text))
+
+    def reference(self, cell: Any) -> Any:
+        """The value in a cell that is not blank; raises BadReferenceError."""
+        text = as_text(cell).strip()
+        if not any_of("not_stated").fullmatch(name_key(text).rstrip(".")) or self._names_a_label(text):
+            return self.kind.reference(cell)
+        if not self.spec.can_be_none:
+            remedy = f"add optional = true to [fields.{self.name}]"
+            raise BadReferenceError("{value} is no value, and the field always has one", text, remedy=remedy)
+        if self._is_count and text.casefold() == "none":
+            raise BadReferenceError('{value} may be 0 or "not stated"; write the one that is meant', text)
+        if self._by_polarity(text):
+            raise BadReferenceError('{value} may be a label or "not stated"; write the one that is meant', text)
+        return self.nothing
+
+    # Replies
+
+    @property
+    def _is_count(self) -> bool:
+        return self.spec.answer == "number" and self.spec.unit is None
+
+    def _by_polarity(self, text: str) -> str | None:
+        """The label for "true" or "not seen", where the labels are such as present and absent."""
+        if self.spec.answer != "label":
+            return None
+        for polarity in (any_of("yes"), any_of("no")):
+            if polarity.fullmatch(text):
+                labels = {label for name, label in self._labels.items() if polarity.fullmatch(name)}
+                return labels.pop() if len(labels) == 1 else None
+        return None
+
+    def _says_not_stated(self, head: str) -> bool:
+        """Whether a value is a phrase such as "N/A", "not given in the note" or "the size is not stated"."""
+        head = name_key(head) if any(map(str.isalpha, head)) else head
+        phrases, subject = any_of("not_stated", "no_value"), _SUBJECT.match(head)
+        found = (phrases.match(head), subject and phrases.match(head, subject.end()))
+        return bool(phrases.fullmatch(head)) or any(each and _WHERE.fullmatch(head, each.end()) for each in found)
+
+    def _by_kind(self, output: Output, statement: Statement, reference: Any) -> Reading[Any]:
+        if isinstance(self.kind, Number):
+            return self.kind.reading(output, unit=statement.unit)
+        if isinstance(self.kind, Entities):
+            return self.kind.reading(output, whole=self.kind.mentions_in(reference or []))
+        return self.kind.reading(output)
+
+    def _in_text(self, text: str, statement: Statement, reference: Any) -> Reading[Any]:
+        bare = plain(text[:_GLANCE]).strip(_WRAPPING) if any(map(str.isalnum, text)) else text.strip(" \"'")
+        head, *remark = [bare] if self.spec.answer == "text" else _REMARK.split(bare, maxsplit=1)
+        if self._names_a_label(bare) or (self.spec.answer == "label" and self._names_a_label(head)):
+            reading = self.kind.reading(text)
+            # What follows a label may be a second one, which the kind finds. Anything else is a remark.
+            return reading if reading.answer or reading.why is Unreadable.SEVERAL else self.kind.reading(head)
+        if label := self._by_polarity(head):
+            return Reading(label)
+        if head == "-" and (label := self._by_polarity("negative")):  # As in "ER: -", or for no value.
+            return Reading(why=Unreadable.AMBIGUOUS) if self.spec.optional else Reading(label)
+        if self._is_count and head.casefold() == "none":
+            return Reading(why=Unreadable.AMBIGUOUS) if self.spec.optional else Reading(0.0)
+        if not bare or self._says_not_stated(head):
+            guesses = bool(remark) and any_of("guesses").search(remark[0])
+            if guesses and not _is_nothing(self._by_kind(remark[0], statement, reference).answer):
+                return Reading(why=Unreadable.SEVERAL)
+            return Reading(self.nothing)
+        if self.spec.answer == "label":
+            text = _OUT_OF.sub("", text)
+        return self._by_kind(text, statement, reference)
+
+    def _reading(self, statement: Statement, reference: Any) -> Reading[Any]:
+        value = statement.value
+        if isinstance(value, str) and isinstance(written_out := literal(value), list):
+            value = written_out
+        if isinstance(value, list):
+            items = [item for item in value if item is not None and not self._is_placeholder(item)]
+            if not items:
+                return Reading(self.nothing)
+            if self.spec.is_list or self.spec.answer == "diagnosis":
+                return self._by_kind(json.dumps(items, ensure_ascii=False), statement, reference)
+            if self.spec.answer == "text":
+                return self.kind.reading([as_text(item) for item in items])
+            return _agreed([self._in_text(as_text(item), statement, reference) for item in items])
+        return Reading(self.nothing) if value is None else self._in_text(value, statement, reference)
+
+    def _is_placeholder(self, item: Any) -> bool:
+        if not isinstance(item, str) or self._names_a_label(item):
+            return False
+        return not item.strip() or self._says_not_stated(item[:_GLANCE].strip())
+
+    def reading(self, statements: Sequence[Statement], reference: Any = None) -> Reading[Any]:
+        """The value on which the statements agree. It is unreadable only if the reading has a `why`.
+
+        The reference only keeps a mention with a comma in it from being split.
+        """
+        return _agreed([self._reading(statement, reference) for statement in statements])
+
+    # Scores
+
+    def column(self, name: str) -> str:
+        """A column of the kind's tally as the record has it. Two fields may share a label, so that is renamed too."""
+        column, mark, label = name.partition(LABEL_MARK)
+        return f"{self.name}_{column}{mark}{self.qualified(label) if mark else ''}"
+
+    def qualified(self, label: str) -> str:
+        return f"{self.name}={label}"
+
+    @property
+    def _stand_in(self) -> Any:
+        """What the kind can score in place of "not stated". None if it scores only values that are stated."""
+        return "" if self.spec.answer == "label" else self.nothing
+
+    def own_tally(self, reading: Reading[Any], reference: Any) -> Tally:
+        """The tally of the field's kind."""
+        reference = self._stand_in if reference is None else reference
+        answer = self._stand_in if reading.answer is None and reading.why is None else reading.answer
+        return {} if reference is None else self.kind.tally(answer, reference)
+
+    def mark(self, reading: Reading[Any], reference: Any, own_tally: Tally) -> FieldMark:
+        answer = reading.answer
+        if reading.why:
+            return FieldMark.UNREADABLE
+        if _is_nothing(reference):
+            return FieldMark.RIGHT if _is_nothing(answer) else FieldMark.INVENTED
+        if _is_nothing(answer):
+            return FieldMark.MISSED
+        # The accuracy of codes is that of the first one, and text has none.
+        if self.spec.answer == "codes":
+            is_right = set(answer) == set(reference)
+        elif self.spec.answer == "text":
+            is_right = name_key(answer).rstrip(".") == name_key(reference).rstrip(".")
+        else:
+            is_right = bool(own_tally["accuracy"])
+        return FieldMark.RIGHT if is_right else FieldMark.WRONG
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """The outcomes of its values, and then its kind's other metrics."""
+        cases = f"{self.name}_{'stated' if self._stand_in is None else 'labelled'}"
+
+        def renamed(weights: Mapping[str, float]) -> dict[str, float]:
+            return {cases if name == CASES else self.column(name): weight for name, weight in weights.items()}
+
+        own = {
+            f"{self.name}_{name}": replace(
+                metric,
+                top=renamed(metric.top),
+                bottom=renamed(metric.bottom),
+                labels=None if metric.labels is None else tuple(map(self.qualified, metric.labels)),
+                better=metric.direction(name),
+            )
+            for name, metric in self.kind.metrics.items()
+            if name != "accuracy"
+        }
+        return outcome_metrics(self.name, can_be_none=self.spec.can_be_none) | own
+
+    @property
+    def leading_metrics(self) -> list[str]:
+        """Its accuracy, the first of its kind's other metrics, and those of a diagnostic test."""
+        others = [name for name in self.kind.metrics if name != "accuracy"]
+        names = ["accuracy", *others[:1], *(name for name in others if name in ("sensitivity", "specificity"))]
+        return [f"{self.name}_{name}" for name in dict.fromkeys(names)]
+
+    # Prompts
+
+    def form(self, labels: Sequence[str] | None = None) -> str:
+        """What a value looks like, in words. `labels` are the labels as they are to be listed."""
+        spec = self.spec
+        shown = json.dumps([spec.shown(each) for each in spec.labels] if labels is None else labels, ensure_ascii=False)
+        form = _FORMS[spec.answer].format(labels=shown[1:-1])
+        if spec.answer == "entities" and spec.labels:
+            form += f', each as {{"text": ..., "type": ...}} with a type among: {shown[1:-1]}'
+        return f"{form}, in {spec.unit}" if spec.unit else form
+
+    def written(self, value: Any) -> Any:
+        """A value as JSON has it in the ideal reply."""
+        if _is_nothing(value) or self.spec.answer == "entities":
+            return value
+        if self.spec.is_list:
+            return [self.kind.write([item]) for item in value]
+        if self.spec.answer == "number":
+            return json.loads(self.kind.write(value))
+        return self.kind.write(value)
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON schema of a value. It owes nothing to the references, so that labelling changes no request."""
+        constraint = type(self.kind)(self.spec, frozenset()).constraint() or {}
+        schema: dict[str, Any] = {"type": "string"}
+        if "choices" in constraint:
+            schema["enum"] = constraint["choices"]
+        elif "schema" in constraint:
+            (schema,) = constraint["schema"]["properties"].values()
+        return {"anyOf": [schema, {"type": "null"}]} if self.spec.optional and not self.spec.is_list else schema
