@@ -2,6 +2,11 @@
 
 import csv
 import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,6 +16,7 @@ import bedside
 from tests.analysis.test_groups import scored
 from tests.support.scripted import chat, error
 from tests.support.tasks import everything_in
+from tests.test_docs import ROOT, blocks
 
 
 def missing(task, name, wrong, cases=200):
@@ -132,3 +138,37 @@ def test_a_judges_metric_is_checked_and_its_calls_are_counted_first(serve, cli):
         assert len(server.seen) == sent + 30
     shown = cli("compare", "old", "new", "--metric", "judge_safe", "--margin", 5, "--check")
     assert (shown.exit_code, "0 cases got better and 15 got worse" in shown.stdout) == (3, True)
+
+
+def test_a_dry_run_of_score_counts_only_the_replies_that_the_reader_would_get(triage, serve):
+    server = serve()
+    outputs = ["urgent", "Hard to say.", "routine", "Ask a nurse."]
+    forecast = scored(triage(4), outputs, reader="openai/r", base_url=server.url, dry_run=True)
+    assert (forecast.cases, [each.calls for each in forecast.roles.values()]) == (4, [2])
+    assert (server.seen, forecast.notes) == ([], [])
+    assert scored("triage.toml", outputs, dry_run=True).roles == {}
+
+
+@pytest.mark.slow
+def test_the_guide_works_as_written(serve, cli):
+    shutil.copytree(ROOT / "examples/update", ".", dirs_exist_ok=True)
+    labels = {row["message"]: row["label"] for row in rows_of("messages.csv")}
+    server = serve(lambda seen: chat(labels[seen.last.splitlines()[2]]))
+    commands, script = (
+        "".join(blocks("guide/updates.md", language)).replace("http://127.0.0.1:8080/v1", server.url)
+        for language in ("sh", "bash")
+    )
+    for command in commands.splitlines():
+        assert cli(*shlex.split(command)[1:]).exit_code == 0, command
+    Path("check.sh").write_text(script)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+    server.script = chat("routine")
+    checked = subprocess.run(["sh", "check.sh"], env=environment, capture_output=True, text=True, check=False)
+    assert (checked.returncode, "0 cases got better and 20 got worse" in checked.stdout) == (3, True)
+
+
+def test_a_model_that_has_not_changed_needs_the_cases_that_the_guide_says(triage):
+    for cases, passes in ((110, False), (130, True)):
+        task = triage(cases)
+        runs = [missing(task, f"{name}{cases}", (), cases) for name in ("old", "new")]
+        assert bedside.compare(*runs, margin=3, check=True).check.passed is passes

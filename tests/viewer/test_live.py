@@ -94,7 +94,7 @@ def test_long_work_is_shown_in_part_and_continued(runs, view, monkeypatch):
         ("cases?run=interview&q=w4x1", "Still searching: 4 cases to go", "All 1"),
         ("scores?run=hospital&rules=paper", "Scoring the journal: 1 case to go", "cda 50.00"),
         ("confusion?run=ward/full", "Still reading: 7 cases to go", "pancreatitis"),
-        ("?q=ward", "Reading…", "gracious_diagnosis 25.00"),
+        ("?q=ward", "Reading…", "Diagnosis, gracious (%) 25.00"),
     ):
         assert meanwhile in viewer.ask(viewer.prefix + target, Cookie=viewer.cookie).text
         ended = viewer.follow(viewer.prefix + target).text

@@ -10,8 +10,9 @@ from typing import Any
 from bedside.core.calls import Outcome, Reply, Request, Usage
 from bedside.core.deviations import THINKING_ROOM
 from bedside.core.errors import CallFailedError
-from bedside.core.roles import READER
+from bedside.core.roles import CANDIDATE, READER, follows_the_answers
 from bedside.models.model import Model
+from bedside.models.replay import Replay
 from bedside.models.tokens import estimate_tokens, prompt_tokens
 from bedside.runner.blanks import reopen_blanks
 from bedside.runner.budget import price
@@ -22,11 +23,13 @@ from bedside.runner.revision import revised_parts
 from bedside.runner.solving import attempts_of, solve_case
 from bedside.runner.stages import stages_of
 from bedside.runner.thinking import ThinkingRoom
+from bedside.store.draft import Draft
 from bedside.store.journal import Call
 from bedside.store.records import Records, records_of
 
 # An agent may ask for ever when it gets nothing but placeholders.
 _MOST_TURNS = 100
+_NO_FOLDER = "-"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +128,8 @@ class _DryRun:
             if call.slot.turn >= _MOST_TURNS:
                 raise CallFailedError(f"it was still asking after {_MOST_TURNS} turns")
             model, room = part.models[call.role], rooms[call.role]
+            if isinstance(model, Replay):
+                return await model.complete(call.request, call.slot)
             request = room.given_to(call.request)
             if (
                 room.could_be_given_to(request)
@@ -140,7 +145,7 @@ class _DryRun:
             if records.is_finished(attempt.index, attempt.repeat):
                 continue
             record = await solve_case(part, attempt, answer)
-            if len(record["calls"]) > 1 or stages:
+            if (len(record["calls"]) > 1 or stages) and not isinstance(part.models[CANDIDATE], Replay):
                 self.follows_replies = True
             if record["outcome"] is Outcome.FAILED:
                 self.failures[record["error"]] += 1
@@ -167,6 +172,28 @@ class _DryRun:
                 counts["unlimited"] += 1
 
 
+async def _with_given_outputs(folder: Path, part: Part) -> Draft:
+    """The records that a new part would have once its given outputs are in. They tell exactly what is to be judged."""
+    spec = part.spec(_NO_FOLDER)
+    draft = Draft.of(folder, spec, spec)
+
+    async def answer(call: Call) -> Reply:
+        reply = await part.models[call.role].complete(call.request, call.slot)
+        draft.journal.add_call(call, reply)
+        return reply
+
+    for attempt in attempts_of(part):
+        draft.journal.add_case(await solve_case(part, attempt, answer), part.task.kept_texts(attempt.case))
+    return draft
+
+
+def _asks_only_afterwards(part: Part) -> bool:
+    """Whether its outputs are given, and its only calls are those of a reader or judges."""
+    others = (role for role in part.models if role != CANDIDATE)
+    is_given = isinstance(part.models[CANDIDATE], Replay)
+    return is_given and bool(stages_of(part)) and all(map(follows_the_answers, others))
+
+
 def forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
     """Count what is left to do in the run. Nothing is sent or written."""
     return run_to_end(_forecast(folder, parts))
@@ -189,8 +216,12 @@ async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
             part.former_ids = spec.former_ids
             records = records_of(folder, spec)
             reopen_blanks(part, spec, records)
+        elif _asks_only_afterwards(part):
+            with await _with_given_outputs(folder, part) as draft:
+                await dry_run.go_through(part, draft)
+            continue
         else:
-            records = Records(folder / "-", len(part.selection), part.repeats)
+            records = Records(folder / _NO_FOLDER, len(part.selection), part.repeats)
         with records:
             finished += records.finished
             await dry_run.go_through(part, records)
