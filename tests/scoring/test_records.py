@@ -235,7 +235,7 @@ def test_invented_missed_and_wrong_values_are_told_apart():
     score = RECORD.score(reply, VALUES)
     marks = {"surgery_date": "unreadable", "size_mm": "wrong", "grade": "invented", "er": "missed", "drugs": "right"}
     assert marks_in(score.tally, VALUES) == marks
-    assert (score.tally["accuracy"], score.tally["field_accuracy"], score.tally["field_labelled"]) == (0, 1, 5)
+    assert (score.tally["accuracy"], score.tally["field_right"], score.tally["field_labelled"]) == (0, 1, 5)
 
 
 def test_silence_is_not_right_where_nothing_is_stated():
@@ -248,7 +248,7 @@ def test_a_field_of_codes_or_text_is_right_only_as_a_whole():
     record = record_of(codes={"answer": "codes"}, site={"answer": "text"})
     reference = record.reference({"codes": "I10; E11.9", "site": "Upper outer quadrant"})
     replies = ("Codes: E11.9, I10\nSite: upper-outer quadrant.", "Codes: I10\nSite: upper quadrant")
-    assert [record.score(reply, reference).tally["field_accuracy"] for reply in replies] == [2, 0]
+    assert [record.score(reply, reference).tally["field_right"] for reply in replies] == [2, 0]
 
 
 RECORDS = st.fixed_dictionaries(
@@ -271,9 +271,9 @@ def test_the_ideal_reply_fits_the_schema_and_reads_back(values):
 @given(RECORDS, RECORDS, st.sets(st.sampled_from(list(VALUES)), min_size=1))
 def test_each_labelled_field_has_exactly_one_outcome(answer, reference, labelled):
     tally = RECORD.tally(answer, {name: reference[name] for name in labelled})
-    outcomes = ("accuracy", "wrong", "missed", "invented", "unreadable")
+    outcomes = ("right", "wrong", "missed", "invented", "unreadable")
     assert sum(tally.get(f"field_{outcome}", 0) for outcome in outcomes) == tally["field_labelled"] == len(labelled)
-    assert tally.get("accuracy") == (tally["field_accuracy"] == 5 if len(labelled) == 5 else None)
+    assert tally.get("accuracy") == (tally["field_right"] == 5 if len(labelled) == 5 else None)
 
 
 PIECES = [

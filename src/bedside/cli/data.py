@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 import click
 
 from bedside.cli.common import INTERRUPTED, data_flag, json_flag, print_json, split_arguments
-from bedside.core.errors import pluralize
+from bedside.core.errors import pluralize, some_of
 
 if TYPE_CHECKING:
     from bedside.data import DataBuild, DataCheck
 
+_MOST_METRICS = 12
 _WHY_DROPPED = {
     "no_patient": "No subject_id",
     "no_text": "No text",
@@ -86,7 +87,7 @@ def _print_check(found: "DataCheck") -> None:
         say(f"Blank cells that are not labelled yet, and are not scored: {_counted(found.blank_unlabelled)}.")
     if found.blank_none:
         say(f'Blank cells where "none" is the right answer: {_counted(found.blank_none)}.')
-    say(f"Metrics: {', '.join(found.metrics)}.")
+    say(f"Metrics: {some_of(found.metrics, _MOST_METRICS)}.")
     for note in found.notes:
         say(f"Note: {note}", "yellow")
     say(f"\nThe first prompt (case {found.first_id}):", "bold")

@@ -75,6 +75,8 @@ class ForReader:
     several: bool = False
     # For a list of mentions, the types that each may have.
     types: Sequence[str] = ()
+    # For a record, the fields that are to be read, each as if it were the whole answer.
+    fields: Mapping[str, "ForReader"] = field(default_factory=dict)
 
 
 @runtime_checkable

@@ -127,7 +127,7 @@ def _apply_reading(row: TallyRow, record: CaseRecord, reading: StageRecord, scor
     if reading["answer"] is not None:
         result = scorer.with_reading(record["result"], reading["answer"])
         read = _score(result, record["reference"], scorer, Outcome.OK)
-        if read.answer is not None:
+        if read.answer not in (None, score.answer):
             row["read_by_reader"] = True
             return read
     faults = reading.get("deviations") if reading["answer"] is None else [NOT_ALLOWED]
@@ -267,7 +267,9 @@ def goes_to_reader(case: CaseRecord, ending: Outcome, scorer: ReplyScorer, score
     A reply that was cut off does not go, since a reader could only guess its end. If the reply was made elsewhere, its
     text may be the only sign that it was cut off.
     """
-    if score.answer is not None or ending is not Outcome.OK or score.why_unreadable == Unreadable.CUT_OFF:
+    # A record may have been read only in part. Its `for_reader` tells.
+    is_read = score.answer is not None and not getattr(scorer, "reads_in_parts", False)
+    if is_read or ending is not Outcome.OK or score.why_unreadable == Unreadable.CUT_OFF:
         return False
     if any(each.field is None for each in corrections_of(case, "answer")):  # A person has read it.
         return False

@@ -33,9 +33,9 @@ def _worst_and_best(index: PartIndex, name: str) -> tuple[float, float] | None:
         return scale[0], scale[1]
     if index.metrics[name].scale != 100 or not index.part.view.has_right_answers:
         return None
-    if name == next(iter(index.metrics)):
-        return (100, 0) if index.metrics[name].direction(name) == "lower" else (0, 100)
-    return None if _NO_MERIT.fullmatch(name) else (0, 100)
+    if name != next(iter(index.metrics)) and _NO_MERIT.fullmatch(name):
+        return None
+    return (100, 0) if index.metrics[name].direction(name) == "lower" else (0, 100)
 
 
 class CaseMarks:

@@ -10,6 +10,7 @@ from bedside.catalog.single_turn.columns import Cells
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
 from bedside.catalog.single_turn.examples import Example, apart_from_cases, draw_examples
 from bedside.catalog.single_turn.prompt import FIELDS, Prompt
+from bedside.catalog.single_turn.record_metrics import described_metrics
 from bedside.catalog.single_turn.references import BlankReferences
 from bedside.catalog.single_turn.rows import CaseReader
 from bedside.catalog.single_turn.template import LABELS
@@ -26,6 +27,7 @@ from bedside.files.paths import expand_path
 from bedside.files.tables import Row, as_text, column_key, read_rows
 from bedside.scoring.answers import answer_kind
 from bedside.scoring.answers.kind import READABLE, AnswerKind, AnswerSpec, Output, Result
+from bedside.scoring.answers.record.record import Record
 from bedside.scoring.answers.text import Text
 from bedside.scoring.text.conclusion import after_marker, markers_asked_for
 
@@ -47,6 +49,8 @@ def restore_answer_kind(stored: Mapping[str, Any]) -> AnswerKind:
     kind = answer_kind(AnswerSpec.model_validate(stored["spec"]), stored["universe"])
     kind.markers = frozenset(stored.get("markers", ()))
     kind.needs_no_reference = stored.get("needs_no_reference", False)
+    if isinstance(kind, Record):
+        kind.metrics = described_metrics(kind)
     return kind
 
 

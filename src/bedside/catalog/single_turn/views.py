@@ -13,7 +13,7 @@ from bedside.core.errors import pluralize
 from bedside.scoring.answers.choice import Choice
 from bedside.scoring.answers.kind import AnswerKind, AnswerSpec
 from bedside.scoring.answers.record.field import FieldMark
-from bedside.scoring.answers.record.record import UNREADABLE_FIELDS, Values, marks_in
+from bedside.scoring.answers.record.record import NOT_STATED, UNREADABLE_FIELDS, Values, marks_in
 from bedside.scoring.answers.text import Text
 from bedside.scoring.text.conclusion import after_marker
 
@@ -162,7 +162,7 @@ class RecordView(AnswerView):
         if not values or name not in values:
             return otherwise
         if (value := values[name]) is None:
-            return "not stated"
+            return NOT_STATED
         if spec.answer == "entities":
             value = [f"{text} ({kind[0]})" if kind else text for text, *kind in _mentions(value)]
         return f"{as_line(value)} {spec.unit or ''}".strip()

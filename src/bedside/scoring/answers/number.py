@@ -11,12 +11,14 @@ import regex
 
 from bedside.core.metrics import Metric, Tally
 from bedside.files.tables import as_text
-from bedside.scoring.answers.kind import AnswerKind, AnswerSpec, BadReferenceError, Output, object_schema
+from bedside.scoring.answers.kind import AnswerKind, AnswerSpec, BadReferenceError, Output, Result, object_schema
 from bedside.scoring.answers.quantities import IN_ANOTHER_UNIT, quantity_places, unit_in_json
 from bedside.scoring.answers.units import Unit, known_unit, unit_of
 from bedside.scoring.patterns import deferred
 from bedside.scoring.text import numerals
 from bedside.scoring.text.conclusion import Finder
+from bedside.scoring.text.lexicon import VALUES
+from bedside.scoring.text.prose import Prose
 from bedside.scoring.text.reading import Reading, Unreadable
 from bedside.scoring.text.values import read_value
 
@@ -76,6 +78,24 @@ class Number(AnswerKind):
             find = partial(quantity_places, wanted=self._unit, given=unit_in_json(reply) or unit)
         reading = read_value(reply, find, to_plain=numerals.plain_numbers, cut_off=cut_off, asked_for=self.markers)
         return Reading(why=Unreadable.OTHER_UNIT) if reading.answer == IN_ANOTHER_UNIT else reading
+
+    def reading_as_in(self, copied: str, reply: str) -> Reading[float]:
+        """A number that a reader copied out of the reply, in the unit that it has there."""
+        number = numerals.plain_numbers(copied)
+        if not (self._unit and regex.fullmatch(numerals.DIGITS, number)):
+            return self.reading(copied)
+        prose = Prose.of(reply, VALUES, numerals.plain_numbers)
+        places = quantity_places(prose, self._unit, unit_in_json(reply))
+        match list({place.value for place in places if prose.text[place.start : place.end] == number}):
+            case [float(value)]:
+                return Reading(value)
+        return Reading(why=Unreadable.AMBIGUOUS)
+
+    def with_reading(self, result: Result, answer: str, /) -> Result:
+        if self._unit:
+            value = self.reading_as_in(answer, str(self.opened(result)[1])).answer
+            answer = "" if value is None else self.write(value)
+        return super().with_reading(result, answer)
 
     def tally(self, answer: float | None, reference: float) -> Tally:
         if answer is None:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
+from bedside.core.task import ForReader
 from bedside.files.cells import is_blank
 from bedside.files.literals import literal
 from bedside.files.tables import as_text
@@ -52,14 +53,17 @@ class FieldMark(StrEnum):
     UNDECIDED = "undecided"
 
 
-def outcome_metrics(prefix: str, *, can_be_none: bool) -> dict[str, Metric]:
-    """The share of right values and of each kind of mistake, out of the values where that mistake can be made."""
+def outcome_metrics(prefix: str, right: str, *, can_be_none: bool) -> dict[str, Metric]:
+    """The share of right values and of each kind of mistake, out of the values where that mistake can be made.
+
+    The columns of the tally begin with `prefix`, and `right` ends the one that counts the right values.
+    """
 
     def mistakes(mark: FieldMark, among: str) -> Metric:
         return Metric.ratio(f"{prefix}_{mark}", f"{prefix}_{among}", better="lower")
 
     metrics = {
-        "accuracy": Metric.ratio(f"{prefix}_accuracy", f"{prefix}_labelled", better="higher"),
+        "accuracy": Metric.ratio(f"{prefix}_{right}", f"{prefix}_labelled", better="higher"),
         FieldMark.WRONG: mistakes(FieldMark.WRONG, "stated"),
         FieldMark.MISSED: mistakes(FieldMark.MISSED, "stated"),
         FieldMark.INVENTED: mistakes(FieldMark.INVENTED, "unstated"),
@@ -196,6 +200,24 @@ class Field:
         """
         return _agreed([self._reading(statement, reference) for statement in statements])
 
+    def for_reader(self) -> ForReader:
+        """What a reader is told of the field."""
+        spec, is_entities = self.spec, self.spec.answer == "entities"
+        shown = [spec.shown(label) for label in spec.labels]
+        return ForReader(
+            reply="",
+            form=spec.description or self.name.replace("_", " "),
+            allowed={} if is_entities else dict.fromkeys(shown, ""),
+            several=spec.is_list,
+            types=shown if is_entities else (),
+        )
+
+    def as_read(self, value: str | None, reply: str) -> Reading[Any]:
+        """The value that a reader copied out of the reply. It may have left a number's unit behind."""
+        if value is None:
+            return Reading(self.nothing)
+        return self.kind.reading_as_in(value, reply) if isinstance(self.kind, Number) else self.kind.reading(value)
+
     # Scores
 
     def column(self, name: str) -> str:
@@ -253,14 +275,7 @@ class Field:
             for name, metric in self.kind.metrics.items()
             if name != "accuracy"
         }
-        return outcome_metrics(self.name, can_be_none=self.spec.can_be_none) | own
-
-    @property
-    def leading_metrics(self) -> list[str]:
-        """Its accuracy, the first of its kind's other metrics, and those of a diagnostic test."""
-        others = [name for name in self.kind.metrics if name != "accuracy"]
-        names = ["accuracy", *others[:1], *(name for name in others if name in ("sensitivity", "specificity"))]
-        return [f"{self.name}_{name}" for name in dict.fromkeys(names)]
+        return outcome_metrics(self.name, "accuracy", can_be_none=self.spec.can_be_none) | own
 
     # Prompts
 

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from bedside.files.literals import literal
 from bedside.files.tables import as_text
 from bedside.scoring.answers.kind import (
     ALL_FIELDS,
+    READABLE,
     AnswerKind,
     AnswerSpec,
     BadReferenceError,
@@ -34,9 +36,15 @@ Readings = Mapping[str, Reading[Any]]
 # In a score's details: why each unreadable field is so.
 UNREADABLE_FIELDS = "unreadable_fields"
 
+NOT_STATED = "not stated"
+
 _IN_FULL = "labelled_in_full"
 _TOKENS, _TOKENS_A_VALUE, _TOKENS_A_LIST = 512, 32, 192
 _MISTAKES = (FieldMark.WRONG, FieldMark.MISSED, FieldMark.INVENTED, FieldMark.UNREADABLE)
+# The endings of the columns that count a field's values by their outcome.
+COUNTS = ("labelled", "stated", "unstated", *_MISTAKES)
+# A reader could only guess at these.
+_NOT_FOR_READERS = (None, Unreadable.CUT_OFF, Unreadable.EMPTY, Unreadable.OTHER_UNIT)
 
 
 def marks_in(tally: Tally, fields: Iterable[str]) -> dict[str, FieldMark]:
@@ -54,6 +62,7 @@ class Record(AnswerKind):
     """Several fields in one reply. Answers and references are `Values`."""
 
     layout = "the JSON object"
+    reads_in_parts = True
 
     def __init__(
         self, spec: AnswerSpec, universe: frozenset[str], kind_of: Callable[[AnswerSpec, Iterable[str]], AnswerKind]
@@ -135,19 +144,16 @@ class Record(AnswerKind):
 
     def _tally(self, readings: Readings, reference: Values, own_tallies: Mapping[str, Tally]) -> Tally:
         tally: dict[str, float] = {}
-        totals = Counter[str]()
+        totals = Counter({FieldMark.RIGHT.value: 0})
         for name, own in own_tallies.items():
             field, value = self.fields[name], reference[name]
             mark = field.mark(readings[name], value, own)
-            outcomes = {"accuracy": int(mark is FieldMark.RIGHT), "labelled": 1}
-            outcomes["unstated" if value == field.nothing else "stated"] = 1
-            if mark is not FieldMark.RIGHT:
-                outcomes[mark] = 1
-            totals.update(outcomes)
-            counted = {column: count for column, count in own.items() if count}
-            tally |= {field.column(column): count for column, count in (counted | outcomes).items()}
+            counts = dict.fromkeys(("labelled", "unstated" if value == field.nothing else "stated", mark.value), 1)
+            totals.update(counts)
+            columns = {**own, **counts, "accuracy": int(mark is FieldMark.RIGHT)}
+            tally |= {field.column(column): count for column, count in columns.items() if column != FieldMark.RIGHT}
         # A record with a field that is not labelled yet cannot be known to be right.
-        whole = {"accuracy": int(totals["accuracy"] == len(self.scored)), _IN_FULL: 1}
+        whole = {"accuracy": int(totals[FieldMark.RIGHT] == len(self.scored)), _IN_FULL: 1}
         pooled = {f"{ALL_FIELDS}_{column}": count for column, count in totals.items()}
         return (whole if len(own_tallies) == len(self.scored) else {}) | pooled | tally
 
@@ -191,24 +197,40 @@ class Record(AnswerKind):
     def undecided(self, answer: Values | None, reference: Values) -> Undecided | None:
         return self.score_answer(answer, reference).undecided
 
+    def _readings_in(self, result: Result, reference: Values | None, *, cut_off: bool) -> Readings:
+        """A stored result's readings by the rules, and by the reader if the result has its values."""
+        output = self.opened(result)[1]
+        readings = dict(self.readings(output, cut_off=cut_off, reference=reference))
+        if isinstance(result, Mapping):
+            readings |= {name: self.fields[name].as_read(value, str(output)) for name, value in result["read"].items()}
+        return readings
+
     def score_reply(self, result: Result, reference: Values, /, *, cut_off: bool) -> Score:
-        return self._score(self.readings(self.opened(result)[1], cut_off=cut_off, reference=reference), reference)
+        return self._score(self._readings_in(result, reference, cut_off=cut_off), reference)
+
+    def score_unlabelled(self, result: Result, /, *, cut_off: bool) -> Score:
+        """A record counts as readable only if all its fields are."""
+        score = self.score_reply(result, {}, cut_off=cut_off)
+        return replace(score, tally={READABLE: int(len(score.answer or ()) == len(self.fields))})
 
     def for_reader(self, result: Result, /) -> ForReader | None:
-        return None
+        """The fields that the rules could not read."""
+        if not isinstance(reply := self.opened(result)[1], str):
+            return None
+        unread = [name for name, reading in self.readings(reply).items() if reading.why not in _NOT_FOR_READERS]
+        fields = {name: self.fields[name].for_reader() for name in unread}
+        return ForReader(reply=reply, form=self.layout, fields=fields) if fields else None
+
+    def with_reading(self, result: Result, answer: str, /) -> Result:
+        return {"output": self.opened(result)[1], "read": json.loads(answer)}
 
     def _metrics(self) -> dict[str, Metric]:
         can_be_none = any(field.spec.can_be_none for field in self.scored.values())
         metrics = {
             "accuracy": Metric.ratio("accuracy", _IN_FULL),
-            **outcome_metrics(ALL_FIELDS, can_be_none=can_be_none),
+            **outcome_metrics(ALL_FIELDS, FieldMark.RIGHT, can_be_none=can_be_none),
         }
         return metrics | {name: metric for field in self.scored.values() for name, metric in field.metrics.items()}
-
-    @property
-    def _header(self) -> dict[str, Any]:
-        """For the header of the tallies: each scored field with those of its metrics that a summary shows."""
-        return {"fields": {name: field.leading_metrics for name, field in self.scored.items()}}
 
     # Writing
 
