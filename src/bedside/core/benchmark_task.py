@@ -132,6 +132,10 @@ class BenchmarkTask(Task):
         """What decides the requests besides the options, such as the prompt's text. It identifies a run."""
         return {}
 
+    def further_requests(self) -> Any:
+        """What asks for more replies and leaves the others as they are. A finished run takes these on in place."""
+        return None
+
     def scorer_spec(self) -> Mapping[str, Any] | None:
         """What rebuilds the scorer from a run folder. None if that needs the user's code."""
         return None

@@ -68,6 +68,8 @@ class Metric:
     scale: float = 100.0
     if_undefined: float | None = None
     labels: tuple[str, ...] | None = None
+    times: Mapping[str, float] | None = None
+    """Columns whose mean over the cases multiplies the value, which makes it a product of two run-level figures."""
     # It changes no value, so runs from before a task declared it still compare with later ones.
     better: Better | None = field(default=None, compare=False)
     """Which end of the scale is the better one."""
@@ -126,7 +128,10 @@ class Metric:
 
     def formula(self) -> dict[str, Any]:
         """The fields that decide its value."""
-        return {name: value for name, value in vars(self).items() if name not in ("better", "description")}
+        left_out = ["better", "description"]
+        if self.times is None:
+            left_out.append("times")  # Stored summaries hold hashes of formulas that lack the field.
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self:

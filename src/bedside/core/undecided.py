@@ -49,7 +49,8 @@ def if_right(metric: Metric) -> Metric:
     def with_gains(weights: Mapping[str, float]) -> dict[str, float]:
         return {**weights, **{UNDECIDED + column: weight for column, weight in weights.items()}}
 
-    return replace(metric, top=with_gains(metric.top), bottom=with_gains(metric.bottom))
+    times = metric.times and with_gains(metric.times)
+    return replace(metric, top=with_gains(metric.top), bottom=with_gains(metric.bottom), times=times)
 
 
 def same_metric_of(scorer: object) -> str | None:

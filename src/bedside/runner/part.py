@@ -218,6 +218,8 @@ class Part:
         key = self.selection.grouping
         if options:
             key += digest(options)
+        if further := self.task.further_requests():
+            key += digest(further)
         if CONFIDENCE in self.solvers:  # So that the question about confidence can be added to a finished run.
             key += CONFIDENCE
         return key

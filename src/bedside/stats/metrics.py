@@ -33,11 +33,18 @@ def pooled(metric: Metric) -> Metric:
     return replace(metric, top=over_labels(metric.top), bottom=over_labels(metric.bottom), labels=None)
 
 
+def factor_of(metric: Metric) -> Metric | None:
+    """The mean by which the metric is multiplied, if it is a product."""
+    return Metric.ratio(metric.times, CASES, scale=1) if metric.times else None
+
+
 def case_value(metric: Metric, tally: Tally) -> float | None:
     """One case's value of a `pooled` metric. None if the case gives the metric nothing to divide by."""
     columns = {**tally, CASES: 1}
     top = sum(metric.top.get(column, 0) * value for column, value in columns.items())
     bottom = sum(metric.bottom.get(column, 0) * value for column, value in columns.items())
+    if metric.times:
+        top *= sum(weight * columns.get(column, 0) for column, weight in metric.times.items())
     if not metric.bottom:
         return metric.scale * top
     return metric.scale * top / bottom if bottom else None
@@ -64,6 +71,8 @@ def best_value(metric: Metric, totals: Tally, mended: Tally, *, unscored: int) -
             ratios.append(metric.scale * (top + hit * misses + added) / bottom)
         elif metric.if_undefined is not None:
             ratios.append(metric.if_undefined)
+    if ratios and (factor := factor_of(metric)):
+        return fmean(ratios) * (best_value(factor, totals, mended, unscored=unscored) or 0.0)
     return fmean(ratios) if ratios else None
 
 
@@ -80,12 +89,16 @@ class Formula:
         undefined = np.nan if metric.if_undefined is None else metric.if_undefined / metric.scale
         self._observed = self._ratios(observed, np.full(len(suffixes), undefined))[0]
         self.value = float(self._scaled(self._observed[np.newaxis])[0])
+        self._factor = (factor := factor_of(metric)) and Formula(factor, columns, observed)
+        if self._factor:
+            self.value *= self._factor.value
 
     def __call__(self, sums: Floats) -> Floats:
         """The values for resampled sums; NaN for a draw that says nothing about the metric."""
         # A label that a draw happens to lack keeps its observed value: a 0 would drag the interval down.
         is_macro = self._metric.labels is not None
-        return self._scaled(self._ratios(sums, self._observed if is_macro else np.full(1, np.nan)))
+        values = self._scaled(self._ratios(sums, self._observed if is_macro else np.full(1, np.nan)))
+        return values * self._factor(sums) if self._factor else values
 
     def _scaled(self, ratios: Floats) -> Floats:
         """The mean over the labels for which the ratio is defined."""

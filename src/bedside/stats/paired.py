@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from bedside.core.metrics import Estimate, Metric
+from bedside.core.metrics import CASES, Estimate, Metric
 from bedside.stats.intervals import SEED, Z, around, mean_of, t_critical, unseen_share, wilson
 from bedside.stats.metrics import Formula, over_occurring_labels
 from bedside.stats.units import Floats, FrozenTally, Units
@@ -108,7 +108,8 @@ class _Pair:
 
     def _variability(self, metric: Metric, side: str) -> Variability | None:
         top, bottom = ({side + name: weight for name, weight in each.items()} for each in (metric.top, metric.bottom))
-        return variability_of(replace(metric, top=top, bottom=bottom), self.units)
+        times = metric.times and {side + name: weight for name, weight in metric.times.items()}
+        return variability_of(replace(metric, top=top, bottom=bottom, times=times), self.units, side + CASES)
 
     def columns_of(self, side: str) -> list[str]:
         """The columns that any of one system's tallies has."""
@@ -140,7 +141,7 @@ class _Pair:
 
         None unless each unit is one right-or-wrong trial.
         """
-        if metric.labels is not None or metric.scale != 100:
+        if metric.labels is not None or metric.times or metric.scale != 100:
             return None
         first, second, first_trials, second_trials = (
             self.units.per_unit({side + name: weight for name, weight in weights.items()})

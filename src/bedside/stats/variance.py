@@ -1,11 +1,11 @@
 """How much a metric would vary between samples, from each unit's influence on it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bedside.core.metrics import LABEL_MARK, Metric
+from bedside.core.metrics import CASES, LABEL_MARK, Metric
 from bedside.stats.units import Floats, Units
 
 # A rare label's few cases say little of its spread, so the mean over labels stands in for this many more.
@@ -48,8 +48,15 @@ class Variability:
         return max(abs(self.value), 1.0)
 
 
-def variability_of(metric: Metric, units: Units) -> Variability | None:
-    """A metric's variability over these units. None if no unit gives it anything to divide by."""
+def variability_of(metric: Metric, units: Units, cases: str = CASES) -> Variability | None:
+    """A metric's variability over these units. None if no unit gives it anything to divide by.
+
+    `cases` is the column that counts them.
+    """
+    if metric.times:
+        own = variability_of(replace(metric, times=None), units)
+        factor = variability_of(Metric.ratio(metric.times, cases), units)
+        return own and factor and _of_product(own, factor, units)
     if metric.labels is not None and len(metric.labels) != 1:
         return _of_mean_over_labels(metric, metric.labels, units)
     suffix = LABEL_MARK + metric.labels[0] if metric.labels else ""
@@ -82,6 +89,19 @@ def variability_of_ratio(top: Floats, bottom: Floats, counts: Floats, *, percent
         is_counted=is_share and not (top % 1).any(),
         lowest=-math.inf if stray else float(own_values.min()),
         highest=math.inf if stray else float(own_values.max()),
+    )
+
+
+def _of_product(one: Variability, other: Variability, units: Units) -> Variability:
+    """The variability of a product, by the delta method. The two may well rise and fall together."""
+    influence = one.value * other.influence + other.value * one.influence
+    return Variability(
+        value=one.value * other.value,
+        influence=influence,
+        variance=float(units.counts @ influence**2),
+        units=min(one.units, other.units),
+        is_share=one.is_share and other.is_share,
+        seen=one.seen,
     )
 
 
