@@ -6,7 +6,7 @@ from itertools import count
 
 from bedside.core.calls import Message, Outcome, Reply, Request, replace_fields
 from bedside.models.model import Model
-from bedside.models.remote.retry import HARMLESS_PROMPT
+from bedside.models.remote.exchange import HARMLESS_PROMPT
 from bedside.runner.part import Part
 from bedside.store.blanks import HOW_TO_ACCEPT, REMEDIES, prevailing_blank, suspect_outcomes
 from bedside.store.journal import Call

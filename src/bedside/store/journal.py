@@ -37,6 +37,7 @@ class StoredReply(TypedDict):
     raw: NotRequired[str]
     """The content as it arrived, if that differs from `text`."""
     reasoning: NotRequired[str]
+    hidden_reasoning: NotRequired[bool]
     items: NotRequired[list[str]]
     tool_calls: NotRequired[list[dict[str, Any]]]
     logprobs: NotRequired[list[dict[str, Any]]]

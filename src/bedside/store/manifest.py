@@ -110,6 +110,7 @@ class ModelInfo(_Stored):
     context_length: int | None = None
     input_price: float | None = None
     cached_input_price: float | None = None
+    cache_write_price: float | None = None
     output_price: float | None = None
     size: float | None = None
     """Its parameters, in billions."""

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from bedside.benchmarks.bridge.scorer import SCORER_KIND
 from bedside.benchmarks.bridge.submissions import METADATA_ENDING
 from bedside.benchmarks.bridge.task import SEED
 from bedside.core.calls import Outcome
+from bedside.core.deviations import as_applied
 from bedside.core.encoding import to_json
 from bedside.core.errors import BedsideError, pluralize
+from bedside.core.roles import CANDIDATE
 from bedside.files.output import make_folder, replacing
 from bedside.output.exports import ExportRequest, RunExport
 from bedside.store.journal import CaseRecord
@@ -36,9 +38,12 @@ def _model_folder(spec: PartSpec) -> str:
     return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", name).strip(". ") or "model"
 
 
-def _stem(spec: PartSpec, repeat: int) -> Path:
+def _stem(spec: PartSpec, deviations: Collection[str], repeat: int) -> Path:
     options, task = spec.options, Path(spec.task).name.lstrip(".")
-    sampled = options.get("temperature", 0) != 0 if "max_tokens" in options else options["decoding"] == "sampling"
+    if "max_tokens" in options:  # A model that is sent no temperature, or ignores it, samples.
+        sampled = as_applied(options, deviations).get("temperature") != 0
+    else:
+        sampled = options["decoding"] == "sampling"
     seeds, mode = spec.submission["seeds"], bridge_mode(options["mode"], options["shots"])
     seed = seeds[repeat] if len(seeds) == spec.settings.repeats else options.get("seed", SEED) + repeat
     return Path(task, _model_folder(spec), f"{task}-{mode}-{'sampling' if sampled else 'greedy'}-{seed}")
@@ -81,7 +86,7 @@ def _write_part(part: StoredPart, root: Path) -> Counter[str]:
             counts.update(unanswered=spec.data.selected - len(indexes), files=bool(indexes))
             if not indexes:
                 continue
-            stem = root / _stem(spec, repeat)
+            stem = root / _stem(spec, records.meters[CANDIDATE].deviations, repeat)
             rows = (_row(spec, records, records.case(index, repeat)) for index in indexes)
             path = Path(f"{stem}{RESULT_ENDING}")
             if path.exists():

@@ -17,10 +17,10 @@ from bedside.benchmarks.cdm.ward.orders import (
     Order,
 )
 from bedside.benchmarks.cdm.ward.ward import Ward
-from bedside.core.calls import Message, Tool, ToolCall
+from bedside.core.calls import Message, Reply, Tool, ToolCall
 from bedside.core.roles import Roles
 from bedside.files.tables import as_text
-from bedside.models.conversation import arguments_of
+from bedside.models.conversation import parsed_arguments
 
 _PARAMETERS = {
     EXAMINATION: {},
@@ -40,13 +40,16 @@ def _tool(name: str, description: str) -> Tool:
 
 def _read_call(call: ToolCall, ward: Ward) -> tuple[Order | Conclusion, str]:
     """What the call orders, and the turn in which a ReAct agent would have ordered it."""
-    tool, arguments = _BY_FUNCTION.get(call.name, INVALID), arguments_of(call)
-    given = (arguments.get(key) for key in _PARAMETERS.get(tool, ()))
+    tool, arguments = _BY_FUNCTION.get(call.name), parsed_arguments(call)
+    invalid = Order(INVALID), f"An unusable tool call: {call.name}({call.arguments})"
+    if tool is None or arguments is None:
+        return invalid
+    given = (arguments.get(key) for key in _PARAMETERS[tool])
     values = [", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value) for value in given]
     if tool == FINAL and values[0].strip():
         return Conclusion(text := f"Final Diagnosis: {values[0]}\nTreatment: {values[1]}"), text
-    if tool in (INVALID, FINAL):
-        return Order(INVALID), "An unusable tool call."
+    if tool == FINAL:
+        return invalid
     return ward.order(tool, text := " ".join(values).strip()), f"Action: {tool}\nAction Input: {text}"
 
 
@@ -67,9 +70,10 @@ class ToolCalling(Agent):
             if (closing := not ward.steps_left) and not context.rules.closing_call:
                 break
             messages, demanded = await transcript.fitted(described, closing=closing)
-            reply = await context.ask(
-                messages, f"turn-{number}", beside=described, tools=[final] if demanded else tools
-            )
+            if demanded:
+                reply = await self._demand_conclusion(messages, f"turn-{number}", described, tools)
+            else:
+                reply = await context.ask(messages, f"turn-{number}", beside=described, tools=tools)
             if ends_the_case(reply):
                 break
             transcript.turns.append(Message("assistant", reply.text, tool_calls=reply.tool_calls))
@@ -77,6 +81,17 @@ class ToolCalling(Agent):
             if conclusion or closing:
                 return conclusion
         return None
+
+    async def _demand_conclusion(self, messages: list[Message], step: str, described: str, tools: list[Tool]) -> Reply:
+        """The reply to the demand for a conclusion, for which only the last of the tools is of use."""
+        final = tools[-1]
+        # A vendor may bind a model's reasoning to the list of tools, so a model with any first gets the same list.
+        if any(call.signature for message in messages for call in message.tool_calls):
+            reply = await self._context.ask(messages, step, beside=described, tools=tools)
+            if not reply.tool_calls or any(call.name == final.name for call in reply.tool_calls):
+                return reply
+            step += "-final"
+        return await self._context.ask(messages, step, beside=described, tools=[final])
 
     def _act(self, calls: tuple[ToolCall, ...], text: str, transcript: Transcript) -> str | None:
         ward = transcript.ward
