@@ -24,6 +24,7 @@ class Seen:
     body: dict
     time: float
     attempt: int
+    content: bytes = b""
 
     @property
     def last(self):
@@ -72,7 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         with owner.lock:
             attempt = owner.attempts[content] = owner.attempts.get(content, -1) + 1
-            owner.seen.append(seen := Seen(self.path, headers, json.loads(content or "{}"), time.time(), attempt))
+            body = {} if "urlencoded" in headers.get("content-type", "") else json.loads(content or "{}")
+            owner.seen.append(seen := Seen(self.path, headers, body, time.time(), attempt, content))
             owner.in_flight += 1
             owner.peak = max(owner.peak, owner.in_flight)
         reply = owner.script(seen) if callable(owner.script) else owner.script

@@ -122,6 +122,12 @@ class Slot(NamedTuple):
     step: str
     repeat: int
     turn: int
+    # The case's id today, if that is no longer the one in its keys.
+    new_id: str = ""
+
+    @property
+    def case_id(self) -> str:
+        return self.new_id or self.case
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -139,14 +139,15 @@ def describing_tools(messages: Sequence[Message], tools: Sequence[Tool]) -> tupl
         f"You can use these tools:\n{listing}\nTo use one, write {_written('NAME', {})} with its arguments filled in."
     )
     leading = 1 if messages and messages[0].role == "system" else 0
-    return merged([*messages[:leading], Message("system", offer), *map(_as_text, messages[leading:])])
+    return merged([*messages[:leading], Message("system", offer), *map(with_calls_as_text, messages[leading:])])
 
 
 def _written(name: str, arguments: object) -> str:
     return json.dumps({"name": name, "arguments": arguments}).join(CALL_TAGS)
 
 
-def _as_text(message: Message) -> Message:
+def with_calls_as_text(message: Message) -> Message:
+    """A message with its tool calls, or the result that it holds, written as plain text."""
     if message.role == "tool":
         return Message("user", f"Tool result: {message.content}")
     return Message(

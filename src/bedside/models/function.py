@@ -78,7 +78,8 @@ class FunctionModel(Model):
             conversation.asking_for_opening(request.messages, request.prefill) if request.prefill else request.messages
         )
         session = (request.session or str(uuid.uuid4())) if "conversation_id" in self._ids else ""
-        ids = {key: value for key, value in (("case_id", slot.case), ("conversation_id", session)) if key in self._ids}
+        known = {"case_id": slot.case_id, "conversation_id": session}
+        ids = {key: known[key] for key in self._ids}
         call = partial(self._function, as_stored([message.to_dict() for message in asked]), **ids)
         try:
             output = call() if self._is_async else await in_daemon_thread(call)

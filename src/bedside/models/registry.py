@@ -18,13 +18,14 @@ from bedside.models.settings import SERVER_SETTINGS, ModelSettings
 
 HUMAN = "human"
 
-_SERVED = ("openai", "azure", "anthropic", "gemini", "ollama")
+_SERVED = ("openai", "azure", "anthropic", "gemini", "ollama", "bedrock", "vertex", "endpoint")
 _BUILT_IN = ("hf", *_SERVED, "baseline", "encoder", "function", "predictions", HUMAN)
 # Another package's provider is never told of these, and so could only ignore them.
 _ONLY_BUILT_IN = frozenset(
     {"api", "chat_template", "role_tags", "api_version", "proxy", "ca_bundle", "serve"}
     | {"api_key_header", "extra_headers"}
 )
+_ONLY_FOR = {"region": ("bedrock", "vertex"), "project": ("vertex",), "body": ("endpoint",), "reply": ("endpoint",)}
 _ONLY_IN_PROCESS = frozenset({"dtype", "device", "device_map", "batch_size", "cache_gb"})
 
 
@@ -84,6 +85,9 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
         raise _unknown(named.model if named else name, config, served="base_url" in typed)
     settings = validate(ModelSettings, {**(named.values if named else {}), **typed}, "Model settings")
     foreign = SERVER_SETTINGS if provider == "hf" else _ONLY_IN_PROCESS | (_ONLY_BUILT_IN if plugin else frozenset())
+    foreign |= {setting for setting, providers in _ONLY_FOR.items() if provider not in providers}
+    if provider == "anthropic" and "/publishers/anthropic" in (settings.base_url or ""):
+        raise BedsideError(f"That address is Vertex AI's, where Claude has another API. Name the model vertex/{rest}.")
     if misplaced := settings.model_fields_set & foreign:
         raise BedsideError(f"{', '.join(sorted(misplaced))} does not apply to {provider}/ models. Leave it out.")
     folder = named.folder if named else Path()
@@ -95,6 +99,11 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
         from bedside.models.local.model import LocalModel
 
         return LocalModel(name, rest, settings, folder)
+
+    if provider == "endpoint":
+        from bedside.models.remote.declared.model import DeclaredModel
+
+        return DeclaredModel(name, provider, rest, settings, folder)
 
     from bedside.models.remote.model import RemoteModel
 

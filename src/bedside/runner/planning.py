@@ -42,7 +42,12 @@ _SHARED_WITH_ROLES = (
     "base_url",
     "api_key",
     "api_key_env",
+    "api_key_command",
+    "api_key_header",
+    "extra_headers",
     "api_version",
+    "region",
+    "project",
     "proxy",
     "ca_bundle",
     "same_model",
@@ -205,12 +210,17 @@ class Plan:
             return self.model(spec, task)
         if (
             isinstance(spec, str)
-            and "base_url" in self.model_options
+            and self._names_server_of(spec)
             # Given replies need no server, so the address can only be for another role.
             and shares_server(spec, candidate.name if candidate.generates else spec, load_config())
         ):
             typed = {**{key: value for key, value in self.model_options.items() if key in _SHARED_WITH_ROLES}, **typed}
         return self.pool.model(spec, typed)
+
+    def _names_server_of(self, spec: str) -> bool:
+        """Whether the command says where a model like this one is served."""
+        in_cloud = spec.startswith(("bedrock/", "vertex/")) and self.model_options.keys() & {"region", "project"}
+        return bool(in_cloud) or "base_url" in self.model_options
 
     def _jury(self, task: BenchmarkTask, candidate: Model) -> Jury | None:
         judges = listed(self.judging.get(JUDGE, task.default_judges))

@@ -81,6 +81,8 @@ class Calls:
         # The same question put twice, as for a vote, is two calls. Others keep their key in any order of arrival.
         times = self._asked[role, step, asked] = self._asked.get((role, step, asked), 0) + 1
         slot = Slot(case, step if times == 1 else f"{step}#{times}", repeat, self._turns.get(role, 0))
+        if case != self._attempt.case.id:
+            slot = slot._replace(new_id=self._attempt.case.id)
         self._turns[role] = slot.turn + 1
         decoding = self._part.decoding(role, request.decoding, slot)
         key = digest([case, slot.step, repeat, role, self._part.model_digests[role], asked, decoding], 20)

@@ -19,7 +19,8 @@ RESPONSES_DEMANDED = "the Responses API was used, since the server demands it"
 
 # Quirks besides the names of dropped settings.
 THINKS, OPENS_THINKING, NO_STORE, NO_TOOLS = "thinks", "opens thinking", "no store", "no tools"
-_NO_SYSTEM_ROLE, _NO_PREFILL, _RESPONSES, _NO_CONSTRAINTS = "no system role", "no prefill", "responses", "unconstrained"
+NO_SYSTEM_ROLE, NO_CONSTRAINTS = "no system role", "unconstrained"
+_NO_PREFILL, _RESPONSES = "no prefill", "responses"
 
 _NEVER_DROPPED = {
     "max_tokens": "Give another --max-tokens.",
@@ -95,7 +96,7 @@ class Adapter:
             if "schema" in self.quirks:
                 deviations.append(NO_SCHEMA)
                 return replace_fields(request, schema=None)
-        elif (request.schema or request.choices) and _NO_CONSTRAINTS in self.quirks:
+        elif (request.schema or request.choices) and NO_CONSTRAINTS in self.quirks:
             deviations.append(CONSTRAINT_IN_WORDS)
             return replace_fields(request, messages=conversation.asking_for_form(request))
         elif request.choices and not self.dialect.bare_choices(request, fallbacks):
@@ -112,7 +113,7 @@ class Adapter:
         if prefill and (not takes_prefill or request.schema or request.choices):
             messages, prefill = conversation.asking_for_opening(messages, prefill), ""
             deviations.append(conversation.PREFILL_ASKED)
-        if _NO_SYSTEM_ROLE in self.quirks and (folded := conversation.without_system_role(messages)) != messages:
+        if NO_SYSTEM_ROLE in self.quirks and (folded := conversation.without_system_role(messages)) != messages:
             messages = folded
             deviations.append(conversation.SYSTEM_FOLDED)
         return replace_fields(request, messages=messages, prefill=prefill, tools=tools)
@@ -132,11 +133,11 @@ class Adapter:
             return True
         match fault.kind:
             case Kind.NO_SYSTEM_ROLE:
-                quirk = _NO_SYSTEM_ROLE
+                quirk = NO_SYSTEM_ROLE
             case Kind.NO_PREFILL:
                 quirk = _NO_PREFILL
             case Kind.CONSTRAINT_IGNORED:
-                quirk = _fallback("choices") if fault.setting == "choices" else _NO_CONSTRAINTS
+                quirk = _fallback("choices") if fault.setting == "choices" else NO_CONSTRAINTS
             case Kind.WANTS_RESPONSES:
                 self._change_to_responses(reason)
                 return True

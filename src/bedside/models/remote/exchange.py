@@ -304,7 +304,8 @@ class Exchange:
         if NO_STORE in self.adapter.quirks:
             deviations.append(STORE_REJECTED)
         counted = completion.usage.input_tokens if completion.usage and not completion.usage.estimated else 0
-        if completion.finish in ("stop", "length") and self._truncation.suspects(request, counted):
+        was_read = dialect.counts_prompt and completion.finish in ("stop", "length")
+        if was_read and self._truncation.suspects(request, counted):
             deviations.append(MAYBE_CUT)
         return deviations
 

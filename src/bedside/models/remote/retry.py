@@ -149,7 +149,8 @@ class Retrier:
             return None
         # If the test fails, the reply stands with the note that its prompt may have been cut.
         with suppress(FaultError):
-            if await self._truncation.was_cut(call.request, reply, partial(self._send, call=call)):
+            can_tell = self._exchange.adapter.dialect.counts_prompt
+            if can_tell and await self._truncation.was_cut(call.request, reply, partial(self._send, call=call)):
                 reply = Reply(outcome=Outcome.TOO_LONG, deviations=(WAS_CUT,))
         if reply.outcome is Outcome.EMPTY:
             call.empty += 1

@@ -15,7 +15,16 @@ from bedside.store.manifest import Manifest, PartSettings, PartSpec
 from bedside.store.run import StoredPart
 
 _PLAIN_SETTINGS = ("dtype", "context_length", "prefill", "api", "thinking")
-_OTHER_SETTINGS = ("extra_body", "chat_template", "role_tags", "thinking_markers", "tokenizer", "extra_headers")
+_OTHER_SETTINGS = (
+    "extra_body",
+    "chat_template",
+    "role_tags",
+    "thinking_markers",
+    "tokenizer",
+    "extra_headers",
+    "body",
+    "reply",
+)
 _OWN_ADDRESS = ("anthropic", "gemini")
 _HEAD = ["#!/bin/sh", "# Run this in the folder that holds any task files and tables named below.", "set -e"]
 

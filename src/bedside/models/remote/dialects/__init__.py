@@ -1,22 +1,35 @@
 """The APIs that Bedside speaks."""
 
+from collections.abc import Callable
 from typing import Any
 
 from bedside.core.errors import BedsideError
 from bedside.models.remote.dialects.anthropic import Anthropic
+from bedside.models.remote.dialects.bedrock import on_bedrock
 from bedside.models.remote.dialects.dialect import Dialect
 from bedside.models.remote.dialects.gemini import Gemini
 from bedside.models.remote.dialects.ollama import Ollama
 from bedside.models.remote.dialects.openai import Azure, OpenAI, RawCompletions
 from bedside.models.remote.dialects.responses import responses_api_of
+from bedside.models.remote.dialects.vertex import on_vertex
 from bedside.models.settings import ModelSettings
 
-_DIALECTS: dict[str, type[Dialect]] = {
+
+def _declared(model: str, settings: ModelSettings) -> Dialect:
+    from bedside.models.remote.declared.dialect import Declared
+
+    return Declared(model, settings)
+
+
+_DIALECTS: dict[str, Callable[[str, ModelSettings], Dialect]] = {
     "openai": OpenAI,
     "azure": Azure,
     "anthropic": Anthropic,
     "gemini": Gemini,
     "ollama": Ollama,
+    "bedrock": on_bedrock,
+    "vertex": on_vertex,
+    "endpoint": _declared,
 }
 
 

@@ -49,6 +49,8 @@ class Dialect(ABC):
     identifying: ClassVar[Sequence[str]] = ()
     takes_prefill: ClassVar[bool] = True
     thinks_in_content: ClassVar[bool] = False
+    # Its count of input tokens is that of the prompt, and so can show that the prompt was cut.
+    counts_prompt: ClassVar[bool] = True
     # The server may be vLLM or llama-server, which can do more than the API says.
     may_be_self_hosted: ClassVar[bool] = False
     spoken_by_ollama: ClassVar[bool] = False
