@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bedside.analysis.comparisons import Comparison
     from bedside.analysis.results import Result, Run
     from bedside.api.contamination import contamination
+    from bedside.api.correct import correct, doubtful
     from bedside.api.demo import Demo, demo
     from bedside.api.report import report
     from bedside.api.results import board, compare, export, show
@@ -44,8 +45,8 @@ __all__ = [
     "Estimate", "Export", "Forecast", "Mark", "Material", "Message", "Metric", "Options", "Outcome", "Provider",
     "Ray", "Reply", "Result", "Roles", "Run", "Score", "ScoredCase", "SideBySide", "Slurm", "StoredCase",
     "StoredTask", "Study", "Table", "Task", "TaskInfo", "Tool", "ToolCall", "TrainedModel", "Usage", "Viewer", "Ward",
-    "__version__", "board", "compare", "contamination", "data", "demo", "export", "report", "review", "roster", "run",
-    "score", "serve", "show", "study", "tasks", "train",
+    "__version__", "board", "compare", "contamination", "correct", "data", "demo", "doubtful", "export", "report",
+    "review", "roster", "run", "score", "serve", "show", "study", "tasks", "train",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `bedside --help` stays quick.
@@ -53,6 +54,7 @@ _HOMES = {
     "api.demo": ("Demo", "demo"),
     "api.tasks": ("TaskInfo", "tasks"),
     "api.contamination": ("contamination",),
+    "api.correct": ("correct", "doubtful"),
     "api.results": ("board", "compare", "export", "show"),
     "api.report": ("report",),
     "api.run": ("run", "score"),

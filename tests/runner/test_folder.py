@@ -79,7 +79,7 @@ def test_the_manifest_says_what_ran(serve, triage):
 
 @pytest.mark.parametrize(
     ("manifest", "message"),
-    [(None, "not a run folder"), ('{"format": 2}', "Upgrade Bedside"), ("{", "damaged"), ("[]", "damaged")],
+    [(None, "not a run folder"), ('{"format": 99}', "Upgrade Bedside"), ("{", "damaged"), ("[]", "damaged")],
 )
 def test_what_is_no_run_of_this_format_is_refused(manifest, message):
     Path("run").mkdir()

@@ -25,6 +25,7 @@ from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.metrics import Metric
 from bedside.scoring.judging.verdicts import PREFIX
 from bedside.scoring.version import FIRST_SCORING_VERSION
+from bedside.store.manifest import PartSpec
 from bedside.store.run import StoredPart
 from bedside.store.tallies import Scoring
 
@@ -35,6 +36,11 @@ _BERTSCORE = "bertscore"
 INPUT_DIFFERS = "The input differs between the runs in"
 
 _NOT_THE_MODELS_ALONE = "so the difference is not the models' alone."
+
+
+def scorer_terms(spec: PartSpec) -> dict[str, Any]:
+    """The settings of a part's scorer that all its metrics depend on."""
+    return {key: value for key, value in spec.scorer_settings.items() if key not in _INCIDENTAL_SETTINGS}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +74,7 @@ class Conditions:
         return cls(
             rules=part.rules,
             version=spec.settings.version,
-            settings={key: value for key, value in spec.scorer_settings.items() if key not in _INCIDENTAL_SETTINGS},
+            settings=scorer_terms(spec),
             bertscore=spec.scorer_settings.get("per_run", {}).get(_BERTSCORE),
             score_code=spec.score_code,
             scoring_version=scoring.version,
@@ -112,16 +118,17 @@ def check_comparable(first: CaseScores, second: CaseScores, common: Sequence[str
             f"{runs} have no scored case of {task} in common.\n"
             "Run both on the same cases: the same data, --sample and --seed."
         )
-    differing = [case for case in common if first.cases[case].reference != second.cases[case].reference]
-    if differing:
-        raise BedsideError(
-            f"{runs} have different references for {pluralize(len(differing), 'case')} of {task} "
-            f"(id {some_of(differing)}), so they ran on different data.\nRun both on the same data and split."
-        )
     if one.settings != other.settings:
         raise BedsideError(
             f"{runs} were scored by different settings of {task}.\n"
             "Repeat the older run's command, which scores it anew and asks for no reply again."
+        )
+    differing = [case for case in common if first.cases[case].reference != second.cases[case].reference]
+    if differing:
+        raise BedsideError(
+            f"{runs} have different references for {pluralize(len(differing), 'case')} of {task} "
+            f"(id {some_of(differing)}), so they ran on different data.\nRun both on the same data and split. "
+            "If the data was edited, repeat the older run's command, which reuses its replies."
         )
 
 
@@ -144,6 +151,9 @@ def cautions_on_reading(first: CaseScores, second: CaseScores) -> Iterator[str]:
             f"The first run's replies were read by version {one.scoring_version} of the scoring, and the second's by "
             f"version {other.scoring_version}, {_NOT_THE_MODELS_ALONE}"
         )
+    counts = first.result.manual_corrections, second.result.manual_corrections
+    if sum(each.answers != 0 or each.verdicts != 0 for each in counts) == 1:
+        yield f"A person corrected answers or verdicts in only one of the runs, {_NOT_THE_MODELS_ALONE}"
     if bool(one.reader) != bool(other.reader):
         which = "first" if one.reader else "second"
         yield f"Only the {which} run had a reader, {_NOT_THE_MODELS_ALONE} Repeat both commands with one reader=."
@@ -151,11 +161,20 @@ def cautions_on_reading(first: CaseScores, second: CaseScores) -> Iterator[str]:
         yield f"The runs had different readers, {_NOT_THE_MODELS_ALONE}"
 
 
+def _with_corrected_reference(scores: CaseScores) -> set[str]:
+    return {each.case for each in scores.part.spec.corrections_under(scores.part.rules) if each.column == "reference"}
+
+
 def cautions(first: CaseScores, second: CaseScores, common: Sequence[str]) -> Iterator[str]:
     """All the ways in which two comparable parts had different conditions."""
     one, other = _conditions(first, second)
-    if differing := sum(first.cases[case].digest != second.cases[case].digest for case in common):
+    # A digest covers the reference too, so it says nothing of the input where only one run's data had it right.
+    corrected = _with_corrected_reference(first) ^ _with_corrected_reference(second)
+    unequal = (case for case in common if first.cases[case].digest != second.cases[case].digest)
+    if differing := sum(case not in corrected for case in unequal):
         yield f"{INPUT_DIFFERS} {pluralize(differing, 'case')}."
+    if first.part.borrowed or second.part.borrowed:
+        yield "References that a person corrected in one run count in both."
     if one.score_code != other.score_code:
         yield "The task's score() differs between the runs. Repeat the older run's command to score both alike."
     yield from cautions_on_reading(first, second)

@@ -13,6 +13,7 @@ import numpy as np
 
 from bedside.analysis.cases import CaseScores, common_cases, counted_cases, read_cases, share_of_cases, spared_cases
 from bedside.analysis.changes import Change, changes
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparable import cautions, cautions_on_reading, check_comparable, shared_metrics
 from bedside.analysis.doubts import DECLARE_DIRECTION, Doubt, doubts_on_unanswered
 from bedside.analysis.error_costs import ErrorCosts
@@ -435,6 +436,7 @@ def compare_runs(
     on_changes: OnChanges | None = None,
 ) -> Comparisons:
     """Each later run against the first, or against each earlier one, for every task that they share."""
+    runs = with_common_references(runs, by_id=True)
     pairs: list[Pair] = []
     for first, second in combinations(runs, 2):
         against_the_first = first is runs[0]

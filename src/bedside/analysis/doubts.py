@@ -19,6 +19,7 @@ from bedside.models.replay import MAJORITY
 from bedside.models.served_names import are_one_version
 from bedside.store.blanks import HOW_TO_ACCEPT, REMEDIES, prevailing_blank
 from bedside.store.manifest import PartSpec
+from bedside.store.manual_corrections import CorrectedCounts
 from bedside.store.rows import TallyRow, why_unreadable
 from bedside.store.tallies import Scoring, cautions_on_version
 
@@ -123,6 +124,7 @@ def notes_on_part(
     if spec.oracle and spec.model == MAJORITY:
         yield "Oracle: there are no training labels, so the majority was taken from the test labels."
     yield from _on_tallies(spec, scoring)
+    yield from _on_later_changes(spec, scoring.header["rules"])
     if counts.without_reference:
         yield f"Not scored for lack of a reference: {pluralize(counts.without_reference, 'case')}."
     for name in misspelt:
@@ -152,6 +154,19 @@ def _on_tallies(spec: PartSpec, scoring: Scoring) -> Iterator[str]:
     if damaged := scoring.header["damaged_lines"]:
         lines = pluralize(damaged, "line")
         yield f"{lines} of the journal could not be read. A case that lost its record is run again."
+
+
+def _on_later_changes(spec: PartSpec, rules: str) -> Iterator[str]:
+    if spec.revisions:
+        last = spec.revisions[-1]
+        reused = f" Stored replies that were reused then: {last.reused:,}." if last.reused else ""
+        yield f"The data was edited after the run began, last on {last.time[:10]}.{reused}"
+    if corrected := CorrectedCounts.of(spec.corrections_under(rules)):
+        yield f"A person corrected {corrected}. `bedside correct RUN` lists them."
+        if corrected.of_doubtful_labels:
+            yield "References were checked where models disagreed with them. Correcting only those flatters the models."
+    elif spec.corrections_under("corrected"):
+        yield "A person's corrections count under the corrected rules alone, and are not in these scores."
 
 
 def _on_unfinished_cases(counts: CaseCounts, unrated: int) -> Iterator[str]:

@@ -36,6 +36,7 @@ from bedside.stats.intervals import estimate
 from bedside.stats.metrics import over_occurring_labels
 from bedside.stats.units import Units, with_case_count
 from bedside.store.manifest import PartSpec
+from bedside.store.manual_corrections import CorrectedCounts
 from bedside.store.run import StoredPart
 from bedside.store.scoring_updates import ScoringUpdate
 from bedside.store.spending import Spending, total_spending
@@ -95,6 +96,8 @@ class Result:
     scoring_version: int = FIRST_SCORING_VERSION
     corrections: list[ScoringUpdate] = field(default_factory=list)
     """Each time that the run was scored again because the `scoring_version` had changed. No person made these."""
+    manual_corrections: CorrectedCounts = field(default_factory=CorrectedCounts)
+    """What people corrected with `bedside correct`, in this run or in one that it is shown with."""
     undecided: int = 0
     """The number of answers that are left out of a judge's score, since no verdict on them could be read."""
     deviations: list[str] = field(default_factory=list)
@@ -187,6 +190,8 @@ def _doubts(result: Result) -> Iterator[Doubt]:
         yield Doubt(f"{result.primary} spares {cases}", text)
     if result.oracle:
         yield Doubt("oracle", "is an oracle: it had help from the test labels")
+    if corrected := result.manual_corrections:
+        yield Doubt(f"{corrected} corrected", f"is scored with {corrected} that a person corrected after the run")
     if result.read_by_reader:
         yield Doubt("", "has scores in which a model read replies that the rules could not")
     if result.n < SMALL and (result.stand_in or not result.withheld):
@@ -343,6 +348,7 @@ def analyse(
         calibration=calibration,
         scoring_version=scoring.version,
         corrections=scoring.updates,
+        manual_corrections=CorrectedCounts.of(spec.corrections_under(scoring.header["rules"])),
         undecided=unrated,
         deviations=list(dict.fromkeys(chain(counts.deviations, *(each["deviations"] for each in roles.values())))),
         call_deviations={role: list(totals["deviations"]) for role, totals in roles.items()},

@@ -7,6 +7,7 @@ from statistics import stdev
 
 from bedside.analysis.answers import is_right, right_by
 from bedside.analysis.cases import CaseScores, CaseTallies, common_cases, read_cases, share_of_cases
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparable import cautions_on_reading, check_comparable
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import Estimate, Metric
@@ -38,7 +39,7 @@ class Stability:
 def stability_of(parts: Iterable[StoredPart]) -> Iterator[Stability]:
     """The stability of each model on each task of which it has several comparable runs."""
     variants = defaultdict[tuple[str, str, str], list[StoredPart]](list)
-    for part in parts:
+    for part in with_common_references([list(parts)])[0]:
         variants[part.model, part.task, part.rules].append(part)
     for runs in variants.values():
         if len(runs) < 2:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bedside.analysis import check as checks
 from bedside.analysis.chosen_metric import led_by
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparisons import Comparisons, Questions, compare_runs
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
@@ -92,7 +93,7 @@ def compare(
         raise BedsideError("A comparison needs at least two runs. Name their folders.")
     questions, table = Questions(margin=margin, detect=detect), error_costs(costs)
     stored = [open_run(expand_path(run)) for run in runs]
-    parts = led_by(metric, [run.parts(known_rules(rules)) for run in stored], table)
+    parts = led_by(metric, with_common_references([run.parts(known_rules(rules)) for run in stored], by_id=True), table)
     gaps = []
     if check:
         checks.require_old_and_new(parts, margin)

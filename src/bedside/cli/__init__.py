@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from bedside.catalog.registry import built_in_benchmarks
-from bedside.cli import data, results, review, run, serve, study, tasks, train
+from bedside.cli import correct, data, results, review, run, serve, study, tasks, train
 from bedside.cli.common import BAD_INPUT, INTERRUPTED
 from bedside.core.errors import BedsideError
 from bedside.core.version import __version__
@@ -64,6 +64,8 @@ for command in (
     run.contamination,
     results.show,
     results.compare,
+    correct.correct,
+    correct.doubtful,
     results.export,
     results.board,
     results.report,

@@ -107,6 +107,7 @@ def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript:
         **({"confidence": row.get("confidence")} if spec.confidence_is_in_calls else {}),
         "details": row.get("details"),
         "reference": reference,
+        **({"corrected": "; ".join(row.get("corrected", ())) or None} if spec.manual_corrections else {}),
         "scores": {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name},
         **transcript,
     }

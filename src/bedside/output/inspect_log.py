@@ -164,7 +164,7 @@ def _sample(records: Records, row: TallyRow, spec: PartSpec, metrics: Mapping[st
     by_role = defaultdict[str, Usage](Usage)
     for call in calls:
         by_role[call["role"]] += Usage(**call["reply"]["usage"])
-    copied = ("outcome", "groups", "patient", "deviations", "details", "read_by_reader")
+    copied = ("outcome", "groups", "patient", "deviations", "details", "read_by_reader", "corrected")
     metadata: dict[str, Any] = {key: row.get(key) for key in copied if key in row}
     if why := why_unreadable(row):
         metadata["why_unreadable"] = why

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparable import Conditions
 from bedside.catalog.installed import package_code
 from bedside.catalog.registry import scoring_version
@@ -82,7 +83,7 @@ def systems_of(folders: Sequence[Path], task: str | None) -> dict[str, StoredPar
         raise BedsideError(f"{twice[0]} is named twice. Name each run once.")
     runs = [open_run(folder) for folder in folders]
     chosen = _task_of([(run.folder, [part.task for part in run.parts()]) for run in runs], task)
-    parts = [part for run in runs for part in run.parts() if part.task == chosen]
+    (parts,) = with_common_references([[part for run in runs for part in run.parts() if part.task == chosen]])
     if len({part.spec.settings.version for part in parts}) > 1:
         raise BedsideError(f"The runs ran different versions of {chosen}. Run them all with one version.")
     return dict(zip(_names(parts), parts, strict=True))

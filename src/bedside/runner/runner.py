@@ -29,6 +29,7 @@ from bedside.runner.solving import Attempt, attempts_of, solve_case
 from bedside.runner.stages import STAGES, Stage, stages_of
 from bedside.store.journal import Call, Journal
 from bedside.store.manifest import Manifest, PartSpec, write_manifest
+from bedside.store.manual_corrections import as_run
 from bedside.store.records import Records, records_of
 
 _log = logging.getLogger("bedside")
@@ -251,7 +252,7 @@ class Runner:
                 "To start a new run, raise the task's `version` or give another --out. No request was sent."
             )
 
-        before = work.records.case(attempt.index, attempt.repeat)
+        before = as_run(work.records.case(attempt.index, attempt.repeat))
         record = await solve_case(work.part, attempt, stored_reply, _count_tokens, restarts=before.get("restarts", 0))
         if not work.records.is_finished(attempt.index, attempt.repeat):
             return

@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any, get_args
 
 from bedside.core.errors import BedsideError
-from bedside.files.cells import ERROR_VALUES, is_blank, unescape_formula
+from bedside.files.cells import is_blank, unescape_formula
 from bedside.files.tables import Row, as_id, as_text, format_of, read_rows
+from bedside.store.journal import CaseRecord
 from bedside.store.manifest import Column
+from bedside.store.manual_corrections import as_run
 
 COLUMNS: tuple[Column, ...] = get_args(Column)
 # What a cell says to take a reference or an answer away, since a blank cell changes nothing.
 NOTHING = "(blank)"
 # A hash of the case, by which a sheet that Bedside wrote notices that the data has been edited since.
 CHECK = "case_hash"
+# Only a sheet of doubtful labels has this column.
+MODELS_SAY = "models_say"
 NOTHING_CHANGED = "Nothing was changed."
 
 _YES = {"yes", "y", "true", "t", "1", "right", "correct", "ja", "wahr", "oui", "vrai", "sí", "si", "verdadero"}
@@ -39,10 +43,6 @@ class Cell:
     def is_nothing(self) -> bool:
         return as_text(self.value).strip().casefold() == NOTHING
 
-    @property
-    def is_failed_formula(self) -> bool:
-        return isinstance(self.value, str) and self.value.strip() in ERROR_VALUES
-
     def as_verdict(self) -> bool | None:
         word = as_id(self.value).casefold().rstrip(".")
         return word in _YES if word in _YES | _NO else None
@@ -61,8 +61,15 @@ class SheetRow:
     why: str
     by: str
     check: str
+    is_doubtful: bool
+    """Whether the sheet is one of doubtful labels."""
     output: str
     """The reply that the person had before them, if the sheet is an export."""
+
+
+def check_of(case: CaseRecord) -> str:
+    """A case's `CHECK`. The letter keeps a spreadsheet from taking it for a number."""
+    return f"h{as_run(case)['digest']}"
 
 
 def _check_columns(row: Row, *, needs_values: bool) -> None:
@@ -110,6 +117,7 @@ def read_sheet(path: Path, *, needs_values: bool) -> Iterator[SheetRow]:
                 why=as_text(row.get("why")).strip(),
                 by=as_text(row.get("by")).strip(),
                 check=as_text(row.get(CHECK)).strip(),
+                is_doubtful=row.has(MODELS_SAY),
                 output=as_text(row.get("output")),
             )
     if not names:

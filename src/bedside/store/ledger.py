@@ -14,7 +14,7 @@ from bedside.core.roles import CANDIDATE
 from bedside.core.task import Score, reads_unlabelled
 from bedside.files.table_writer import as_cell
 from bedside.files.tables import as_text, column_key
-from bedside.store.correction_sheet import CHECK, NOTHING, Cell, SheetRow
+from bedside.store.correction_sheet import CHECK, NOTHING, Cell, SheetRow, check_of
 from bedside.store.journal import CaseRecord
 from bedside.store.manifest import Column, Ending, ManualCorrection, Signature
 from bedside.store.manual_corrections import as_run, corrected_case, part_of, verdict_column, with_verdict
@@ -171,7 +171,9 @@ class Ledger:
             if place.column == "right" and is_on_it:
                 self._end(place, "lapsed", signature.model_copy(update={"why": f"its {changed.column} was changed"}))
 
-    def _set(self, place: _Place, case: CaseRecord, was: Any, now: Any, signature: Signature) -> None:
+    def _set(
+        self, place: _Place, case: CaseRecord, was: Any, now: Any, signature: Signature, *, doubtful: bool = False
+    ) -> None:
         """Make `now` the value that counts. To give the value that it had without any correction takes that back."""
         is_original = _is_same(was, now)
         if place in self._in_force[place.case]:
@@ -180,7 +182,7 @@ class Ledger:
             return
         if place.column != "right":
             self._end_verdicts(place, signature)
-        about = {"field": place.field} if place.field else {}
+        about = ({"field": place.field} if place.field else {}) | ({"doubtful": True} if doubtful else {})
         of_reply = {} if place.repeat is None else {"repeat": place.repeat, "result": digest(case["result"])}
         what = {"case": place.case, "digest": as_run(case)["digest"], "column": place.column, **about, **of_reply}
         self._in_force[place.case][place] = len(self.corrections)
@@ -190,8 +192,6 @@ class Ledger:
     def _parts(self, cell: Cell, case: CaseRecord, field: str | None) -> dict[str | None, Any]:
         """What a cell says, by the field. A whole record in one cell says something of every field."""
         corrector = self._needed_corrector()
-        if cell.is_failed_formula:
-            raise BadValueError("the cell shows the error of a formula; type its value")
         read = corrector.reference if cell.column == "reference" else corrector.answer
         value = None if cell.is_nothing else as_stored(read(cell.value, case["result"], field))
         if field:
@@ -216,7 +216,8 @@ class Ledger:
             if not _is_same(part_of(present, name), now):
                 self._check_case(row, case, column)
                 original = self._value(self._case(row.id, repeat, without=(column, "right")), column)
-                self._set(place, case, part_of(original, name), now, signature)
+                doubtful = row.is_doubtful and column == "reference"
+                self._set(place, case, part_of(original, name), now, signature, doubtful=doubtful)
 
     def _correct_verdict(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
         if (right := cell.as_verdict()) is None:
@@ -268,8 +269,3 @@ class Ledger:
                 and (place.repeat is None or row.repeat in ("", str(place.repeat)))
             ):
                 self._end(place, "taken back", signature)
-
-
-def check_of(case: CaseRecord) -> str:
-    """A case's `CHECK`. The letter keeps a spreadsheet from taking it for a number."""
-    return f"h{as_run(case)['digest']}"

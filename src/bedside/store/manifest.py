@@ -214,9 +214,16 @@ class ManualCorrection(_Stored):
     was: Any
     """The value without any correction."""
     now: Any
+    doubtful: bool = False
+    """Whether it is a reference from a sheet of doubtful labels, which has only the cases that models got wrong."""
     made: Signature
     ending: Ending | None = None
     ended: Signature | None = None
+
+    @property
+    def heading(self) -> str:
+        """The column in which a sheet has it."""
+        return f"{self.column}.{self.field}" if self.field else self.column
 
     def end(self, ending: Ending, signature: Signature) -> "ManualCorrection":
         return self.model_copy(update={"ending": ending, "ended": signature})

@@ -4,10 +4,11 @@ These are not the `corrections` of a result or of the tallies' header, which are
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bedside.core.blocks import as_line
 from bedside.core.corrector import Corrector
 from bedside.core.encoding import digest
 from bedside.core.errors import pluralize
@@ -123,31 +124,49 @@ def overruled(tally: Tally, case: CaseRecord, scales: Scales) -> Tally:
     return {**tally, MISSING: int(any(f"{PREFIX}{name}_rated" not in tally for name in scales))}
 
 
-_NOUNS: Mapping[str, str] = {"references": "reference", "answers": "answer", "verdicts": "verdict"}
+def correction_text(correction: ManualCorrection, value: Any) -> str:
+    """A correction's `was` or `now` in a few words."""
+    if correction.column == "right":
+        return {True: "right", False: "wrong", None: "open"}[value]
+    if correction.field and value:
+        return "not stated" if value[correction.field] is None else as_line(value[correction.field])
+    return "blank" if value is None or correction.field else as_line(value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CorrectedCounts:
-    """The number of cases in which a person corrected each thing. In what is shared, None stands for under 11."""
+    """The number of cases in which a person corrected each thing. In what is shared, None stands for a few."""
 
     references: int | None = 0
     answers: int | None = 0
     verdicts: int | None = 0
+    of_doubtful_labels: bool = False
+    """Whether any of the references was looked at only because models disagreed with it."""
 
     @classmethod
-    def of(cls, corrections: Sequence[ManualCorrection]) -> "CorrectedCounts":
-        def cases(column: Column) -> int:
-            return len({each.case for each in corrections if each.column == column})
+    def of(
+        cls, corrections: Sequence[ManualCorrection], count: Callable[[set[str]], int | None] = len
+    ) -> "CorrectedCounts":
+        """`count` gives the number for some cases' ids."""
 
-        return cls(references=cases("reference"), answers=cases("answer"), verdicts=cases("right"))
+        def cases(column: Column) -> int | None:
+            ids = {each.case for each in corrections if each.column == column}
+            return count(ids) if ids else 0
+
+        return cls(
+            references=cases("reference"),
+            answers=cases("answer"),
+            verdicts=cases("right"),
+            of_doubtful_labels=any(each.doubtful for each in corrections),
+        )
 
     def __bool__(self) -> bool:
-        return any(count != 0 for count in vars(self).values())
+        return (self.references, self.answers, self.verdicts) != (0, 0, 0)
 
     def __str__(self) -> str:
-        """As in "3 references, 1 answer"."""
-        return ", ".join(
-            f"some {name}" if count is None else pluralize(count, _NOUNS[name])
-            for name, count in vars(self).items()
-            if count != 0
-        )
+        """As in "3 references and 1 answer"."""
+        counts = {"reference": self.references, "answer": self.answers, "verdict": self.verdicts}
+        phrases = [
+            pluralize(count, noun) if count else f"a few {noun}s" for noun, count in counts.items() if count != 0
+        ]
+        return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))

@@ -6,6 +6,8 @@ from bedside.core.blocks import Block, Mark, SideBySide, Table, as_line, right_o
 from bedside.core.calls import Outcome
 from bedside.core.case_view import ScoredCase
 from bedside.files.literals import literal
+from bedside.store.journal import CaseRecord
+from bedside.store.manual_corrections import correction_text
 from bedside.store.rows import TallyRow, why_unreadable
 from bedside.store.run import StoredPart
 
@@ -40,6 +42,22 @@ def remarks(case: ScoredCase, row: TallyRow) -> Iterator[str]:
     if "unjudged" in row:
         yield _not_yet("It is not judged yet", row["unjudged"])
     yield from (f"In this case, {deviation}." for deviation in row.get("deviations", ()))
+
+
+def corrections(record: CaseRecord) -> Iterator[Block]:
+    """What people corrected in a case, who they were, and why."""
+    rows = [
+        (
+            each.heading,
+            correction_text(each, each.was),
+            correction_text(each, each.now),
+            f"{each.made.by}, {each.made.time[:10]}",
+            each.made.why,
+        )
+        for each in record.get("manual_corrections", ())
+    ]
+    if rows:
+        yield Table("Corrected by a person", ["What", "Was", "Is", "By", "Why"], rows)
 
 
 def _reason(case: ScoredCase, judge: str) -> str:

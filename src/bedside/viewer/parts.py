@@ -82,8 +82,12 @@ class ServedPart(StoredPart):
     run: ServedRun
 
     @property
-    def key(self) -> tuple[str, int, str]:
-        return self.run.name, self.number, self.rules
+    def key(self) -> tuple[str, int, str, str]:
+        return self.run.name, self.number, self.rules, self._borrowed_digest
+
+    @cached_property
+    def _borrowed_digest(self) -> str:
+        return digest([each.to_dict() for each in self.borrowed])
 
     @property
     def address(self) -> dict[str, Any]:

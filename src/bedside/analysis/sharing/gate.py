@@ -30,6 +30,7 @@ from bedside.core.calls import Outcome
 from bedside.core.errors import some_of
 from bedside.core.metrics import Metric
 from bedside.stats.intervals import UNDEFINED
+from bedside.store.manual_corrections import CorrectedCounts
 from bedside.store.run import StoredPart
 from bedside.store.spending import Spending
 
@@ -96,6 +97,8 @@ class Gate:
         if not self.guards(part):
             return result
         shared = self._screened(part, replace(result, groups=[], breakdowns=[]))
+        if result.manual_corrections:
+            shared = replace(shared, manual_corrections=self._corrected(part))
         who = f"{result.model} on {result.task}"
         if shared.withheld:
             instead = f" Its {shared.stand_in} stands in for it." if shared.stand_in else ""
@@ -145,6 +148,15 @@ class Gate:
                 if each.n >= FEWEST_SHARED and not is_too_few(abs(result.n - each.n))
             ],
         )
+
+    def _corrected(self, part: StoredPart) -> CorrectedCounts:
+        """The counts of a person's corrections. One that is of a few patients says only that."""
+        cohort = self._cohort(part)
+
+        def count(cases: set[str]) -> int | None:
+            return len(cases) if cohort.patients(cohort.among(cases)) >= FEWEST_SHARED else None
+
+        return CorrectedCounts.of(part.spec.corrections_under(part.rules), count)
 
     def _lacks_a_small_cell(self, part: StoredPart, cohort: Cohort) -> bool:
         """Whether its counts of patients, set against a fuller run's, would tell of the few whose calls failed."""

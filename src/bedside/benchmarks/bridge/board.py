@@ -12,7 +12,7 @@ from bedside.core.encoding import digest
 from bedside.output.board.pages import DrawnPage
 from bedside.output.board.rankings import why_unranked
 from bedside.output.board.summary import Aggregate
-from bedside.output.board.tables import Drawn, unanswered_cells, unranked_row, variants
+from bedside.output.board.tables import Drawn, unanswered_cells, unranked_row, variants, with_corrections
 
 # A file may lack a few of the paper's rows, such as those with a blank output.
 _NEARLY_ALL = 0.95
@@ -55,7 +55,7 @@ def _systems(results: Sequence[Aggregate]) -> Iterator[Drawn]:
             systems, variants([own[0] for own in systems], ("mode", "shots", "judge", "rubric")), strict=True
         ):
             yield own[0].model.model_dump(exclude_none=True) | {
-                "variant": variant,
+                "variant": with_corrections(variant, own),
                 "system": own[0].system,
                 "board": mode,
                 "rules": rules,

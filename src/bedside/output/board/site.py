@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from string import Template
 
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.sharing.gate import Gate
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError, first_line_of
@@ -47,6 +48,7 @@ def _runs_in(paths: Sequence[Path]) -> list[Aggregate]:
         for folder in find_runs(path):
             with _left_off_if_damaged(folder, paths):
                 runs[folder] = open_run(folder).parts()
+    runs = dict(zip(runs, with_common_references(list(runs.values())), strict=True))
     gate, results = Gate(part for parts in runs.values() for part in parts), []
     for folder, parts in runs.items():
         with _left_off_if_damaged(folder, paths):

@@ -13,6 +13,7 @@ from bedside.core.metrics import Better, Description, standard_direction
 from bedside.core.options import validate
 from bedside.core.version import refuse_newer
 from bedside.files.text import open_text, read_text
+from bedside.store.manual_corrections import CorrectedCounts
 
 FORMAT = 1
 _MARK = "bedside_summary"
@@ -60,6 +61,7 @@ class Aggregate(_Stored):
     complete: bool
     unreadable: int
     read_by_reader: int = 0
+    manual_corrections: CorrectedCounts = CorrectedCounts()
     # These are as in a Result. A summary that lacks them knows only its unreadable replies.
     unanswered: dict[str, int] = {}
     unanswered_share: float = 0.0

@@ -69,10 +69,19 @@ def variants(results: Sequence[Aggregate], ignored: Sequence[str] = ()) -> list[
     ]
 
 
+def with_corrections(variant: str, results: Sequence[Aggregate]) -> str:
+    """A row's variant, with what people corrected in its results."""
+    corrected = [result.manual_corrections for result in results if result.manual_corrections]
+    if not corrected:
+        return variant
+    what = corrected[0] if len(corrected) == 1 else f"cases of {len(corrected)} tasks"
+    return f"{variant} ({what} corrected)".strip()
+
+
 def _row(result: Aggregate, variant: str) -> Drawn:
     groups = {f"{field}:{value}": each for field, own in result.groups.items() for value, each in own.items()}
     cells = {name: figure and cell(figure) for name, figure in {**result.metrics, **groups}.items()}
-    row = {"variant": variant, "n": result.n, "cells": cells, **unanswered_cells(result)}
+    row = {"variant": with_corrections(variant, [result]), "n": result.n, "cells": cells, **unanswered_cells(result)}
     if result.terms.reader:
         row["readByReader"] = result.read_by_reader
     usage = {"calls": result.calls, "tokens": result.tokens, "cost": result.cost} if result.tokens else {}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.analysis.chosen_metric import led_by
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparisons import Side
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.ratings import ReviewResult
@@ -128,7 +129,9 @@ def gather(
     if not folders:
         raise BedsideError("A report needs at least one run. Name its folder, or a study's.")
     stored = [open_run(folder) for folder in folders]
-    parts = dict(zip(folders, led_by(metric, [run.parts(rules) for run in stored], costs), strict=True))
+    parts = dict(
+        zip(folders, led_by(metric, with_common_references([run.parts(rules) for run in stored]), costs), strict=True)
+    )
     every = [part for own in parts.values() for part in own]
     gate = Gate(every, costs, private=private)
     runs = {folder: read_run(folder, own, costs=costs, screen=gate.result) for folder, own in parts.items()}

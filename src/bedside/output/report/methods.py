@@ -196,7 +196,7 @@ class Methods:
             sentence += f", in version {listed(map(str, versions))} of its scoring"
         chosen = dict.fromkeys(part.chosen_metric for part in self.parts if part.chosen_metric)
         choices = [f"This report takes {name} as the primary metric." for name in chosen]
-        return " ".join([f"{sentence}.", *choices, *self._readers(), OUTCOMES])
+        return " ".join([f"{sentence}.", *choices, *self._readers(), *self._corrections(), OUTCOMES])
 
     def _readers(self) -> Iterator[str]:
         counts = Counter[tuple[str, str]]()
@@ -208,6 +208,18 @@ class Methods:
                 f"Replies of {model} that the rules could not read went to {reader}, which saw the reply and the "
                 f"allowed answers but neither the case nor the reference; its reading was scored for {count:,} of them."
             )
+
+    def _corrections(self) -> Iterator[str]:
+        models = defaultdict[tuple[str, str], list[str]](list)
+        for result in self.results:
+            if result.manual_corrections:
+                models[result.task, str(result.manual_corrections)].append(without_folders(result.model))
+        for (task, counts), names in models.items():
+            yield f"On {task}, the scores of {listed(names)} have {counts} that a person corrected after the run."
+        if any(result.manual_corrections.of_doubtful_labels for result in self.results):
+            yield "References were checked where the models disagreed with them, which favours the models."
+        if edited := [part.task for part in self.parts if any(each.relabelled for each in part.spec.revisions)]:
+            yield f"References in the data of {listed(edited)} were added or changed after the models had answered."
 
     def confidence(self) -> str:
         meanings = [_CONFIDENCE[part.spec.confidence] for part in self.parts if part.spec.confidence is not None]

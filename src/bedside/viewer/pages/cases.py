@@ -6,7 +6,7 @@ from bedside.stats.metrics import case_value, pooled
 from bedside.store.stored_case import scored_case
 from bedside.viewer.case_list import ORDERS, Paging, Selection, excerpts, neighbours
 from bedside.viewer.case_scores import CaseMarks
-from bedside.viewer.explanation import blocks, remarks
+from bedside.viewer.explanation import blocks, corrections, remarks
 from bedside.viewer.pages.frame import frame
 from bedside.viewer.part_index import PartIndex
 from bedside.viewer.rendering import Page
@@ -37,7 +37,7 @@ def in_full(index: PartIndex, unit: int, marks: CaseMarks) -> dict[str, Any]:
     return line | {
         "stored": case,
         "remarks": list(remarks(case, row)),
-        "blocks": list(blocks(index.part, case, row)),
+        "blocks": [*blocks(index.part, case, row), *corrections(index.journal.unit(unit))],
         "scores": {name: value for name, value in values.items() if value is not None},
     }
 

@@ -1,14 +1,17 @@
 """The pages that set two parts side by side, and the pairing of their cases."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from bedside.analysis.cases import CaseScores, CaseTallies
+from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparisons import Comparison, compare_pair
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError
+from bedside.store.manifest import ManualCorrection
 from bedside.viewer.case_list import Paging, in_groups, matching, neighbours
 from bedside.viewer.case_scores import CaseMarks
 from bedside.viewer.case_table import Integers, Mask
@@ -158,13 +161,22 @@ def _described(part: ServedPart, beside: ServedPart) -> str:
     return f"{' '.join([part.model, *differing])[:120]} ({part.run.name})"
 
 
+def _with_common_references(request: PageRequest, *parts: ServedPart) -> list[ServedPart]:
+    def borrowed() -> list[Sequence[ManualCorrection]]:
+        return [part.borrowed for (part,) in with_common_references([[part] for part in parts], by_id=True)]
+
+    key, version = ("borrowed", *(part.key for part in parts)), [(part.origin, part.journals) for part in parts]
+    found = request.cache.remembered(key, version, borrowed, may_lag=False)
+    return [replace(part, borrowed=own) for part, own in zip(parts, found, strict=True)]
+
+
 def _pairing(request: PageRequest) -> tuple[Pairing, list[str]]:
     number, _, name = request.get("other").partition(":")
     mine = request.part
     theirs = request.part_named(name, number, mine.rules)
     if theirs.task != mine.task:
         raise NotFoundError(f"{name} ran {theirs.task} there, and not {mine.task}. Compare runs of one task.")
-    first, second = request.index(mine), request.index(theirs)
+    first, second = (request.index(part) for part in _with_common_references(request, mine, theirs))
     if not (common := [name for name, metric in first.metrics.items() if second.metrics.get(name) == metric]):
         raise BedsideError("The runs have no scores in common yet. Wait for both to end.")
     return Pairing(request, first, second, request.choice("metric", common) or common[0]), common

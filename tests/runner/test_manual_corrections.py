@@ -1,0 +1,345 @@
+"""`bedside correct`: what a sheet changes, what it may not, and how long that lasts."""
+
+import csv
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+import bedside
+from bedside import BedsideError
+from bedside.files.table_writer import Rows, write_table
+from bedside.files.tables import read_rows
+from bedside.runner.folder import locked
+from tests.support.scripted import chat, echo
+from tests.support.tasks import everything_in, interview, repeat_marker
+
+
+def sheet(*lines, name="fixes.csv"):
+    Path(name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return name
+
+
+def replace_in(file, old, new):
+    text = Path(file).read_text()
+    assert old in text
+    Path(file).write_text(text.replace(old, new))
+
+
+def accuracy(run):
+    return run.results[0].metrics["accuracy"].value
+
+
+def history(run="run"):
+    return json.loads(Path(run, "manifest.json").read_text())["parts"][0].get("manual_corrections", [])
+
+
+def journal(run="run"):
+    return b"".join(path.read_bytes() for path in Path(run).glob("*/journal-*.jsonl"))
+
+
+def again(**options):
+    """The run of triage.toml. It misses c4, whose label is urgent, and c9, whose label is routine."""
+    return bedside.run("triage.toml", repeat_marker, model_name="m", out="run", **options)
+
+
+@pytest.fixture
+def run(triage):
+    triage()
+    return again()
+
+
+def test_a_reference_and_an_answer_are_corrected_and_the_replies_stay(run, cli, exported, caplog):
+    before = journal()
+    fixes = sheet("id,reference,answer,why", "c4,Routine,,Seen again", "c9,,routine,Misread", "c1,,,")
+    printed = cli("correct", "run", fixes, "--by", "the ward")
+    assert (printed.exit_code, "A person corrected 1 reference and 1 answer" in printed.stdout) == (0, True)
+    assert "Corrected: 1 reference, 1 answer." in caplog.messages
+    (result,) = bedside.show("run").to_dict()["results"]
+    assert (result["metrics"]["accuracy"]["value"], result["corrections"], journal()) == (100, [], before)
+    assert result["manual_corrections"] == {"references": 1, "answers": 1, "verdicts": 0, "of_doubtful_labels": False}
+    changed = [(row["id"], row["output"], row["answer"], row["reference"], row["corrected"]) for row in exported(run)]
+    assert [each for each in changed if each[-1]] == [
+        ("c4", "routine", "routine", "routine", "reference"),
+        ("c9", "urgent", "routine", "routine", "answer"),
+    ]
+    first, _ = json.loads(cli("correct", "run", "--json").stdout)["manual_corrections"]
+    assert (first["case"], first["was"], first["now"]) == ("c4", "urgent", "routine")
+    assert (first["made"]["by"], first["made"]["why"], first["made"]["time"][:2]) == ("the ward", "Seen again", "20")
+    assert "Seen again" in cli("correct", "run").stdout
+
+
+def test_only_a_corrected_run_has_the_format_that_earlier_releases_refuse(run):
+    assert json.loads(Path("run/manifest.json").read_text())["format"] == 1
+    bedside.correct(run, sheet("id,reference", "c4,routine"))
+    again()
+    assert json.loads(Path("run/manifest.json").read_text())["format"] == 2
+
+
+def test_a_sheet_applied_twice_counts_once(run):
+    fixes = sheet("id,reference", "c4,routine")
+    bedside.correct(run, fixes)
+    before = everything_in("run")
+    assert (accuracy(bedside.correct(run, fixes)), everything_in("run")) == (90, before)
+
+
+@pytest.mark.parametrize(
+    ("lines", "undo", "left"),
+    [
+        (("id", "c4"), True, []),
+        (("id,answer", "c4,anything"), True, ["reference"]),
+        (("id,reference", "c4,urgent"), False, ["answer"]),
+    ],
+)
+def test_a_correction_is_taken_back_and_stays_in_the_history(run, lines, undo, left):
+    bedside.correct(run, sheet("id,reference,answer", "c4,routine,urgent"), by="first")
+    bedside.correct(run, sheet(*lines), by="second", undo=undo)
+    assert [each["column"] for each in history() if "ending" not in each] == left
+    assert {(each["ending"], each["ended"]["by"]) for each in history() if "ending" in each} == {
+        ("taken back", "second")
+    }
+    assert accuracy(bedside.show("run")) == (90 if left else 80)
+
+
+def test_corrections_survive_a_resume_other_groups_and_another_version_of_the_scoring(run, triage, monkeypatch):
+    bedside.correct(run, sheet("id,reference,answer", "c4,routine,", "c9,,routine"))
+    before = journal()
+    assert (accuracy(again()), journal()) == (100, before)
+    triage(extra='group_by = ["sex"]')
+    assert accuracy(again()) == 100
+    monkeypatch.setattr("bedside.catalog.registry.SCORING_VERSION", 99)
+    (result,) = bedside.show("run").results
+    assert (result.metrics["accuracy"].value, result.scoring_version, result.corrections[0].moved) == (100, 99, [])
+
+
+def test_the_paper_rules_have_no_corrections(run):
+    bedside.correct(run, sheet("id,reference", "c4,routine"))
+    paper = bedside.show("run", rules="paper")
+    assert (accuracy(paper), bool(paper.results[0].manual_corrections)) == (80, False)
+    assert any("corrected rules alone" in note for note in paper.results[0].notes)
+    again(rules="paper")
+    with pytest.raises(BedsideError, match="--rules corrected"):
+        bedside.correct(run, sheet("id,reference", "c9,urgent"))
+    assert accuracy(again()) == 90
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "ending", "reference"),
+    [
+        ("number 7 ", "number seven ", None, "routine"),
+        ("4 [say:routine],urgent,f", "4 [say:routine],urgent,m", None, "routine"),
+        ("4 [say:routine],urgent", "4 [say:routine],routine", "in the data", "routine"),
+        ("4 [say:routine],urgent", "4 [say:routine],soon", "lapsed", "soon"),
+        ("number 4 ", "number four ", "lapsed", "urgent"),
+        ("c4,Confidential finding number 4 [say:routine],urgent,f,p0\n", "", "lapsed", None),
+    ],
+)
+def test_a_later_edit_of_the_same_case_takes_a_corrections_place(run, exported, caplog, old, new, ending, reference):
+    replace_in("triage.toml", '"routine"]', '"routine", "soon"]')
+    bedside.correct(run, sheet("id,reference", "c4,routine"))
+    replace_in("notes.csv", old, new)
+    assert {row["id"]: row["reference"] for row in exported(again())}.get("c4") == reference
+    assert [each.get("ending") for each in history()] == [ending]
+    assert ("takes its place (id c4)" in caplog.text) == (ending == "lapsed")
+
+
+def test_corrections_follow_their_cases_when_rows_are_renumbered(triage, exported):
+    triage()
+    replace_in("triage.toml", 'id = "id"\n', "")
+    bedside.correct(again(), sheet("id,reference,answer", "5,routine,", "10,,routine"))
+    replace_in("notes.csv", "c0,", "new,Another finding [say:urgent],urgent,f,p0\nc0,")
+    assert accuracy(again()) == 100
+    assert [(row["id"], row["corrected"]) for row in exported("run") if row["corrected"]] == [
+        ("6", "reference"),
+        ("11", "answer"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (
+            ("id,reference", "c4,routine", "c9,urgnt", "c1,nope"),
+            r'row 3: `reference`.*"urgnt" is not one of.*\n1 more row',
+        ),
+        (("id,reference", "c4,routine", "c44,urgent"), 'row 3: no case that was run has the id "c44"'),
+        (("id,reference", ",routine"), "row 2: the id is blank"),
+        (("id,reference", "c4,routine", "c4,urgent"), "row 3: .*row 2 gives this case another"),
+        (("id,reference", "c4,#N/A"), "spreadsheet error"),
+        (("id,refrence,answer", "c4,routine,urgent"), 'Did you mean "reference"'),
+        (("id,label", "c4,routine"), "Name a column `reference`, `answer` or `right`"),
+        (("case,reference", "c4,routine"), 'no column "id"'),
+        (("id,reference",), "has no rows"),
+        (("id,right", "c4,yes"), "correct the `answer` or the `reference`"),
+        (("id,right", "c4,perhaps"), "write yes or no"),
+        (("id,task,reference", "c4,triag,routine"), 'Did you mean "triage"'),
+        (("id,field,reference", "c4,size,routine"), "have no fields"),
+        (("id,output,answer", "c4,Another reply,urgent"), "is not this run's reply"),
+        (("id,reference,case_hash", "c4,routine,h0123456789ab"), "written for other data"),
+    ],
+)
+def test_one_bad_row_leaves_everything_as_it_was(run, lines, message):
+    before = everything_in("run")
+    with pytest.raises(BedsideError, match=message) as refusal:
+        bedside.correct(run, sheet(*lines))
+    assert ("fixes.csv" in str(refusal.value), everything_in("run")) == (True, before)
+
+
+def test_an_id_that_lost_its_zeros_and_a_note_in_the_wrong_column_are_explained(triage):
+    triage()
+    replace_in("notes.csv", "c4,", "004,")
+    with pytest.raises(BedsideError, match="leading zeros"):
+        bedside.correct(again(), sheet("id,reference", "4,routine"))
+    with pytest.raises(BedsideError, match="is not one of") as refusal:
+        bedside.correct("run", sheet("id,reference", "004,Confidential finding about this very patient"))
+    assert "Confidential" not in str(refusal.value)
+
+
+def test_a_python_task_is_told_to_edit_its_data():
+    run = bedside.run(interview(2), repeat_marker)
+    with pytest.raises(BedsideError, match=r"its own Python code.*repeat the run's command"):
+        bedside.correct(run, sheet("id,reference", "1,other"))
+
+
+def test_an_answer_belongs_to_one_repeat_and_a_reference_to_all(triage):
+    triage()
+    run = again(repeats=2)
+    with pytest.raises(BedsideError, match="`repeat` must say which reply is meant: 0, 1"):
+        bedside.correct(run, sheet("id,answer", "c9,routine"))
+    assert accuracy(bedside.correct(run, sheet("id,repeat,answer,reference", "c9,1,routine,", "c4,,,routine"))) == 95
+
+
+def test_rows_are_labelled_later_and_can_be_taken_out_of_the_score(triage):
+    triage()
+    replace_in("notes.csv", "4 [say:routine],urgent", "4 [say:routine],")
+    assert again().results[0].n == 9
+    (result,) = bedside.correct(
+        "run", sheet("id,reference,answer", "c4,routine,", "c9,(blank),", "c0,,(Blank)")
+    ).results
+    assert (result.n, result.unreadable, result.metrics["accuracy"].value) == (9, 1, pytest.approx(800 / 9))
+
+
+# For each kind: its keys, and some values as the data would have them.
+KINDS = {
+    "label": ('labels = ["a b", "=c", "rare"]', ["a b", "=c", "rare"]),
+    "labels": ('labels = ["fever", "cough", "rash"]', ["fever", "cough; fever", "none", "rash"]),
+    "choice": ('options = ["x", "y", "z"]', ["A", "B", "C"]),
+    "codes": ("top_k = 2", ["I10; E11.9", "E11.9", "none", "J45.0; I10"]),
+    "entities": ('labels = ["drug", "sign"]', ["aspirin (drug)", "rash (sign); heparin (drug)", "none"]),
+    "number": ("tolerance = 0.5", ["12.5", "12.75", "-3", "0"]),
+    "date": ("", ["2024-03-28", "2023-01-02", "2024-03-29"]),
+    "text": ("", ["Rest and fluids.", "-Stop the heparin,\nthen rest.", "Fluids alone."]),
+}
+
+
+def run_of_kind(kind, references, replies, out, **options):
+    with Path("cases.csv").open("w", newline="") as file:
+        rows = [[f"k{at}", f"Note {at}", each, "Gout", "Asthma", "Sepsis"] for at, each in enumerate(references)]
+        csv.writer(file).writerows([["id", "note", "gold", "x", "y", "z"], *rows])
+    prompt = "{{ note }} {{ options }}" if kind == "choice" else "{{ note }}"
+    keys = f'data = "cases.csv"\nid = "id"\nprompt = "{prompt}"\nreference = "gold"\nanswer = "{kind}"\n'
+    Path("task.toml").write_text(keys + KINDS[kind][0])
+    return bedside.run(
+        "task.toml", lambda messages: replies[int(messages[-1]["content"].split()[1])], out=out, **options
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_corrected_run_scores_as_if_its_data_and_replies_had_been_so(kind, exported):
+    draw, values = random.Random(kind), KINDS[kind][1]
+    # The last value is in no reference at first, and the first is in none afterwards.
+    references, replies = draw.choices(values[:-1], k=8), [*draw.choices([*values, ""], k=7), "???"]
+    better = [each if each != values[0] and draw.random() < 0.5 else draw.choice(values[1:]) for each in references]
+    reread = [draw.choice(values) if each else "" for each in replies]
+    run = run_of_kind(kind, references, replies, "run")
+    rows = [{"id": f"k{at}", "reference": better[at], "answer": reread[at]} for at in range(8)]
+    write_table(Path("fixes.csv"), Rows(rows, list(rows[0])), private=False)
+    corrected, wanted = bedside.correct(run, "fixes.csv"), run_of_kind(kind, better, reread, "wanted")
+    assert corrected.results[0].metrics == wanted.results[0].metrics
+    assert [(row["answer"], row["scores"]) for row in exported(run)] == [
+        (row["answer"], row["scores"]) for row in exported(wanted)
+    ]
+    assert bedside.correct(run, "fixes.csv", undo=True).results[0].metrics == run.results[0].metrics
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_export_comes_back_with_only_its_edits(kind, ending):
+    values = KINDS[kind][1]
+    run = run_of_kind(kind, [*values, ""], [*values[1:], "???", "other; fever"], "run")
+    export = bedside.export(run, out=f"rows.{ending}")
+    bedside.correct(run, export)
+    assert history() == []
+    if ending == "xlsx":
+        rows = [row.cells for row in read_rows(export)]
+        rows[0]["answer"] = values[0]
+        write_table(export, Rows(rows, list(rows[0])), private=False)
+        bedside.correct(run, export)
+        assert [(each["case"], each["column"]) for each in history()] == [("k0", "answer")]
+
+
+def test_an_answer_is_in_the_datas_letters_where_the_options_were_moved(exported):
+    run = run_of_kind("choice", ["A", "A"], ["???", "???"], "run", label_order="reversed")
+    assert accuracy(bedside.correct(run, sheet("id,answer", "k0,A", "k1,Gout"))) == 100
+    assert [row["answer"] for row in exported(run)] == ["A", "A"]
+
+
+def judge_or_reader(seen):
+    """The judge agrees where the answer is the reference, and says nothing readable of c2."""
+    if seen.body["model"] == "m":
+        return echo(seen)
+    if seen.body["model"] == "r":
+        return chat(json.dumps({"quote": "unsure", "answer": "urgent"}))
+    shown = seen.last.replace("urgent or routine", "").split("[say:")[-1].partition("]")[2]
+    same = ("urgent" in shown) != ("routine" in shown)
+    return chat("?" if "number 2 " in seen.last else json.dumps({"reason": "", "same_answer": "yes" if same else "no"}))
+
+
+def test_a_judge_is_asked_again_only_about_a_corrected_reference(triage, serve):
+    server, task = serve(judge_or_reader), triage()
+    options = {"base_url": server.url, "judge": "openai/j", "out": "run"}
+    first = bedside.run(task, "openai/m", **options)
+    assert first.results[0].metrics["judge_same_answer"].value == pytest.approx(700 / 9)
+    fixes = sheet("id,reference", "c4,routine")
+    assert not bedside.correct("run", fixes).complete
+    assert bedside.correct("run", fixes, undo=True).complete
+    bedside.correct("run", fixes)
+    server.seen.clear()
+    assert bedside.run(task, "openai/m", dry_run=True, **options).to_dict()["calls"] == 1
+    (result,) = bedside.run(task, "openai/m", **options).results
+    assert (len(server.seen), result.metrics["judge_same_answer"].value) == (1, pytest.approx(800 / 9))
+
+
+def test_a_person_settles_what_no_judge_could_and_overrules_a_judge(triage, serve):
+    bedside.run(triage(), "openai/m", base_url=serve(judge_or_reader).url, judge="openai/j", out="run")
+    (result,) = bedside.correct("run", sheet("id,right", "c2,YES", "c9,1")).results
+    assert (result.metrics["judge_same_answer"].value, result.metrics["judge_missing"].value) == (90, 0)
+    assert (result.metrics["accuracy"].value, result.manual_corrections.verdicts) == (80, 2)
+    bedside.correct("run", sheet("id,reference", "c9,urgent"))
+    assert [each.get("ending") for each in history()] == [None, "lapsed", None]
+
+
+def test_a_reader_keeps_its_reading_and_is_not_paid_for_what_a_person_has_read(triage, serve):
+    server, task = serve(judge_or_reader), triage()
+    for case in (0, 2):
+        replace_in("notes.csv", f"number {case} [say:urgent]", f"number {case} [say:unsure]")
+    bedside.run(task, "openai/m", base_url=server.url, out="run")
+    bedside.correct("run", sheet("id,answer", "c0,urgent"))
+    (result,) = bedside.run(task, "openai/m", base_url=server.url, out="run", reader="openai/r").results
+    assert (result.read_by_reader, len(server.seen)) == (1, 11)
+    (result,) = bedside.correct("run", sheet("id,reference", "c2,routine")).results
+    assert (result.complete, result.read_by_reader, result.metrics["accuracy"].value) == (True, 1, 70)
+
+
+def test_a_folder_of_runs_takes_references_and_no_answers(triage):
+    for name in ("a", "b"):
+        bedside.run(triage(), repeat_marker, out=f"study/{name}")
+    with pytest.raises(BedsideError, match="name that run's folder"):
+        bedside.correct("study", sheet("id,reference,answer", "c4,routine,", "c9,,routine"))
+    assert [accuracy(run) for run in bedside.correct("study", sheet("id,reference", "c4,routine"))] == [90, 90]
+
+
+def test_a_run_that_is_being_written_is_not_corrected(run):
+    with locked(run.path, private=True), pytest.raises(BedsideError, match="Another process"):
+        bedside.correct(run, sheet("id,reference", "c4,routine"))
