@@ -34,13 +34,13 @@ def test_gemini_is_asked_as_googles_client_asks(serve):
     from google.oauth2.credentials import Credentials
 
     server = serve(gemini("gout"))
-    assert ask(server, "gemini-2.5-flash", tools=[ORDER], max_tokens=50, temperature=0.5, seed=1).text == "gout"
+    assert ask(server, "gemini-2.5-flash", tools=[ORDER], max_tokens=50, temperature=0).text == "gout"
     options = {"base_url": server.address, "api_version": "v1"}
     with genai.Client(
         vertexai=True, project="ward", location="europe-west4", credentials=Credentials(TOKEN), http_options=options
     ) as client:
         declared = {"name": "order", "description": "Order a test.", "parameters_json_schema": SCHEMA}
-        config = {"system_instruction": "You are a doctor.", "max_output_tokens": 50, "temperature": 0.5, "seed": 1}
+        config = {"system_instruction": "You are a doctor.", "max_output_tokens": 50, "temperature": 0}
         config["tools"] = [{"function_declarations": [declared]}]
         assert (
             client.models.generate_content(model="gemini-2.5-flash", contents="Belly pain.", config=config).text

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 import jmespath
-from jmespath.exceptions import JMESPathError, JMESPathTypeError, ParseError
+from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from yarl import URL
 
 from bedside.core.calls import Decoding, Message, Request, Usage
@@ -76,10 +76,9 @@ def _compiled_paths(name: str, paths: dict[str, str]) -> dict[str, Any]:
             compiled[key] = jmespath.compile(re.sub(r"^\$\.?", "", path.strip()) or path.replace("$", "@"))
             with suppress(JMESPathTypeError):
                 compiled[key].search({})  # An unknown function shows only now.
-        except (JMESPathError, RecursionError) as error:
-            place = f", at character {error.lex_position + 1}" if type(error) is ParseError else ""
+        except (JMESPathError, RecursionError):
             raise BedsideError(
-                f"{name}: reply.{key} is not a JMESPath{place}. Write it like choices[0].message.content, "
+                f"{name}: reply.{key} is not a JMESPath. Write it like choices[0].message.content, "
                 "with double quotes around a key that has a hyphen or a space."
             ) from None
     return compiled

@@ -39,8 +39,8 @@ def _as_one_message(messages: Sequence[Message]) -> tuple[Message, ...]:
 class _DeclaredExchange(Exchange):
     """Fills in the template. Each attempt at a conversation's first turn gets a session of its own."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
         assert isinstance(self._dialect, Declared)
         self._declared = self._dialect
         self._has_had_text = False

@@ -112,14 +112,14 @@ class Bedrock(Anthropic):
         "AWS_SECRET_ACCESS_KEY",
         "AWS_SESSION_TOKEN",
     )
-    wire_names: ClassVar = {
+    wire_names: ClassVar[Any] = {
         "max_tokens": ("maxTokens", "max_tokens", "max_gen_len", "max_new_tokens"),
         "reasoning_effort": ("effort", "reasoning_effort", "maxReasoningEffort"),
         "temperature": ("temperature",),
         "top_p": ("topP", "top_p"),
         "stop": ("stopSequences", "stop_sequences"),
     }
-    feature_names: ClassVar = {
+    feature_names: ClassVar[Any] = {
         "schema": ("outputConfig", "textFormat", "format", "schema"),
         "tools": ("tool use", "toolConfig", "tools"),
     }
@@ -169,7 +169,7 @@ class Bedrock(Anthropic):
         if "max_tokens" not in request.decoding and "thinking" not in written:
             del written["max_tokens"]  # Anthropic needs one, and it may be more than this model takes.
         system = written.get("system") or []
-        body = {
+        body: Body = {
             "messages": turns,
             "system": [{"text": system}] if isinstance(system, str) else list(_as_converse(system)),
             "inferenceConfig": {ours: written[theirs] for theirs, ours in _INFERENCE.items() if theirs in written},
@@ -219,7 +219,7 @@ class Bedrock(Anthropic):
 
 
 class ClaudeOnBedrock(Bedrock):
-    wire_names: ClassVar = {**Bedrock.wire_names, "enable_thinking": ("thinking",), "top_k": ("top_k",)}
+    wire_names: ClassVar[Any] = {**Bedrock.wire_names, "enable_thinking": ("thinking",), "top_k": ("top_k",)}
     takes_prefill = True
     takes_cache_points = True
 
@@ -228,7 +228,7 @@ class ClaudeOnBedrock(Bedrock):
 
 
 class NovaOnBedrock(Bedrock):
-    wire_names: ClassVar = {**Bedrock.wire_names, "enable_thinking": ("reasoningConfig",)}
+    wire_names: ClassVar[Any] = {**Bedrock.wire_names, "enable_thinking": ("reasoningConfig",)}
     fallbacks: ClassVar = {"cache_control": ""}
     takes_cache_points = True
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from yarl import URL
@@ -32,7 +33,7 @@ def _host_in(region: str) -> str:
 
 class _OnVertex(Dialect):
     address_variable = "GOOGLE_VERTEX_BASE_URL"
-    key_variables = ()
+    key_variables: ClassVar[Any] = ()
     more_variables = (*_REGION_VARIABLES, *_PROJECT_VARIABLES, "GOOGLE_APPLICATION_CREDENTIALS")
     spoken_by_ollama = False
     takes_store = False
