@@ -47,8 +47,8 @@ def own_rows(file: str) -> Iterator[tuple[str, list[str]]]:
     text = (Path(__file__).parent / "data" / file).read_text(encoding="utf-8")
     for line in re.sub(r"\n +", " ", text).splitlines():
         if line and not line.startswith("#"):
-            key, _, values = line.partition(": ")
-            yield key, values.split("; ")
+            key, _, values = line.partition(":")
+            yield key, values.strip().split("; ") if values else []
 
 
 def _read_icd10() -> Table:
@@ -60,7 +60,7 @@ def _read_icd10() -> Table:
         for part in entry:
             if part.tag in ("inclusionTerm", "includes"):
                 terms += [(code, note.text) for note in part if note.text]
-            elif part.tag in ("excludes1", "excludes2"):
+            elif part.tag in ("excludes1", "excludes2", "codeFirst", "codeAlso", "useAdditionalCode"):
                 notes += [note.text for note in part if note.text]
     found = filter(None, map(_REFERENCE.fullmatch, dict.fromkeys(notes)))
     references = tuple((code, match[1]) for match in found if (code := undotted(match[2])) in titles)
@@ -94,6 +94,12 @@ def title_of(code: str, version: IcdVersion) -> str | None:
 def category_titles(labels: Iterable[str], version: IcdVersion) -> dict[str, str]:
     """The titles of those labels that have one."""
     return {label: title for label in labels if (title := title_of(label, version))}
+
+
+def icd9_category(code: str) -> str | None:
+    """The ICD-9-CM category of an ICD-10-CM code. A code that is newer than the mappings takes its parent's."""
+    known = icd9_equivalents()
+    return next((known[code[:end]] for end in range(len(code), 2, -1) if code[:end] in known), None)
 
 
 @cache

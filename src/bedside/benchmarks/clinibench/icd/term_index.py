@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from bedside.benchmarks.clinibench.icd.codes import IcdVersion, short_code
+from bedside.benchmarks.clinibench.icd.codes import IcdVersion, short_code, undotted
 from bedside.benchmarks.clinibench.icd.match import LabelSpace
-from bedside.benchmarks.clinibench.icd.tables import icd9_equivalents, own_rows, table_of
+from bedside.benchmarks.clinibench.icd.tables import icd9_category, icd9_equivalents, own_rows, table_of
 from bedside.benchmarks.clinibench.icd.vocabulary import vocabulary
+from bedside.benchmarks.clinibench.icd.word_parts import glossary
 
 _CHOICES = re.compile(r"\{([^{}]*)\}")
 # By ICD's conventions, a term holds with or without what stands in brackets.
@@ -33,10 +34,18 @@ _SITE_WEIGHT = 3.0
 _KIND_WEIGHT = 4.0
 _UNKNOWN_WEIGHT = 4.0
 _HIGHEST_WEIGHT = 6.0
+_OPTIONAL_SHARE = 0.95
 _KIND_MISSING = 0.6
 _SPECIAL_PRIOR = 0.85
 _OUTSIDE_PRIOR = 0.95
 _PRIOR_PER_RANK = 0.01
+
+
+class Within(NamedTuple):
+    """A term whose words are all in a phrase, and the phrase's stems that it accounts for."""
+
+    category: str
+    stems: frozenset[str]
 
 
 class Near(NamedTuple):
@@ -66,6 +75,12 @@ def synonyms(version: IcdVersion) -> Iterator[tuple[str, str]]:
             yield from ((category, term) for pattern in patterns for term in _each_choice(pattern))
 
 
+def named_conditions() -> Iterator[tuple[str, str]]:
+    """(ICD-10-CM code, term) for the names that the tabular list leaves to the alphabetic index."""
+    for code, patterns in own_rows("named_conditions.txt"):
+        yield from ((undotted(code), term) for pattern in patterns for term in _each_choice(pattern))
+
+
 def _ranked_terms(space: LabelSpace) -> list[list[tuple[str, str]]]:
     """The terms as lists of (code, term), the most trusted list first."""
     icd10 = table_of(10)
@@ -73,14 +88,15 @@ def _ranked_terms(space: LabelSpace) -> list[list[tuple[str, str]]]:
     def unsided(titles: Mapping[str, str]) -> list[tuple[str, str]]:
         return [(code, title) for code, title in titles.items() if len(code) < 5 or not _SIDE.search(title)]
 
-    own = list(synonyms(space.version))
+    own, named = list(synonyms(space.version)), list(named_conditions())
     if space.version == 10:
-        return [own, unsided(space.titles), list(icd10.inclusion_terms), list(icd10.references)]
+        return [own, unsided(space.titles), list(icd10.inclusion_terms), named, list(icd10.references)]
     # Models speak ICD-10 whatever they are scored in, and ICD-9's own inclusion terms are not at hand.
     older = icd9_equivalents()
     newer = [*unsided(icd10.titles), *icd10.inclusion_terms]
     borrowed = [(older[code], term) for code, term in newer if code in older and code[0] not in "VWXY"]
-    return [own, list(space.titles.items()), borrowed]
+    converted = [(category, term) for code, term in named if (category := icd9_category(code))]
+    return [own, list(space.titles.items()), borrowed, converted]
 
 
 class _Term(NamedTuple):
@@ -135,6 +151,8 @@ class TermIndex:
         self._optional = {word: np.array(numbers) for word, numbers in optional.items()}
         self._weights = {word: self._weight(word, numbers) for word, numbers in (optional | required).items()}
         self._totals, self._kinds = np.zeros(len(self._terms)), np.zeros(len(self._terms))
+        self._unsaid = self._words.vague | self._words.stems("other")
+        self._sizes = np.array([len(term.required - self._unsaid) for term in self._terms])
         for word, numbers in self._required.items():
             self._totals[numbers] += self._weights[word]
             if word in self._words.kinds:
@@ -166,7 +184,7 @@ class TermIndex:
 
     def _corrected(self, word: str) -> str:
         """The known word that this one misspells, or else itself."""
-        if word in self._weights or word in self._words.no_diagnosis or len(word) < 6:
+        if word in self._weights or word in self._words.no_diagnosis or len(word) < 6 or glossary().knows(word):
             return word
         known = self._by_initial.get(word[0], [])
         for other, edits, _ in process.extract(word, known, scorer=OSA.distance, score_cutoff=2):
@@ -177,6 +195,27 @@ class TermIndex:
 
     def exact(self, stems: frozenset[str]) -> str | None:
         return self._exact.get(stems)
+
+    def within(self, stems: frozenset[str], head: str) -> Within | None:
+        """Of the terms that have the `head` and that say no more than the phrase, the one that says most."""
+        if head not in self._required:
+            return None
+        shared = np.zeros(len(self._terms), int)
+        for word in stems - self._unsaid:
+            shared[self._required.get(word, [])] += 1
+        numbers = self._required[head]
+        numbers = numbers[(shared[numbers] == self._sizes[numbers]) & (shared[numbers] > 0)]
+
+        def merit(number: int) -> float:
+            term = self._terms[number]
+            said = sum(self._weights[word] for word in sorted(term.required & stems))
+            said += _OPTIONAL_SHARE * sum(self._weights[word] for word in sorted(term.optional & stems))
+            return float((said - _SLIGHT_WEIGHT * len(term.required - stems)) * self._priors[number])
+
+        if not len(numbers):
+            return None
+        term = self._terms[max(numbers, key=merit)]
+        return Within(term.category, (term.required | term.optional) & stems)
 
     def nearest(self, stems: frozenset[str]) -> Near | None:
         """The term that best joins two shares: of its own weight in the phrase, and of the phrase's weight in it."""
@@ -196,7 +235,7 @@ class TermIndex:
                 if word in words.kinds:
                     kinds[numbers] += 1
             if (numbers := self._optional.get(word)) is not None:
-                spare[numbers] += 0.95 * weight
+                spare[numbers] += _OPTIONAL_SHARE * weight
         candidates = np.unique(np.concatenate(telling))
         of_term = found[candidates] / self._totals[candidates]
         of_phrase = (found[candidates] + spare[candidates]) / total

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
+from bedside.benchmarks.clinibench.icd.subjects import SITES, Concept, processes, subjects
 from bedside.benchmarks.clinibench.icd.tables import own_rows
 from bedside.scoring.spelling import normalised
 
@@ -36,17 +37,14 @@ _BRITISH_SPELLING = re.compile(r"ae(?!$)|oo?e(?!s?$)|(?<=...)our(?=s?$|al$)|isat
 _PLURAL = re.compile(r"(?<=..[^sui])s$|(?<=ss|sh|ch)es$")
 _ENDING = re.compile(r"(?<=....)(?:ical|ion|ive|ous|ial|ia|ic|al|ed|ing|ae|ie|um|us|[aeiy])$")
 _NOUN_OF_ADJECTIVE = re.compile(r"(?<=...)(?:osis|otic|ose)$")
-# Cutting these would merge them with other words, such as septal, aid, state, position and conduct.
-_WHOLE = frozenset(
-    ("septic", "aids", "status", "positive", "gravis", "mania", "hearing", "organic", "secondary", "conduction")
-)
+_WHOLE = frozenset(next(words for name, words in own_rows("word_classes.txt") if name == "whole"))
 
 
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
     word = _BRITISH_SPELLING.sub(lambda match: _BRITISH[match[0]], word.lower())
-    if word in _WHOLE:
-        return word
+    if whole := _WHOLE.intersection((word, word.removesuffix("s"))):
+        return min(whole)
     return _ENDING.sub("", _NOUN_OF_ADJECTIVE.sub("os", _PLURAL.sub("", word)))
 
 
@@ -79,11 +77,17 @@ class Vocabulary:
             self._variants[variant[0]].append((list(variant), kept))
 
         classes = {name: frozenset(map(stem, words)) for name, words in own_rows("word_classes.txt")}
-        self._fillers, self.vague = classes["filler"], classes["vague"]
-        self.qualifiers, self.kinds, self.sites = classes["qualifier"], classes["kind"], classes["site"]
-        self.germs = classes["germ"]
+        self.fillers, self.vague = classes["filler"], classes["vague"]
+        self.qualifiers, self.kinds = classes["qualifier"], classes["kind"]
+        self.germs, self.causes = classes["germ"], classes["cause"]
+        sites = self._single_stems(each for each in subjects().values() if each.kind in SITES)
+        self.sites = classes["part"] | sites - self._single_stems(processes().values()) - self.qualifiers
         self.slight = self.qualifiers | self.vague
         self.no_diagnosis = self.slight | self.sites | classes["thing"]
+
+    def _single_stems(self, concepts: Iterable[Concept]) -> frozenset[str]:
+        names = (self.sequence(word) for concept in concepts for word in concept.words)
+        return frozenset(name[0] for name in names if len(name) == 1)
 
     def _expanded(self, word: str) -> Stems:
         return _plain_stems(meaning) if (meaning := self._meaning(word)) else (stem(word),)
@@ -95,7 +99,11 @@ class Vocabulary:
         return _WORD.sub(lambda word: self._meaning(word[0]) or word[0], text)
 
     def stems(self, text: str) -> frozenset[str]:
-        """The words that count, with abbreviations spelled out and variants made one."""
+        """The words that count."""
+        return frozenset(self.sequence(text)) - self.fillers
+
+    def sequence(self, text: str) -> Stems:
+        """The stems in their order, with abbreviations spelled out and variants made one."""
         stems = [part for word in words_in(text) for part in self._stems_of_word(word)]
         kept: list[str] = []
         skip_to = 0
@@ -109,7 +117,7 @@ class Vocabulary:
                     break
             else:
                 kept.append(word)
-        return frozenset(kept) - self._fillers
+        return tuple(kept)
 
     def names_something(self, stems: Iterable[str]) -> bool:
         """Whether stems name a condition, as "knee pain" does, and "left knee" or "aspirin 81 mg" does not."""

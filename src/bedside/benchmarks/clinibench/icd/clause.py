@@ -1,0 +1,167 @@
+"""The structure of one diagnosis: its head word, its subjects, its process and its aspect."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+
+from bedside.benchmarks.clinibench.icd.subjects import (
+    KINDS,
+    NO_SITE,
+    SITES,
+    Concept,
+    code_for,
+    process_lineage,
+    processes,
+    subject_lineage,
+    subjects,
+)
+from bedside.benchmarks.clinibench.icd.vocabulary import Stems, stem, vocabulary
+from bedside.benchmarks.clinibench.icd.word_parts import Mention, glossary
+
+_PREPOSITIONS = frozenset(
+    map(stem, ("of", "in", "on", "at", "to", "by", "for", "from", "with", "into", "involving", "around", "within", "over"))
+)
+_OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
+_NEOPLASMS = frozenset({"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "metastasis"})
+
+Segment = list[Mention]
+
+
+def _of_kind(mention: Mention, *kinds: str) -> list[Concept]:
+    return [concept for concept in mention.meaning if concept.kind in kinds]
+
+
+def _is_a(mention: Mention, process: str) -> bool:
+    return any(process in process_lineage(concept.name) for concept in _of_kind(mention, "process"))
+
+
+def _segments(parts: Sequence[Stems]) -> Iterator[Segment]:
+    """The mentions, cut before each preposition."""
+    for part in parts:
+        segment: Segment = []
+        for mention in glossary().mentions([word for word in part if word != "the"]):
+            if segment and len(mention.stems) == 1 and mention.stems[0] in _PREPOSITIONS:
+                yield segment
+                segment = []
+            segment.append(mention)
+        if segment:
+            yield segment
+
+
+class Clause:
+    """One diagnosis, such as "giant cyst of the left kidney", whose head is "cyst"."""
+
+    def __init__(self, parts: Sequence[Stems]) -> None:
+        self._words = vocabulary()
+        self._segments = list(_segments(parts))
+        self._mentions = list(chain(*self._segments))
+        self.stems = frozenset(chain(*parts)) - self._words.fillers
+
+    def _says_what(self, mention: Mention) -> bool:
+        """Whether it says what the matter is, and not merely where or how badly."""
+        if _of_kind(mention, "process"):
+            return True
+        if mention.is_listed or mention.stems[0] not in self.stems:
+            return False
+        word = mention.stems[0]
+        return not (word in self._words.slight or word in self._words.sites or any(map(str.isdigit, word)) or len(word) < 3)
+
+    @cached_property
+    def head(self) -> Mention | None:
+        """The noun that the rest qualifies: the last before a preposition. "Lesion" and its like give way to any other."""
+        for segment in self._segments:
+            telling = [mention for mention in segment if self._says_what(mention)]
+            # In "dilated common bile duct", the unknown word belongs to the site that follows it.
+            if segment[-1] not in telling and (known := [each for each in telling if _of_kind(each, "process")]):
+                last_site = max((place for place, each in enumerate(segment) if _of_kind(each, *KINDS)), default=0)
+                telling = [each for each in telling if each in known or segment.index(each) > last_site]
+            exact = [mention for mention in telling if not self._words.vague.issuperset(mention.stems)]
+            if telling:
+                return (exact or telling)[-1]
+        return None
+
+    @cached_property
+    def process(self) -> str | None:
+        """The process that the head names. In "polycystic liver disease", the vague word names it."""
+        if self.head is None:
+            return None
+        segment = next(segment for segment in self._segments if self.head in segment)
+        vague = [each for each in segment[segment.index(self.head) :] if self._words.vague.issuperset(each.stems)]
+        return next((concept.name for each in (self.head, *vague) for concept in _of_kind(each, "process")), None)
+
+    @cached_property
+    def _lineage(self) -> tuple[str, ...]:
+        return process_lineage(self.process) if self.process else ()
+
+    @property
+    def is_neoplasm(self) -> bool:
+        return not _NEOPLASMS.isdisjoint(self._wanted) or "neoplasm" in (self.process or "")
+
+    @cached_property
+    def aspect(self) -> tuple[Mention, str] | None:
+        """The first aspect that bears on the process, with the words that name it."""
+        named = {concept.name: each for each in self._mentions for concept in _of_kind(each, "aspect")}
+        if "cancer" in self._lineage and not self._has_spread_to_a_site():
+            named.pop("metastatic", None)  # "Metastatic lung cancer" is the primary.
+        for name, concept in processes().items():
+            if name in named and not set(concept.parents).intersection(self._lineage):
+                limits = concept.cells.get("of")
+                if limits is None or set(limits.split(",")).intersection(self._lineage):
+                    return named[name], name
+        return None
+
+    def _has_spread_to_a_site(self) -> bool:
+        first, *later = self._segments
+        there = [segment for segment in later if segment[0].stems[0] in ("to", "in", stem("involving"))]
+        return bool(there) and not any(_of_kind(each, *SITES) for each in first)
+
+    @cached_property
+    def _wanted(self) -> list[str]:
+        """The processes to find a code for, the most exact first."""
+        if not self.aspect:
+            return list(self._lineage)
+        _, aspect = self.aspect
+        return [*(f"{aspect} {process}" for process in self._lineage), *process_lineage(aspect), *self._lineage]
+
+    def _without_primary(self) -> Iterator[Segment]:
+        """The segments, less the words on where a metastasis came from."""
+        for segment in self._segments:
+            cancers = [place for place, each in enumerate(segment) if _is_a(each, "cancer")]
+            if self.head in segment:
+                yield segment[cancers[-1] :] if cancers else segment
+            elif not cancers and _OF_THE_PRIMARY.isdisjoint(word for each in segment for word in each.stems):
+                yield segment
+
+    @cached_property
+    def subjects(self) -> dict[str, Mention]:
+        """The subjects, the leading one first: by their kind, a part before its whole, and then the nearest to the head."""
+        segments = self._without_primary() if "metastasis" in self._wanted else self._segments
+        found: dict[str, Mention] = {}
+        for segment in segments:
+            for mention in reversed(segment):
+                for concept in reversed(_of_kind(mention, *KINDS)):
+                    found.setdefault(concept.name, mention)
+        wholes = {whole for name in found for whole in subject_lineage(name)[1:]}
+        order = sorted(found, key=lambda name: (name in wholes, KINDS.index(subjects()[name].kind)))
+        return {name: found[name] for name in order}
+
+    @property
+    def has_site(self) -> bool:
+        return any(subjects()[name].kind in SITES for name in self.subjects)
+
+    @cached_property
+    def plain_stems(self) -> frozenset[str]:
+        """The stems that name no particular disease: sites, processes and qualifiers."""
+        listed = (word for mention in self._mentions if mention.is_listed for word in mention.stems)
+        return self.stems & (self._words.slight | self._words.sites).union(listed)
+
+    def code(self) -> str | None:
+        """The ICD-10-CM code of the process at its subjects."""
+        wanted = self._wanted
+        if not wanted and self.head is None and not self.has_site:
+            wanted = ["status", "stoma"]  # A device that is named alone is there.
+            return code_for([name for name in self.subjects if subjects()[name].kind == "devices"], wanted)
+        return code_for(list(self.subjects), wanted)
+
+    def code_without_site(self) -> str | None:
+        return code_for([NO_SITE], self._wanted)
