@@ -15,14 +15,17 @@ from bedside.benchmarks.clinibench.icd.subjects import (
     subject_lineage,
     subjects,
 )
-from bedside.benchmarks.clinibench.icd.vocabulary import Stems, stem, vocabulary
+from bedside.benchmarks.clinibench.icd.term_index import TermIndex
+from bedside.benchmarks.clinibench.icd.vocabulary import americanized, stem, vocabulary, words_in
 from bedside.benchmarks.clinibench.icd.word_parts import Mention, glossary
 
 _PREPOSITIONS = frozenset(
-    map(stem, ("of", "in", "on", "at", "to", "by", "for", "from", "with", "into", "involving", "around", "within", "over"))
+    map(stem, ("of", "in", "on", "at", "to", "by", "for", "from", "with", "into", "involving", "around", "within", "over", "affecting", "near", "under"))
 )
 _OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
-_NEOPLASMS = frozenset({"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "metastasis"})
+_FILED_BY_SITE = frozenset(
+    {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "metastasis", "neuroendocrine neoplasm", "tuberculosis"}
+)
 
 Segment = list[Mention]
 
@@ -35,11 +38,13 @@ def _is_a(mention: Mention, process: str) -> bool:
     return any(process in process_lineage(concept.name) for concept in _of_kind(mention, "process"))
 
 
-def _segments(parts: Sequence[Stems]) -> Iterator[Segment]:
+def _segments(parts: Sequence[str], index: TermIndex) -> Iterator[Segment]:
     """The mentions, cut before each preposition."""
     for part in parts:
+        stems = [index.corrected(word) for word in vocabulary().sequence(part) if word != "the"]
+        written = {stem(word): americanized(word) for word in words_in(part)}
         segment: Segment = []
-        for mention in glossary().mentions([word for word in part if word != "the"]):
+        for mention in glossary().mentions(stems, written):
             if segment and len(mention.stems) == 1 and mention.stems[0] in _PREPOSITIONS:
                 yield segment
                 segment = []
@@ -51,26 +56,30 @@ def _segments(parts: Sequence[Stems]) -> Iterator[Segment]:
 class Clause:
     """One diagnosis, such as "giant cyst of the left kidney", whose head is "cyst"."""
 
-    def __init__(self, parts: Sequence[Stems]) -> None:
-        self._words = vocabulary()
-        self._segments = list(_segments(parts))
+    def __init__(self, parts: Sequence[str], index: TermIndex) -> None:
+        self._words, self._index = vocabulary(), index
+        self._segments = list(_segments(parts, index))
         self._mentions = list(chain(*self._segments))
-        self.stems = frozenset(chain(*parts)) - self._words.fillers
+        self.stems = frozenset(word for each in self._mentions for word in each.stems) - self._words.fillers
 
     def _says_what(self, mention: Mention) -> bool:
         """Whether it says what the matter is, and not merely where or how badly."""
         if _of_kind(mention, "process"):
             return True
-        if mention.is_listed or mention.stems[0] not in self.stems:
-            return False
         word = mention.stems[0]
-        return not (word in self._words.slight or word in self._words.sites or any(map(str.isdigit, word)) or len(word) < 3)
+        if mention.is_listed or word not in self.stems or word in self._words.no_diagnosis:
+            return False
+        if mention.meaning:  # "Pneumonia" and "perirenal" are both made of a site alone.
+            return self._index.exact(frozenset(mention.stems)) is not None
+        return len(word) > 2 and not any(map(str.isdigit, word))
 
     @cached_property
     def head(self) -> Mention | None:
         """The noun that the rest qualifies: the last before a preposition. "Lesion" and its like give way to any other."""
         for segment in self._segments:
             telling = [mention for mention in segment if self._says_what(mention)]
+            if not any(_of_kind(each, "process") for each in telling) and _of_kind(segment[-1], "aspect"):
+                return None  # In "crossed renal ectopia", the aspect is the noun.
             # In "dilated common bile duct", the unknown word belongs to the site that follows it.
             if segment[-1] not in telling and (known := [each for each in telling if _of_kind(each, "process")]):
                 last_site = max((place for place, each in enumerate(segment) if _of_kind(each, *KINDS)), default=0)
@@ -94,19 +103,40 @@ class Clause:
         return process_lineage(self.process) if self.process else ()
 
     @property
-    def is_neoplasm(self) -> bool:
-        return not _NEOPLASMS.isdisjoint(self._wanted) or "neoplasm" in (self.process or "")
+    def is_filed_by_site(self) -> bool:
+        """Whether its category goes by the site, whatever the histology."""
+        return not _FILED_BY_SITE.isdisjoint(self._wanted)
+
+    @property
+    def is_inflammation(self) -> bool:
+        return "inflammation" in self._lineage
+
+    @property
+    def is_operation(self) -> bool:
+        return "operation" in self._lineage
+
+    @property
+    def needs_no_site(self) -> bool:
+        """Whether its process has much the same category at any site."""
+        return self.is_filed_by_site or self.is_operation
+
+    @property
+    def names_a_disease(self) -> bool:
+        """Whether its head is a term's head."""
+        return self.head is not None and self._index.within(self.stems, self.head.stems[-1]) is not None
 
     @cached_property
     def aspect(self) -> tuple[Mention, str] | None:
         """The first aspect that bears on the process, with the words that name it."""
+        if self.is_operation:
+            return None
         named = {concept.name: each for each in self._mentions for concept in _of_kind(each, "aspect")}
         if "cancer" in self._lineage and not self._has_spread_to_a_site():
             named.pop("metastatic", None)  # "Metastatic lung cancer" is the primary.
         for name, concept in processes().items():
             if name in named and not set(concept.parents).intersection(self._lineage):
                 limits = concept.cells.get("of")
-                if limits is None or set(limits.split(",")).intersection(self._lineage):
+                if limits is None or set(limits.split(",")).intersection(self._lineage if self.head else ["nothing"]):
                     return named[name], name
         return None
 
@@ -154,6 +184,15 @@ class Clause:
         """The stems that name no particular disease: sites, processes and qualifiers."""
         listed = (word for mention in self._mentions if mention.is_listed for word in mention.stems)
         return self.stems & (self._words.slight | self._words.sites).union(listed)
+
+    @cached_property
+    def telling_stems(self) -> frozenset[str]:
+        """The stems of its head, its aspect, and the subjects that its code depends on."""
+        names = list(self.subjects)
+        if code_for(names[:1], self._wanted) == self.code():
+            names = names[:1]
+        mentions = [self.head, *(self.subjects[name] for name in names), self.aspect[0] if self.aspect else None]
+        return self.stems.intersection(word for mention in mentions if mention for word in mention.stems)
 
     def code(self) -> str | None:
         """The ICD-10-CM code of the process at its subjects."""

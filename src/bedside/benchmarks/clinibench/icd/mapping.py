@@ -8,25 +8,25 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, get_args
 
 from bedside.benchmarks.clinibench.icd.codes import IcdVersion
-from bedside.benchmarks.clinibench.icd.match import LabelSpace, Match
+from bedside.benchmarks.clinibench.icd.match import LabelSpace, Mapped, Match
 from bedside.core.errors import BedsideError, did_you_mean
 
 if TYPE_CHECKING:
     from bedside.benchmarks.clinibench.icd.nearest_title import NearestTitle
     from bedside.benchmarks.clinibench.icd.terms import TermMatcher
 
-__all__ = ["DEFAULT_EMBEDDER", "MAPPER_VERSION", "Mapper", "Match", "Method", "mapper_for"]
+__all__ = ["DEFAULT_EMBEDDER", "MAPPER_VERSION", "Mapped", "Mapper", "Match", "Method", "mapper_for"]
 
 Method = Literal["terms", "embedding", "combined"]
 
 # Raised by any change to the steps or the data files that maps a phrase differently.
-MAPPER_VERSION = 2
+MAPPER_VERSION = 3
 DEFAULT_EMBEDDER = "neuml/pubmedbert-base-embeddings"
 
 _MOST_REMEMBERED = 200_000
 _LOWEST_COSINE = 0.7
 
-_Finder = Callable[[Sequence[str]], Sequence[Match | None]]
+_Finder = Callable[[Sequence[str]], Sequence[Mapped]]
 
 
 class Mapper:
@@ -37,11 +37,15 @@ class Mapper:
 
     def __init__(self, find: _Finder) -> None:
         self._find = find
-        self._known: OrderedDict[str, Match | None] = OrderedDict()
+        self._known: OrderedDict[str, Mapped] = OrderedDict()
         self._lock = threading.Lock()
 
     def map(self, phrases: Sequence[str]) -> list[Match | None]:
         """Each phrase's category, or None where it is unmapped."""
+        return [mapped.match for mapped in self.read(phrases)]
+
+    def read(self, phrases: Sequence[str]) -> list[Mapped]:
+        """Each phrase's category, or why it has none."""
         with self._lock:
             new = [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._known]
             self._known.update(zip(new, self._find(new), strict=True))
@@ -53,20 +57,20 @@ class Mapper:
             return matches
 
 
-def _by_terms(terms: "TermMatcher", phrases: Sequence[str]) -> list[Match | None]:
-    return [terms.read(phrase).match for phrase in phrases]
+def _by_terms(terms: "TermMatcher", phrases: Sequence[str]) -> list[Mapped]:
+    return [terms.read(phrase) for phrase in phrases]
 
 
-def _by_embedding(titles: "NearestTitle", phrases: Sequence[str]) -> list[Match]:
-    return [match for match, _ in titles.find(phrases)]
+def _by_embedding(titles: "NearestTitle", phrases: Sequence[str]) -> list[Mapped]:
+    return [Mapped(match) for match, _ in titles.find(phrases)]
 
 
-def _by_both(terms: "TermMatcher", titles: "NearestTitle", phrases: Sequence[str]) -> list[Match | None]:
-    readings = [terms.read(phrase) for phrase in phrases]
-    undecided = [reading.undecided for reading in readings if reading.undecided]
-    found = zip(undecided, titles.find(undecided), strict=True)
-    near = {text: match for text, (match, cosine) in found if cosine >= _LOWEST_COSINE}
-    return [reading.match or near.get(reading.undecided) for reading in readings]
+def _by_both(terms: "TermMatcher", titles: "NearestTitle", phrases: Sequence[str]) -> list[Mapped]:
+    by_terms = _by_terms(terms, phrases)
+    unmatched = [mapped.unmatched for mapped in by_terms if mapped.unmatched]
+    found = zip(unmatched, titles.find(unmatched), strict=True)
+    near = {text: Mapped(match) for text, (match, cosine) in found if cosine >= _LOWEST_COSINE}
+    return [near.get(mapped.unmatched, mapped) for mapped in by_terms]
 
 
 def mapper_for(

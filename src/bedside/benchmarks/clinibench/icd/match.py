@@ -10,8 +10,18 @@ from bedside.benchmarks.clinibench.icd.tables import table_of
 class Match(NamedTuple):
     code: str
     title: str
-    # "code", "exact", "fuzzy" or "embedding".
+    # "code", "exact", "structure", "fuzzy", "embedding" or "reader".
     how: str
+
+
+class Mapped(NamedTuple):
+    """What became of a phrase. If nothing is set, it names no diagnosis, or denies one."""
+
+    match: Match | None = None
+    # Its category, if that is not in the label space.
+    outside: Match | None = None
+    # If it may be a diagnosis and no category was found: the phrase, spelled out for another method to try.
+    unmatched: str = ""
 
 
 class LabelSpace:
@@ -32,3 +42,7 @@ class LabelSpace:
     def match(self, code: str, how: str) -> Match:
         short = short_code(code, self.version)
         return Match(short, self.titles[short], how)
+
+    def mapped(self, category: str, how: str) -> Mapped:
+        match = self.match(category, how)
+        return Mapped(match) if category in self.labels else Mapped(outside=match)

@@ -5,7 +5,7 @@ the subject too, unless it begins with "@". A subject inherits the codes of its 
 for a nerve at this site. Codes are ICD-10-CM's, and are as long as it takes to find the right category of ICD-9-CM.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -15,7 +15,9 @@ from bedside.benchmarks.clinibench.icd.tables import own_rows
 # Each has a file. Of the subjects in one phrase, that of the earliest kind leads.
 KINDS = ("devices", "analytes", "tissues", "organs", "regions", "drugs")
 SITES = frozenset({"tissues", "organs", "regions"})
-ANY_SITE, NO_SITE = "any site", "no site"
+NO_SITE = "no site"
+# The subject that all of a kind inherit from.
+_BROADEST = dict.fromkeys(SITES, "any site") | {"analytes": "any measurement"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,35 +62,48 @@ def processes() -> dict[str, Concept]:
     return {concept.name: concept for concept in rows}
 
 
-def _lineage(name: str, concepts: Mapping[str, Concept]) -> list[str]:
-    names = [name, *(older for parent in concepts[name].parents for older in _lineage(parent, concepts))]
+def _lineage(name: str, parents_of: Callable[[str], Iterable[str]]) -> list[str]:
+    names = [name, *(older for parent in parents_of(name) for older in _lineage(parent, parents_of))]
     # An ancestor that two parents share comes after both.
     return list(dict.fromkeys(reversed(names)))[::-1]
+
+
+def _lies_in(name: str, parent: str) -> bool:
+    """Whether a parent says where the subject is, and not what it is: the femur is a bone, and lies in the thigh."""
+    region = subjects()[parent]
+    return region.kind == "regions" and bool(region.words) and subjects()[name].kind != "regions"
 
 
 @cache
 def subject_lineage(name: str) -> tuple[str, ...]:
     """A subject, and then those that it inherits from."""
-    everywhere = [ANY_SITE] if subjects()[name].kind in SITES else []
-    return (*_lineage(name, subjects()), *everywhere)
+    names = _lineage(name, lambda each: (up for up in subjects()[each].parents if not _lies_in(each, up)))
+    return tuple(dict.fromkeys((*names, _BROADEST.get(subjects()[name].kind, name))))
+
+
+@cache
+def regions_of(name: str) -> tuple[str, ...]:
+    """The regions that an organ or a tissue lies in."""
+    return tuple(up for each in subject_lineage(name) for up in subjects()[each].parents if _lies_in(each, up))
 
 
 @cache
 def process_lineage(name: str) -> tuple[str, ...]:
     """A process, and then the broader ones."""
-    return tuple(_lineage(name, processes()))
+    return tuple(_lineage(name, lambda each: processes()[each].parents))
 
 
 def _cells(lead: str, others: Iterable[str], wanted: Sequence[str]) -> Iterator[tuple[str, str]]:
-    places = [place for other in (*others, lead) for place in subject_lineage(other)]
+    places = [place for other in others for place in subject_lineage(other)]
     for process in wanted:
         for name in subject_lineage(lead):
             yield from ((place, f"{name}/{process}") for place in places)
-        yield from ((name, process) for name in subject_lineage(lead))
+            yield name, process
 
 
 def code_for(named: Sequence[str], wanted: Sequence[str]) -> str | None:
     """The code of the first subject that has one for any of the `wanted` processes, of which the first counts."""
+    named = [*named, *(region for name in named for region in regions_of(name))]
     for place, lead in enumerate(named):
         for name, cell in _cells(lead, named[place + 1 :], wanted):
             if code := subjects()[name].cells.get(cell):

@@ -35,6 +35,7 @@ _KIND_WEIGHT = 4.0
 _UNKNOWN_WEIGHT = 4.0
 _HIGHEST_WEIGHT = 6.0
 _OPTIONAL_SHARE = 0.95
+_SHORTEST_EPONYM = 7
 _KIND_MISSING = 0.6
 _SPECIAL_PRIOR = 0.85
 _OUTSIDE_PRIOR = 0.95
@@ -151,8 +152,7 @@ class TermIndex:
         self._optional = {word: np.array(numbers) for word, numbers in optional.items()}
         self._weights = {word: self._weight(word, numbers) for word, numbers in (optional | required).items()}
         self._totals, self._kinds = np.zeros(len(self._terms)), np.zeros(len(self._terms))
-        self._unsaid = self._words.vague | self._words.stems("other")
-        self._sizes = np.array([len(term.required - self._unsaid) for term in self._terms])
+        self._sizes = np.array([len(term.required - self._words.vague) for term in self._terms])
         for word, numbers in self._required.items():
             self._totals[numbers] += self._weights[word]
             if word in self._words.kinds:
@@ -188,8 +188,8 @@ class TermIndex:
             return word
         known = self._by_initial.get(word[0], [])
         for other, edits, _ in process.extract(word, known, scorer=OSA.distance, score_cutoff=2):
-            # Two edits turn hypo- into hyper-, and -otomy into -ectomy.
-            if edits == 1 or (len(word) >= 10 and word[:5] == other[:5] and word[-4:] == other[-4:]):
+            # Two edits turn hypo- into hyper-, and -otomy into -ectomy. One at the end turns -oma into -osis.
+            if word[:-1] != other[:-1] and (edits == 1 or (word[:7] == other[:7] and word[-4:] == other[-4:])):
                 return other
         return word
 
@@ -201,10 +201,16 @@ class TermIndex:
         if head not in self._required:
             return None
         shared = np.zeros(len(self._terms), int)
-        for word in stems - self._unsaid:
+        for word in stems - self._words.vague:
             shared[self._required.get(word, [])] += 1
         numbers = self._required[head]
-        numbers = numbers[(shared[numbers] == self._sizes[numbers]) & (shared[numbers] > 0)]
+        # A short word alone is seldom an eponym without its "disease", as with Best, Cross and Still.
+        is_word = len(head) < _SHORTEST_EPONYM and stems.isdisjoint(self._words.vague) and head not in self._words.causes
+        numbers = [
+            number
+            for number in numbers[(shared[numbers] == self._sizes[numbers]) & (shared[numbers] > 0)]
+            if not (is_word and shared[number] == 1 and len(self._terms[number].required) > 1)
+        ]
 
         def merit(number: int) -> float:
             term = self._terms[number]
@@ -212,18 +218,21 @@ class TermIndex:
             said += _OPTIONAL_SHARE * sum(self._weights[word] for word in sorted(term.optional & stems))
             return float((said - _SLIGHT_WEIGHT * len(term.required - stems)) * self._priors[number])
 
-        if not len(numbers):
+        if not numbers:
             return None
         term = self._terms[max(numbers, key=merit)]
         return Within(term.category, (term.required | term.optional) & stems)
 
-    def nearest(self, stems: frozenset[str]) -> Near | None:
-        """The term that best joins two shares: of its own weight in the phrase, and of the phrase's weight in it."""
+    def _scores(self, stems: frozenset[str]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """The terms that share a word with a phrase, and their scores.
+
+        A score joins two shares: of the term's weight that is in the phrase, and of the phrase's that is in the term.
+        """
         words, size = self._words, len(self._terms)
         # A term must share a word that says something; in "liver disease", that is the site.
         shared = (stems - words.no_diagnosis) | (stems & words.sites if stems & words.vague else frozenset())
         if not (telling := [self._required[word] for word in shared if word in self._required]):
-            return None
+            return np.zeros(0, np.int64), np.zeros(0)
         found, spare, kinds = np.zeros(size), np.zeros(size), np.zeros(size)
         total = 0.0
         for word in sorted(stems):
@@ -241,6 +250,17 @@ class TermIndex:
         of_phrase = (found[candidates] + spare[candidates]) / total
         scores = of_term**1.5 * of_phrase**0.7 * self._priors[candidates]
         scores *= _KIND_MISSING ** (self._kinds[candidates] - kinds[candidates])
+        return candidates, scores
+
+    def nearest_categories(self, stems: frozenset[str], count: int) -> list[str]:
+        candidates, scores = self._scores(stems)
+        ranked = (self._terms[candidates[place]].category for place in np.argsort(-scores, kind="stable"))
+        return list(dict.fromkeys(ranked))[:count]
+
+    def nearest(self, stems: frozenset[str]) -> Near | None:
+        words, (candidates, scores) = self._words, self._scores(stems)
+        if not candidates.size:
+            return None
         term = self._terms[candidates[scores.argmax()]]
         close = term.required - stems <= words.vague and stems - term.required - term.optional <= words.slight
         return Near(term.category, float(scores.max()), term.required, close)

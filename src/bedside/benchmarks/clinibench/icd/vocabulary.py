@@ -40,9 +40,13 @@ _NOUN_OF_ADJECTIVE = re.compile(r"(?<=...)(?:osis|otic|ose)$")
 _WHOLE = frozenset(next(words for name, words in own_rows("word_classes.txt") if name == "whole"))
 
 
+def americanized(word: str) -> str:
+    return _BRITISH_SPELLING.sub(lambda match: _BRITISH[match[0]], word.lower())
+
+
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
-    word = _BRITISH_SPELLING.sub(lambda match: _BRITISH[match[0]], word.lower())
+    word = americanized(word)
     if whole := _WHOLE.intersection((word, word.removesuffix("s"))):
         return min(whole)
     return _ENDING.sub("", _NOUN_OF_ADJECTIVE.sub("os", _PLURAL.sub("", word)))
@@ -74,12 +78,13 @@ class Vocabulary:
         pairs = [(_plain_stems(form), _plain_stems(kept)) for kept, forms in own_rows("words.txt") for form in forms]
         self._variants = defaultdict(list)
         for variant, kept in sorted(pairs, key=lambda pair: -len(pair[0])):
-            self._variants[variant[0]].append((list(variant), kept))
+            self._variants[variant[0]].append((variant, kept))
 
         classes = {name: frozenset(map(stem, words)) for name, words in own_rows("word_classes.txt")}
         self.fillers, self.vague = classes["filler"], classes["vague"]
         self.qualifiers, self.kinds = classes["qualifier"], classes["kind"]
-        self.germs, self.causes = classes["germ"], classes["cause"]
+        self.germs, self.organisms = classes["germ"], classes["organism"]
+        self.causes = self.organisms | classes["cause"]
         sites = self._single_stems(each for each in subjects().values() if each.kind in SITES)
         self.sites = classes["part"] | sites - self._single_stems(processes().values()) - self.qualifiers
         self.slight = self.qualifiers | self.vague
@@ -104,7 +109,10 @@ class Vocabulary:
 
     def sequence(self, text: str) -> Stems:
         """The stems in their order, with abbreviations spelled out and variants made one."""
-        stems = [part for word in words_in(text) for part in self._stems_of_word(word)]
+        return self.unified(tuple(part for word in words_in(text) for part in self._stems_of_word(word)))
+
+    def unified(self, stems: Stems) -> Stems:
+        """The stems, with each variant replaced by the form that is kept."""
         kept: list[str] = []
         skip_to = 0
         for place, word in enumerate(stems):

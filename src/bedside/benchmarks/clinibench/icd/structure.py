@@ -1,0 +1,69 @@
+"""A clause's category: that of the fullest term within it, or else that of its process at its site."""
+
+from bedside.benchmarks.clinibench.icd.clause import Clause
+from bedside.benchmarks.clinibench.icd.codes import IcdVersion, chapter_of, short_code
+from bedside.benchmarks.clinibench.icd.subjects import subjects
+from bedside.benchmarks.clinibench.icd.tables import icd9_category
+from bedside.benchmarks.clinibench.icd.term_index import TermIndex, Within
+from bedside.benchmarks.clinibench.icd.vocabulary import vocabulary
+
+# The chapters that take a disease wherever it is.
+_OF_ANY_ORGAN = ("Infectious", "Neoplasms", "Blood", "Endocrine", "Congenital", "Musculoskeletal")
+
+
+def category_of(code: str | None, version: IcdVersion) -> str | None:
+    """The category in this version of an ICD-10-CM code."""
+    if code is None:
+        return None
+    return short_code(code, 10) if version == 10 else icd9_category(code)
+
+
+def _chapter(category: str, version: IcdVersion) -> str:
+    return chapter_of(category, version).partition(" ")[2]
+
+
+def _is_of_another_organ(term: Within, clause: Clause, by_site: str, version: IcdVersion) -> bool:
+    """Whether the term names one organ's disease and the clause another organ, as in "pitting edema of the scrotum"."""
+    lead = next(iter(clause.subjects), None)
+    if lead is None or subjects()[lead].kind != "organs" or term.stems.issuperset(clause.subjects[lead].stems):
+        return False
+    of_term, of_site = _chapter(term.category, version), _chapter(by_site, version)
+    return of_term != of_site and not of_term.startswith(_OF_ANY_ORGAN) and not of_site.startswith("Injury")
+
+
+def _term_decides(term: Within, clause: Clause, by_site: str | None, version: IcdVersion) -> bool:
+    """A term decides if it accounts for all that the grid would, or if it names a particular disease."""
+    is_particular = bool(term.stems - clause.plain_stems)
+    if term.stems >= clause.telling_stems:
+        return is_particular or bool(clause.subjects)
+    if by_site is None:
+        return is_particular
+    # In "transitional cell carcinoma of the ureter", the site decides, though the term alone means the bladder.
+    if clause.is_filed_by_site or all(_chapter(each, version).startswith("Injury") for each in (term.category, by_site)):
+        return False
+    return is_particular and not _is_of_another_organ(term, clause, by_site, version)
+
+
+def by_structure(clause: Clause, index: TermIndex, version: IcdVersion) -> str | None:
+    words = vocabulary()
+    for cause in sorted(clause.stems & words.causes):
+        if term := index.within(clause.stems, cause):
+            return term.category
+    if "syndrom" in clause.stems and (term := index.within(clause.stems, "syndrom")) and len(term.stems) > 2:
+        return term.category
+    term = index.within(clause.stems, clause.head.stems[-1]) if clause.head else None
+    by_site = category_of(clause.code(), version)
+    if term and _term_decides(term, clause, by_site, version):
+        return term.category
+    if by_site:
+        return by_site
+    if not clause.process:  # As in "Enterococcus faecalis", where the species is in no term.
+        germs = (index.within(clause.stems, germ) for germ in sorted(clause.stems & words.germs))
+        if not term and not clause.subjects and (germ := next(filter(None, germs), None)):
+            return germ.category
+    # What is left is a bare process, such as "edema". A word beside it that is not understood may be its site.
+    if clause.stems - clause.plain_stems - clause.telling_stems - words.germs and not clause.needs_no_site:
+        return None
+    if term and term.stems >= clause.telling_stems:
+        return term.category
+    return category_of(clause.code_without_site(), version) or (term.category if term else None)
