@@ -91,7 +91,7 @@ class BenchmarkTask(Task):
     default_judges: Sequence[str] = ()
     """The judge= that holds unless the command has one."""
     offers_reader = False
-    """Whether reader= has anything to read here. The task's scorer must then be a `ReplyScorer`."""
+    """Whether reader= has anything to read here. The task's scorer must then be a `ReplyScorer` or a `NameScorer`."""
     has_references = True
     """False for a task that has no reference at all. Its scorer then takes its cases without one."""
     has_one_answer = True

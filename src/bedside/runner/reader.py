@@ -15,6 +15,7 @@ from bedside.core.task import ReplyScorer, reads_replies
 from bedside.models.model import Model
 from bedside.scoring.judging.judge import DECODING
 from bedside.scoring.reader import VERSION
+from bedside.scoring.reader_choices import NameScorer, maps_names
 from bedside.store.manifest import ReaderSpec
 
 
@@ -24,17 +25,19 @@ class Reader:
 
     model: Model
     # The task's scorer, as a run folder rebuilds it, and a hash of its settings.
-    scorer: ReplyScorer
+    scorer: ReplyScorer | NameScorer
     scorer_digest: str
 
     @classmethod
     def of(cls, model: Model, task: BenchmarkTask) -> "Reader | None":
-        """The model as this task's reader, or None if the task's answer is not read from one reply."""
+        """The model as this task's reader, or None if the task has nothing for one to read or map."""
         if not model.generates:
             raise BedsideError(f"{model.name} cannot be a reader. Name a language model.")
         spec = as_stored(task.scorer_spec())
         scorer = restore_scorer(spec, task.rules)
-        return cls(model=model, scorer=scorer, scorer_digest=digest(spec)) if reads_replies(scorer) else None
+        if reads_replies(scorer) or maps_names(scorer):
+            return cls(model=model, scorer=scorer, scorer_digest=digest(spec))
+        return None
 
     @property
     def role(self) -> str:

@@ -5,7 +5,7 @@ Each takes finished cases from the journal and adds a record for each, so it can
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from bedside.catalog.installed import package_code
@@ -16,18 +16,19 @@ from bedside.core.case_view import Material, StoredCase
 from bedside.core.encoding import as_stored
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import READER
-from bedside.core.task import Score
+from bedside.core.task import ReplyScorer, Score, reads_replies
 from bedside.core.undecided import Question
 from bedside.runner.jury import Jury, scorer_of
 from bedside.runner.part import Part
 from bedside.runner.reader import Reader
 from bedside.runner.solving import Answerer, Attempt, Calls, attempts_of, count_offline
 from bedside.scoring import reader as reading
+from bedside.scoring import reader_choices as choices
 from bedside.scoring.judging.judge import Ratings, blinded, material_for, messages_for, ratings_in, schema_for
 from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Rubric
 from bedside.store.journal import AskedQuestion, CaseRecord, StageRecord
 from bedside.store.records import Records, judged_digest
-from bedside.store.rows import goes_to_reader, score_before_judges, score_by_rules, verdicts_in
+from bedside.store.rows import goes_to_reader, names_for_reader, score_before_judges, score_by_rules, verdicts_in
 
 _CUT_OFF = "a {}'s reply was cut off; give that model a higher max_tokens in bedside.toml"
 _PLACEHOLDER = Question("(the model's diagnosis)", "(the correct diagnosis)")
@@ -95,9 +96,9 @@ class Reading(Stage):
 
     title = "Reading"
 
-    def __init__(self, part: Part, reader: Reader) -> None:
+    def __init__(self, part: Part, reader: Reader, scorer: ReplyScorer) -> None:
         super().__init__(part, {"type": "reading", "reader": reader.key})
-        self._reader, self._scorer = reader, reader.scorer
+        self._reader, self._scorer = reader, scorer
 
     def may_need(self, case: CaseRecord) -> bool:
         return self._scorer.for_reader(case["result"]) is not None
@@ -125,6 +126,56 @@ class Reading(Stage):
         if fault:
             return {"answer": answer, "deviations": [fault]}
         return {"answer": answer}
+
+
+class Choosing(Stage):
+    """The stage in which a reader chooses a label for each name that the rules could not map.
+
+    Each name has its own calls, so that its label does not depend on the names beside it.
+    """
+
+    title = "Mapping"
+
+    def __init__(self, part: Part, reader: Reader, scorer: choices.NameScorer) -> None:
+        super().__init__(part, {"type": "reading", "reader": reader.key})
+        self._role, self._scorer = reader.role, scorer
+
+    def forecast_notes(self) -> list[str]:
+        return [
+            "The reader is counted once for every reply still to come. It will be asked once or twice about each of "
+            f"the {self._scorer.named_things} that the rules cannot map, which may be more often."
+        ]
+
+    def _is_due(self, case: CaseRecord, records: Records) -> bool:
+        if "answer" in (earlier := records.reading(case)):
+            return records.asks_again(earlier.get("calls", ()))
+        return bool(names_for_reader(case, self._scorer))
+
+    async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
+        if records is None:
+            await self._choose(_PLACEHOLDER.answer, max(self._scorer.label_groups.values(), key=len), (), calls, {})
+            return {"answer": {}}
+        groups, faults = self._scorer.label_groups, dict[str, None]()
+        chosen = {}
+        for name in names_for_reader(case, self._scorer):
+            choice = await self._choose(name, self._scorer.nearest_labels(name), list(groups), calls, faults)
+            chosen[name] = await self._choose(name, groups[choice], (), calls, faults) if choice in groups else choice
+        return {"answer": chosen, "deviations": list(faults)} if faults else {"answer": chosen}
+
+    async def _choose(
+        self, name: str, labels: choices.Titles, groups: Sequence[str], calls: Calls, faults: dict[str, None]
+    ) -> str | None:
+        """The label or group that the reader chooses, if any. What was amiss with its reply is added to `faults`."""
+        request = choices.request_for(name, self._scorer.named_things, labels, groups)
+        reply = await calls.call(self._role, "mapping", request)
+        choice = choices.choice_in(reply.text, [*labels, *groups])
+        if choice is None and reply.outcome is Outcome.CUT_OFF:
+            faults[_CUT_OFF.format(READER)] = None
+        elif reply.outcome is Outcome.TOO_LONG:
+            faults["the labels were too many for the reader's context, so a name stays unmapped"] = None
+        elif choice is None:
+            faults[choices.UNUSABLE] = None
+        return None if choice == choices.NONE else choice
 
 
 class Judging(Stage):
@@ -239,8 +290,10 @@ STAGES = (Reading, Judging)
 def stages_of(part: Part) -> list[Stage]:
     """The part's stages, in the order in which they run."""
     stages: list[Stage] = []
-    if part.reader:
-        stages.append(Reading(part, part.reader))
+    if part.reader and reads_replies(part.reader.scorer):
+        stages.append(Reading(part, part.reader, part.reader.scorer))
+    elif part.reader and choices.maps_names(part.reader.scorer):
+        stages.append(Choosing(part, part.reader, part.reader.scorer))
     if part.jury:
         stages.append(Judging(part, part.jury))
     return stages

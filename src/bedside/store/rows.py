@@ -1,7 +1,7 @@
 """A row of the tallies, and how a stored case becomes one: its score, with any reading, verdict and confidence."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -15,6 +15,7 @@ from bedside.core.task import ReplyScorer, Score, Scorer, reads_replies, reads_u
 from bedside.core.undecided import Question
 from bedside.scoring.judging.verdicts import Scales, majority, verdict_tally
 from bedside.scoring.reader import NOT_ALLOWED
+from bedside.scoring.reader_choices import NameScorer, maps_names
 from bedside.scoring.text.reading import Unreadable
 from bedside.store.confidence import answer_probability, probability_of, stated_confidence
 from bedside.store.journal import CaseRecord, StageRecord
@@ -136,6 +137,19 @@ def _apply_reading(row: TallyRow, record: CaseRecord, reading: StageRecord, scor
     return score
 
 
+def _apply_choices(row: TallyRow, record: CaseRecord, reading: StageRecord, scorer: NameScorer, score: Score) -> Score:
+    """The score once the reader has chosen labels for the names that the rules could not map."""
+    if "answer" not in reading:
+        row["unread"] = reading.get("error", "")
+        return score
+    if faults := reading.get("deviations"):
+        row["deviations"] = [*record.get("deviations", ()), *faults]
+    read = scorer.score_with(record["result"], record["reference"], reading["answer"])
+    if read.answer != score.answer:
+        row["read_by_reader"] = True
+    return read
+
+
 def verdicts_in(verdict: StageRecord) -> dict[Question, bool]:
     """The questions that a jury settled. One on which it was tied, or could not be read, is not among them."""
     found = {
@@ -162,6 +176,8 @@ def _read_score(
     score = score_by_rules(record, scorer, ending)
     if with_reader and reads_replies(scorer) and goes_to_reader(record, ending, scorer, score):
         score = _apply_reading(row, record, records.reading(record), scorer, score)
+    elif with_reader and maps_names(scorer) and names_for_reader(record, scorer):
+        score = _apply_choices(row, record, records.reading(record), scorer, score)
     return corrected_score(score, record, corrector_of(kind, scorer)) if "manual_corrections" in record else score
 
 
@@ -259,6 +275,13 @@ def scored_row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartS
             if "manual_corrections" in record and "unjudged" not in row:
                 row["tally"] = dict(overruled(row["tally"], record, spec.jury.scales))
     return row
+
+
+def names_for_reader(case: CaseRecord, scorer: NameScorer) -> Sequence[str]:
+    """The names that a reader is to map. A list that was cut off has its whole items, so these go too."""
+    if not case["answered"] or corrections_of(case, "answer"):
+        return ()
+    return scorer.unmatched_names(case["result"])
 
 
 def goes_to_reader(case: CaseRecord, ending: Outcome, scorer: ReplyScorer, score: Score) -> bool:

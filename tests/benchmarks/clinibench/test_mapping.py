@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from bedside.benchmarks.clinibench.icd import mapping, nearest_title
 from bedside.benchmarks.clinibench.icd.codes import short_code
 from bedside.benchmarks.clinibench.icd.mapping import Mapper, Match, mapper_for
+from bedside.benchmarks.clinibench.icd.match import Mapped
 from bedside.benchmarks.clinibench.icd.phrases import is_denied
 from bedside.benchmarks.clinibench.icd.tables import table_of
 from bedside.benchmarks.clinibench.icd.term_index import synonyms
@@ -148,7 +149,7 @@ def test_a_diagnosis_outside_the_label_space_is_not_forced_on_a_neighbour(phrase
 def test_a_match_says_how_it_was_made():
     assert terms(10).map(["CHF", "worsening heart faliure"]) == [
         Match("I50", "Heart failure", "exact"),
-        Match("I50", "Heart failure", "fuzzy"),
+        Match("I50", "Heart failure", "structure"),
     ]
 
 
@@ -207,7 +208,7 @@ def test_hedges_and_case_change_nothing(diagnosis, frame, case):
 def test_the_memory_of_phrases_is_bounded(monkeypatch):
     monkeypatch.setattr(mapping, "_MOST_REMEMBERED", 2)
     asked = []
-    mapper = Mapper(lambda phrases: [asked.append(phrase) or Match(phrase, "", "exact") for phrase in phrases])
+    mapper = Mapper(lambda phrases: [asked.append(phrase) or Mapped(Match(phrase, "", "exact")) for phrase in phrases])
     assert [match.code for match in mapper.map(list("abca"))] == list("abca")
     mapper.map(list("acb"))
     assert asked == list("abcb")
@@ -278,13 +279,13 @@ def test_embedding_needs_a_title(embedded):
 def test_combined_embeds_only_what_the_terms_leave_open(embedded):
     mapper = mapper_for("combined", 10, ["I10", "I50"])
     embedded.clear()
-    matches = mapper.map(["HTN", "heartfailure", "Lorem ipsum", "none", "Gout"])
+    matches = mapper.map(["HTN", "hearttfailure", "Lorem ipsum", "none", "Gout"])
     assert [match and (match.code, match.how) for match in matches] == [
         ("I10", "exact"),
         ("I50", "embedding"),
         *[None] * 3,
     ]
-    assert embedded == ["heartfailure", "Lorem ipsum"]
+    assert embedded == ["hearttfailure", "Lorem ipsum"]
 
 
 @pytest.mark.slow

@@ -97,6 +97,7 @@ class CliniBenchTasks(TaskSet):
     description = "Rank the discharge diagnoses of an admission note, as ICD categories."
     credit = CREDIT
     shares_ids = True
+    offers_reader = True
 
     def __init__(self, only: str = "") -> None:
         self._only, self.name = only, f"{NAME}/{only}" if only else NAME

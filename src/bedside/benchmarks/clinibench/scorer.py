@@ -1,12 +1,13 @@
 """CliniBench's corrected metrics and its error analysis. The rules choose the mapper, and nothing else."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 from bedside.benchmarks.clinibench.icd.codes import IcdVersion, chapter_of, short_code
 from bedside.benchmarks.clinibench.icd.mapping import Mapper, Method, mapper_for
+from bedside.benchmarks.clinibench.icd.match import LabelSpace, Mapped
 from bedside.benchmarks.clinibench.replies import diagnoses_in
 from bedside.core.metrics import CASES, LABEL_MARK, Metric
 from bedside.core.task import Score
@@ -25,7 +26,15 @@ _OF_WORDS = {
     "repeated_string_rate": Metric.ratio("repeated_strings", "strings"),
     "repeated_code_rate": Metric.ratio("repeated_codes", "mapped"),
     "unmapped_rate": Metric.ratio("unmapped", "strings"),
+    "unmatched_rate": Metric.ratio("unmatched", "strings"),
+    "outside_label_space_rate": Metric.ratio("outside_labels", "strings"),
+    "no_diagnosis_rate": Metric.ratio("no_diagnosis", "strings"),
+    "mapped_by_reader_rate": Metric.ratio("mapped_by_reader", "strings"),
 }
+_BY_READER = "reader"
+
+# The category that a reader chose for each diagnosis that it was shown, or None.
+Choices = Mapping[str, str | None]
 
 
 @lru_cache(maxsize=4)
@@ -43,6 +52,8 @@ def _recall_over(labels: Iterable[str]) -> Metric:
 
 class CodingScorer:
     """A result has the model's `reply` or given `codes`, its note's `length`, and perhaps its examples' `vote`."""
+
+    named_things = "diagnoses"
 
     def __init__(self, spec: Mapping[str, Any], rules: str) -> None:
         self._spec, self._run = spec, spec["per_run"]
@@ -101,22 +112,65 @@ class CodingScorer:
             "optional": list(_OF_WORDS),
         }
 
-    def _from_words(self, reply: str) -> tuple[list[str] | None, dict[str, float], dict[str, Any]]:
+    @cached_property
+    def _space(self) -> LabelSpace:
+        return LabelSpace(self._version, sorted(self.labels), self._run["titles"])
+
+    @cached_property
+    def label_groups(self) -> dict[str, dict[str, str]]:
+        """All categories, so that a reader does not force a diagnosis on a neighbour in the label space."""
+        return self._space.chapters()
+
+    def unmatched_names(self, result: Mapping[str, Any], /) -> list[str]:
+        """The diagnoses that got no category, as far down the list as the scored ranks could reach."""
+        named = diagnoses_in(result["reply"]) if "reply" in result else None
+        codes, unmatched = set[str](), dict[str, None]()
+        for name, mapped in zip(named or (), self.mapper.read(named or ()), strict=True):
+            if self._depth in (len(codes), len(unmatched)):
+                break
+            if mapped.match:
+                codes.add(mapped.match.code)
+            elif mapped.unmatched:
+                unmatched[name] = None
+        return list(unmatched)
+
+    def nearest_labels(self, name: str, /) -> dict[str, str]:
+        return self.mapper.candidates(name)
+
+    def _as_chosen(self, mapped: Mapped, category: str | None) -> Mapped:
+        """A reader's choice counts only for a phrase that the rules still cannot map."""
+        if mapped.unmatched and category is not None and category in self._space.titles:
+            return self._space.mapped(category, _BY_READER)
+        return mapped
+
+    def _from_words(self, reply: str, chosen: Choices) -> tuple[list[str] | None, dict[str, float], dict[str, Any]]:
         """A reply's codes, tally and details. A failed reply has no codes. An unmapped string gives up its rank."""
         if (named := diagnoses_in(reply)) is None:
             return None, {"replies": 1, "failed_reply": 1}, {}
-        matches = self.mapper.map(named)
-        codes = [match.code for match in matches if match]
+        by_rules = zip(named, self.mapper.read(named), strict=True)
+        by_name = {name: self._as_chosen(mapped, chosen.get(name)) for name, mapped in by_rules}
+        codes = [match.code for name in named if (match := by_name[name].match)]
+        outside = {name: [match.code, match.title] for name, each in by_name.items() if (match := each.outside)}
+        unmatched = [name for name, each in by_name.items() if each.unmatched]
+        by_reader = [
+            name for name, each in by_name.items() if (m := each.match or each.outside) and m.how == _BY_READER
+        ]
+        times = Counter(named)
         tally: dict[str, float] = {
             "replies": 1,
             "strings": len(named),
             "repeated_strings": len(named) - len({" ".join(name.casefold().split()) for name in named}),
             "unmapped": len(named) - len(codes),
+            "unmatched": sum(times[name] for name in unmatched),
+            "outside_labels": sum(times[name] for name in outside),
             "mapped": len(codes),
+            "mapped_by_reader": sum(times[name] for name in by_reader),
             "repeated_codes": len(codes) - len(set(codes)),
         }
-        mapped = {name: match and [match.code, match.title] for name, match in zip(named, matches, strict=True)}
-        return codes, tally, {"mapped": mapped}
+        tally["no_diagnosis"] = tally["unmapped"] - tally["unmatched"] - tally["outside_labels"]
+        mapped = {name: each.match and [each.match.code, each.match.title] for name, each in by_name.items()}
+        details = {"outside": outside, "unmatched": unmatched, "by_reader": by_reader}
+        return codes, tally, {"mapped": mapped} | {key: value for key, value in details.items() if value}
 
     def categories(self, codes: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(short for code in codes if (short := short_code(code, self._version))))
@@ -125,7 +179,11 @@ class CodingScorer:
         return self.categories(codes)[: None if self._run["uncut"] else self._depth]
 
     def score(self, result: Mapping[str, Any], reference: list[str], /) -> Score:
-        codes, tally, details = (result["codes"], {}, {}) if "codes" in result else self._from_words(result["reply"])
+        return self.score_with(result, reference, {})
+
+    def score_with(self, result: Mapping[str, Any], reference: list[str], chosen: Choices, /) -> Score:
+        has_codes = "codes" in result
+        codes, tally, details = (result["codes"], {}, {}) if has_codes else self._from_words(result["reply"], chosen)
         ranked, wanted = self.ranked(codes or ()), set(reference)
         given = set(ranked)
         tally |= tallies.pooled_counts(given, wanted)

@@ -41,6 +41,7 @@ class CodingTask(BenchmarkTask):
     options: CodingOptions
     decoding = {"temperature": 0.0, "max_tokens": MAX_TOKENS}
     scoring_options = SCORING_OPTIONS
+    offers_reader = True
     _wording = "admission"
     _has_main_diagnosis = True
     # By full code, where the data brings its own.

@@ -1,7 +1,8 @@
 """How a coded note is presented: its ranked codes, and how the model's words became them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from bedside.benchmarks.clinibench.icd.tables import title_of
 from bedside.benchmarks.clinibench.scorer import NOTE
@@ -39,9 +40,9 @@ class CodingView(CaseView):
             title = f"{self._title(code)} (main diagnosis)" if code == main else self._title(code)
             rows.append(("" if mark is MISSED else str(rank), code, title, mark))
         yield item_table("Codes", ["Rank", "Code", "Title", "Mark"], rows, "Codes are compared as ICD categories.")
-        if mapped := details.get("mapped"):
+        if details.get("mapped"):
             headings = ["The model wrote", "Code", "Matched with", "Became"]
-            yield Table("From words to codes", headings, list(self._mapping(mapped, ranked)))
+            yield Table("From words to codes", headings, list(self._mapping(details, ranked)))
         if examples := details.get("examples"):
             shown = [("Notes", ", ".join(examples)), ("Their vote", ", ".join(case.result["vote"]))]
             yield Table("Retrieved examples", [], shown)
@@ -49,12 +50,17 @@ class CodingView(CaseView):
     def _title(self, code: str) -> str:
         return title_of(code, self.task.scorer["icd_version"]) or self.task.scorer["per_run"]["titles"].get(code, "")
 
-    def _mapping(self, mapped: dict[str, list[str] | None], ranked: list[str]) -> Iterator[tuple[str | Mark, ...]]:
-        seen = set()
-        for words, match in mapped.items():
-            code, title = match or ("", "")
-            if match is None:
-                fate: str | Mark = Mark("absent", "No code")
+    def _mapping(self, details: Mapping[str, Any], ranked: list[str]) -> Iterator[tuple[str | Mark, ...]]:
+        seen, outside = set(), details.get("outside", {})
+        unmatched, by_reader = set(details.get("unmatched", ())), set(details.get("by_reader", ()))
+        for words, match in details["mapped"].items():
+            code, title = match or outside.get(words, ("", ""))
+            if words in by_reader:
+                title = f"{title} (chosen by the reader)"
+            if words in outside:
+                fate: str | Mark = Mark("absent", "Outside the label space")
+            elif match is None:
+                fate = Mark("absent", "No category found" if words in unmatched else "No diagnosis")
             elif code in seen:
                 fate = "A repeat"
             else:

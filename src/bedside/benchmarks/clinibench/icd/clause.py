@@ -20,11 +20,40 @@ from bedside.benchmarks.clinibench.icd.vocabulary import americanized, stem, voc
 from bedside.benchmarks.clinibench.icd.word_parts import Mention, glossary
 
 _PREPOSITIONS = frozenset(
-    map(stem, ("of", "in", "on", "at", "to", "by", "for", "from", "with", "into", "involving", "around", "within", "over", "affecting", "near", "under"))
+    map(
+        stem,
+        (
+            "of",
+            "in",
+            "on",
+            "at",
+            "to",
+            "by",
+            "for",
+            "from",
+            "with",
+            "into",
+            "involving",
+            "around",
+            "within",
+            "over",
+            "affecting",
+            "near",
+            "under",
+        ),
+    )
 )
 _OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
 _FILED_BY_SITE = frozenset(
-    {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "metastasis", "neuroendocrine neoplasm", "tuberculosis"}
+    {
+        "neoplasm",
+        "cancer",
+        "benign neoplasm",
+        "uncertain neoplasm",
+        "metastasis",
+        "neuroendocrine neoplasm",
+        "tuberculosis",
+    }
 )
 
 Segment = list[Mention]
@@ -75,7 +104,7 @@ class Clause:
 
     @cached_property
     def head(self) -> Mention | None:
-        """The noun that the rest qualifies: the last before a preposition. "Lesion" and its like give way to any other."""
+        """The noun that the rest qualifies: the last before a preposition, unless that is as vague as "lesion"."""
         for segment in self._segments:
             telling = [mention for mention in segment if self._says_what(mention)]
             if not any(_of_kind(each, "process") for each in telling) and _of_kind(segment[-1], "aspect"):
@@ -164,7 +193,7 @@ class Clause:
 
     @cached_property
     def subjects(self) -> dict[str, Mention]:
-        """The subjects, the leading one first: by their kind, a part before its whole, and then the nearest to the head."""
+        """The subjects, the leading one first: a part before its whole, then by kind, then nearest to the head."""
         segments = self._without_primary() if "metastasis" in self._wanted else self._segments
         found: dict[str, Mention] = {}
         for segment in segments:

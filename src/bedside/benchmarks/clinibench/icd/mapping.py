@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bedside.benchmarks.clinibench.icd.nearest_title import NearestTitle
     from bedside.benchmarks.clinibench.icd.terms import TermMatcher
 
-__all__ = ["DEFAULT_EMBEDDER", "MAPPER_VERSION", "Mapped", "Mapper", "Match", "Method", "mapper_for"]
+__all__ = ["DEFAULT_EMBEDDER", "MAPPER_VERSION", "Mapper", "Match", "Method", "mapper_for"]
 
 Method = Literal["terms", "embedding", "combined"]
 
@@ -35,8 +35,8 @@ class Mapper:
     Remembers the latest phrases, in memory alone. Safe to call from threads.
     """
 
-    def __init__(self, find: _Finder) -> None:
-        self._find = find
+    def __init__(self, find: _Finder, terms: "TermMatcher | None" = None) -> None:
+        self._find, self._terms = find, terms
         self._known: OrderedDict[str, Mapped] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -55,6 +55,12 @@ class Mapper:
             while len(self._known) > _MOST_REMEMBERED:
                 self._known.popitem(last=False)
             return matches
+
+    def candidates(self, phrase: str) -> dict[str, str]:
+        """The categories that an unmatched phrase comes nearest to, in the label space or not, with titles."""
+        (mapped,) = self.read([phrase])
+        with self._lock:
+            return self._terms.candidates(mapped.unmatched) if self._terms and mapped.unmatched else {}
 
 
 def _by_terms(terms: "TermMatcher", phrases: Sequence[str]) -> list[Mapped]:
@@ -88,9 +94,9 @@ def mapper_for(
     if method not in (methods := get_args(Method)):
         raise BedsideError(f'There is no mapper "{method}".{did_you_mean(method, methods)}\nUse: {", ".join(methods)}.')
     space = LabelSpace(version, labels, extra_titles)
-    if method == "terms":
-        return Mapper(partial(_by_terms, TermMatcher(space)))
-    titles = NearestTitle(space, embedder)
     if method == "embedding":
-        return Mapper(partial(_by_embedding, titles))
-    return Mapper(partial(_by_both, TermMatcher(space), titles))
+        return Mapper(partial(_by_embedding, NearestTitle(space, embedder)))
+    terms = TermMatcher(space)
+    if method == "terms":
+        return Mapper(partial(_by_terms, terms), terms)
+    return Mapper(partial(_by_both, terms, NearestTitle(space, embedder)), terms)

@@ -1,9 +1,10 @@
 """What every mapper gives, and the titles that it may give."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from bedside.benchmarks.clinibench.icd.codes import IcdVersion, short_code, undotted
+from bedside.benchmarks.clinibench.icd.codes import IcdVersion, chapter_of, short_code, undotted
 from bedside.benchmarks.clinibench.icd.tables import table_of
 
 
@@ -46,3 +47,11 @@ class LabelSpace:
     def mapped(self, category: str, how: str) -> Mapped:
         match = self.match(category, how)
         return Mapped(match) if category in self.labels else Mapped(outside=match)
+
+    def chapters(self) -> dict[str, dict[str, str]]:
+        """Every category with its title, by chapter."""
+        chapters = defaultdict[str, dict[str, str]](dict)
+        for code in sorted(self.titles):
+            if code == short_code(code, self.version):
+                chapters[chapter_of(code, self.version)][code] = self.titles[code]
+        return dict(chapters)

@@ -39,7 +39,9 @@ def _term_decides(term: Within, clause: Clause, by_site: str | None, version: Ic
     if by_site is None:
         return is_particular
     # In "transitional cell carcinoma of the ureter", the site decides, though the term alone means the bladder.
-    if clause.is_filed_by_site or all(_chapter(each, version).startswith("Injury") for each in (term.category, by_site)):
+    if clause.is_filed_by_site or all(
+        _chapter(each, version).startswith("Injury") for each in (term.category, by_site)
+    ):
         return False
     return is_particular and not _is_of_another_organ(term, clause, by_site, version)
 

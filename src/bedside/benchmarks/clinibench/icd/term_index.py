@@ -205,7 +205,9 @@ class TermIndex:
             shared[self._required.get(word, [])] += 1
         numbers = self._required[head]
         # A short word alone is seldom an eponym without its "disease", as with Best, Cross and Still.
-        is_word = len(head) < _SHORTEST_EPONYM and stems.isdisjoint(self._words.vague) and head not in self._words.causes
+        is_word = (
+            len(head) < _SHORTEST_EPONYM and stems.isdisjoint(self._words.vague) and head not in self._words.causes
+        )
         numbers = [
             number
             for number in numbers[(shared[numbers] == self._sizes[numbers]) & (shared[numbers] > 0)]

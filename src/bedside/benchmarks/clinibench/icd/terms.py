@@ -19,6 +19,7 @@ from bedside.benchmarks.clinibench.icd.written_codes import written_code
 
 _FLOOR = 0.45
 _MOST_PARTS = 6
+_CANDIDATES = 10
 # The words that a frame stands for in a term, in the order in which they are tried.
 _FRAME_WORDS: dict[phrases.Frame, tuple[str, ...]] = {
     "family": ("family history",),
@@ -28,7 +29,6 @@ _FRAME_WORDS: dict[phrases.Frame, tuple[str, ...]] = {
 }
 # What the subject of a frame may be in the grid, if the frame says nothing else of it: "on rituximab".
 _FRAME_PROCESSES: dict[phrases.Frame, tuple[str, ...]] = {
-    "family": (),
     "personal": ("status",),
     "status": ("status",),
     "use": ("use",),
@@ -74,12 +74,12 @@ class TermMatcher:
                 return Mapped(unmatched=words.spelled_out(text) if words.names_something(words.stems(text)) else "")
         return space.mapped(*found)
 
-    def candidates(self, text: str, count: int) -> list[str]:
-        """The categories that an unmatched phrase comes nearest to, after the residual ones of the sites that it names."""
+    def candidates(self, text: str) -> dict[str, str]:
+        """The residual categories of the sites that a phrase names, then those of its nearest terms, with titles."""
         clause = self._clause(*phrases.parts_of(text)[:_MOST_PARTS])
         residuals = (category_of(code_for([name], ["disease"]), self._space.version) for name in clause.subjects)
-        found = dict.fromkeys((*filter(None, residuals), *self._index.nearest_categories(clause.stems, count)))
-        return list(found)[:count]
+        found = dict.fromkeys((*filter(None, residuals), *self._index.nearest_categories(clause.stems, _CANDIDATES)))
+        return {category: self._space.titles[category] for category in list(found)[:_CANDIDATES]}
 
     def _by_title(self, phrase: str) -> _Found | None:
         title = " ".join(phrases.without_encounter(phrase).lower().split())
@@ -118,7 +118,12 @@ class TermMatcher:
     def _as_care(self, frame: phrases.Frame, parts: list[str]) -> _Found | None:
         """The category of an operation, a device or a treatment that the patient has had or has."""
         clause = self._clause(*parts[: self._parts_in_first_clause(parts)])
-        if clause.is_operation and frame != "family":
+        if frame == "family":
+            return None
+        term = self._index.within(clause.stems | {"status"}, "status") if frame != "use" else None
+        if term and clause.head and term.stems.issuperset(clause.head.stems):
+            return _Found(term.category, "structure")
+        if clause.is_operation:
             return self._by_code(clause.code() or clause.code_without_site())
         if clause.process in (None, "use") and (clause.process or not clause.names_a_disease):
             return self._by_code(code_for(list(clause.subjects), _FRAME_PROCESSES[frame]))
@@ -140,7 +145,9 @@ class TermMatcher:
             return None
         count = self._parts_in_first_clause(parts)
         first = parts[:count]
-        if found := self._by_leading_parts(parts, fewest=count + 1) or self._exactly(self._words.stems(" ".join(first))):
+        if found := self._by_leading_parts(parts, fewest=count + 1) or self._exactly(
+            self._words.stems(" ".join(first))
+        ):
             return found
         if category := self._index.exact(self._words.stems(" ".join(first)) | {"status"}):
             return _Found(category, "fuzzy")  # An operation or a device, named alone.
