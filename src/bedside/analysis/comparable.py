@@ -132,12 +132,16 @@ def check_comparable(first: CaseScores, second: CaseScores, common: Sequence[str
         )
 
 
+def _uses_bertscore(name: str, metric: Metric) -> bool:
+    return any(each.endswith(_BERTSCORE) for each in (name, *metric.top))
+
+
 def shared_metrics(first: CaseScores, second: CaseScores) -> dict[str, Metric]:
     """The metrics that both parts have, and that mean the same in both."""
     one, other = _conditions(first, second)
     metrics = {name: metric for name, metric in first.metrics.items() if second.metrics.get(name) == metric}
     if one.bertscore != other.bertscore:
-        metrics = {name: metric for name, metric in metrics.items() if not name.endswith(_BERTSCORE)}
+        metrics = {name: metric for name, metric in metrics.items() if not _uses_bertscore(name, metric)}
     if one.judges != other.judges:
         metrics = {name: metric for name, metric in metrics.items() if not name.startswith(PREFIX)}
     return metrics

@@ -53,7 +53,11 @@ class BoardSection:
     hidden: Sequence[str] = ()
     """The metrics that the matrices leave out."""
     published: Mapping[str, Any] | None = None
-    """A paper's figures: their `source`, `columns`, `n` and `rows`, and perhaps a `primary` column and a `line`."""
+    """A paper's figures: their `source`, `columns`, `n` and `rows`, and perhaps a `primary` column and a `line`.
+
+    A row may end early. The rows stand beside runs that have all their columns, and their `mode` if they give one.
+    With `shown`, a list of the columns that the ranking is to have, a run needs only the primary one.
+    """
     glossary: Path | None = None
     """Its benchmark's, which describes the published figures."""
 

@@ -196,6 +196,8 @@ def _rows_by_task(
     if not rows:
         raise BedsideError(f"{path} holds no predictions. Add a row with `id` and `output` for each case.")
     named = [(task, by_name.get(task.name) or by_name.get(task.name.partition("/")[2] or task.name)) for task in tasks]
+    if shared_ids:  # The rows of a whole that has since been divided, as by language, are for each of its parts.
+        named = [(task, own or by_name.get(task.name.partition("/")[0])) for task, own in named]
     if any(own for _, own in named):
         yield from ((task, own) for task, own in named if own)
     elif all(row.has("outcome") and row.has("task") for row in rows):

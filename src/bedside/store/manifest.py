@@ -166,6 +166,8 @@ class WinRateSpec(_Stored):
     by: str
     """The field that groups the cases."""
     metrics: list[str]
+    ranked: list[str] = []
+    """Under the paper rules, the metrics by which runs get points for their rank instead."""
 
 
 class Revision(_Stored):

@@ -23,6 +23,8 @@ def case_values(table: CaseTable, metric: Metric) -> Floats:
     """Each case's own value of a metric, or NaN if it does not count toward it."""
     metric = pooled(metric)
     top = metric.scale * table.sums(metric.top)
+    if metric.times:
+        top = top * table.sums(metric.times)
     bottom = table.sums(metric.bottom) if metric.bottom else (top != 0).astype(float)
     return np.asarray(np.divide(top, bottom, out=np.full(table.size, np.nan), where=bottom != 0))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from bedside.core.benchmark_task import BenchmarkTask
     from bedside.core.case_view import CaseView
     from bedside.core.task import Scorer
+
+# The tasks into which the paper rules divide cases of both languages.
+_BY_LANGUAGE = {"clinicallab/en": "English", "clinicallab/zh": "Chinese"}
 
 
 class ClinicalLab(Benchmark):
@@ -33,6 +37,13 @@ class ClinicalLab(Benchmark):
 
         return [ClinicalLabTasks()]
 
+    def member(self, name: str) -> BenchmarkTask | None:
+        if name not in _BY_LANGUAGE:
+            return None
+        from bedside.benchmarks.clinicallab.result_files import ClinicalLabTasks
+
+        return ClinicalLabTasks(name.partition("/")[2])
+
     def demos(self) -> Iterable[BenchmarkTask]:
         from bedside.benchmarks.clinicallab.task import DemoCase
 
@@ -49,9 +60,9 @@ class ClinicalLab(Benchmark):
         translate(given, flags, options)
 
     def scorer(self, settings: Mapping[str, Any], rules: str) -> Scorer:
-        from bedside.benchmarks.clinicallab.scorer import LabScorer
+        from bedside.benchmarks.clinicallab.authors import scorer_for
 
-        return LabScorer(settings, rules)
+        return scorer_for(settings, rules)
 
     def view(self, task: StoredTask) -> CaseView:
         from bedside.benchmarks.clinicallab.view import HospitalView
@@ -66,7 +77,11 @@ class ClinicalLab(Benchmark):
     def pages(self) -> Sequence[BoardPage]:
         from bedside.output.board.pages import read_pages
 
-        return read_pages(Path(__file__).with_name("board.toml"), self.glossary)
+        (page,) = read_pages(Path(__file__).with_name("board.toml"), self.glossary)
+        whole = page.tasks["clinicallab"]
+        matrices = {title: keys for title, keys in whole.matrices.items() if keys != ["language"]}
+        apart = {name: replace(whole, title=title, matrices=matrices) for name, title in _BY_LANGUAGE.items()}
+        return [replace(page, tasks={**page.tasks, **apart})]
 
     def conditions(self, task: StoredTask) -> Sequence[Condition]:
         caution = (
@@ -75,7 +90,10 @@ class ClinicalLab(Benchmark):
         return [Condition(value=task.scorer["per_run"]["k"], caution=caution)]
 
     def board_terms(self, task: StoredTask, metrics: Iterable[str]) -> BoardTerms:
-        return BoardTerms(groups=["department", "language"], by_reference=True)
+        from bedside.benchmarks.clinicallab.authors import FURTHER
+
+        mode = "with the authors' formulas" if task.rules == "paper" and FURTHER in task.scorer["per_run"] else ""
+        return BoardTerms(groups=["department", "language"], by_reference=True, mode=mode)
 
     def labels_board_row(self, option: str, options: Mapping[str, Any]) -> bool | None:
         """A panel is always named with its size."""

@@ -4,8 +4,9 @@ import json
 import logging
 from typing import Any
 
+from bedside.benchmarks.clinicallab.authors import FURTHER
 from bedside.benchmarks.clinicallab.cases import IMAGING
-from bedside.benchmarks.clinicallab.result_files import COUNT, DIAGNOSIS, GUIDE, IMPRESSION, OUTCOME
+from bedside.benchmarks.clinicallab.result_files import COUNT, DIAGNOSIS, FURTHER_KEYS, GUIDE, IMPRESSION, OUTCOME
 from bedside.benchmarks.clinicallab.scorer import SCORER_KIND
 from bedside.benchmarks.clinicallab.sections import strict
 from bedside.core.calls import Outcome
@@ -29,7 +30,7 @@ def _row(spec: PartSpec, records: Records, case: CaseRecord) -> dict[str, Any]:
     row = {
         key: value
         for key, value in json.loads(records.text(case["texts"]["case"])).items()
-        if key not in (OUTCOME, COUNT)
+        if key not in (OUTCOME, COUNT, *FURTHER_KEYS.values())
     }
     if case["outcome"] == Outcome.FAILED:
         # As in an interrupted file. A blank reply would be scored as a wrong one.
@@ -46,6 +47,7 @@ def _row(spec: PartSpec, records: Records, case: CaseRecord) -> dict[str, Any]:
     }
     for key, impression in result["imaging"].items():
         row[IMAGING][key] |= prompt(row[IMAGING][key], "prompt_impression", f"imaging {key}") | {IMPRESSION: impression}
+    row |= {FURTHER_KEYS[count]: reply for count, reply in result.get(FURTHER, {}).items()}
     if spec.options["k"] > 1:
         row[COUNT] = spec.options["k"]
     if case["outcome"] != Outcome.OK:
@@ -54,18 +56,20 @@ def _row(spec: PartSpec, records: Records, case: CaseRecord) -> dict[str, Any]:
 
 
 def _result_file(run: StoredRun) -> bytes:
-    part = next((part for part in run.parts() if part.spec.scorer_kind == SCORER_KIND), None)
-    if part is None:
+    parts = [part for part in run.parts() if part.spec.scorer_kind == SCORER_KIND]
+    if not parts:
         raise BedsideError(f"{run.folder} holds no ClinicalLab task. Export it as jsonl, csv or parquet.")
-    spec = part.spec
-    if spec.settings.repeats > 1:
+    if parts[0].spec.settings.repeats > 1:
         raise BedsideError(
             f"{run.folder} has repeats, and a result file has one reply for each task. Export it as jsonl."
         )
-    with part.records(texts=True) as records:
-        rows = [_row(spec, records, case) for case in records.cases()]
-        if unanswered := spec.data.selected - records.finished:
-            _log.warning("No answer yet, and so none in the file: %s.", pluralize(unanswered, "case"))
+    rows, unanswered = [], 0
+    for part in parts:
+        with part.records(texts=True) as records:
+            rows += [_row(part.spec, records, case) for case in records.cases()]
+            unanswered += part.spec.data.selected - records.finished
+    if unanswered:
+        _log.warning("No answer yet, and so none in the file: %s.", pluralize(unanswered, "case"))
     return json.dumps(rows, ensure_ascii=False, indent=2).encode("utf-8", "backslashreplace") + b"\n"
 
 

@@ -36,6 +36,10 @@ class Panel:
         """The model in a seat. The candidate takes every seat that the roster leaves open."""
         return self._models[role_of(name)] if name and role_of(name) in self._models else self._models.candidate
 
+    @property
+    def guide(self) -> Role:
+        return self._model(self._roster.guide)
+
     def _doctors(self, guide: str) -> list[_Doctor]:
         """The doctors of the departments that the guide picked. The first is the chair."""
         departments, language = self._questions.departments, self._questions.language
@@ -82,7 +86,7 @@ class Panel:
         return "\n".join(lines) or self._text("nothing")
 
     async def see(self, case: Fields) -> dict[str, Any]:
-        guide = await self._questions.guide(self._model(self._roster.guide), case)
+        guide = await self._questions.guide(self.guide, case)
         chair, *colleagues = doctors = self._doctors(guide)
         provisional, laboratory, imaging = await asyncio.gather(
             self._opinions(doctors, "consultation", record=case["before_tests"]),

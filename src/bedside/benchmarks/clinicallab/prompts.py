@@ -1,7 +1,7 @@
 """The eight tasks' questions, in a case's language. The calls do not feed each other."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +39,19 @@ class Questions:
         names = (facts("examinations").get(part) or [part.replace("_", " ")] * 2 for part in key.split("+"))
         return " + ".join(name[self.language == "zh"] for name in names)
 
-    async def guide(self, model: Role, case: Fields) -> str:
+    async def _ask_guide(self, model: Role, case: Fields, count: int, step: str) -> str:
         names = "\n".join(f"- {each.name(self.language)}" for each in self.departments.listed.values())
-        request = self.text("one_department" if self._count == 1 else "several_departments", count=self._count)
+        request = self.text("one_department" if count == 1 else "several_departments", count=count)
         prompt = self.text("guide", patient=case["patient"], departments=names, request=request)
-        return (await model.ask(prompt, step="guide")).text
+        return (await model.ask(prompt, step=step)).text
+
+    async def guide(self, model: Role, case: Fields) -> str:
+        return await self._ask_guide(model, case, self._count, "guide")
+
+    async def further_guides(self, model: Role, case: Fields, counts: Sequence[int]) -> dict[str, str]:
+        """The guide's replies when it is asked for other numbers of departments, by the number."""
+        asked = (self._ask_guide(model, case, count, f"guide {count}") for count in counts)
+        return dict(zip(map(str, counts), await asyncio.gather(*asked), strict=True))
 
     async def _diagnosis(self, model: Role, case: Fields) -> str:
         department = self.departments.listed[case["gold_department"]].name(self.language)

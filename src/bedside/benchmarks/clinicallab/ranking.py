@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bedside.analysis.cases import CaseScores, common_cases, read_cases
@@ -25,11 +26,12 @@ _HEADING = (
 
 
 def _single_model(folder: Path) -> CaseScores:
-    parts = open_run(folder).parts("corrected")
-    part = next((part for part in parts if part.spec.scorer_kind == SCORER_KIND), None)
-    if part is None or part.spec.options["agent"] or part.spec.oracle:
+    """A run's cases, in both languages even where the paper rules made a task of each."""
+    parts = [part for part in open_run(folder).parts("corrected") if part.spec.scorer_kind == SCORER_KIND]
+    if not parts or parts[0].spec.options["agent"] or parts[0].spec.oracle:
         raise BedsideError(f"{folder} is not a single language model's run of clinicallab. Leave it out.")
-    return read_cases(part)
+    sides = list(map(read_cases, parts))
+    return replace(sides[0], cases={key: case for side in sides for key, case in side.cases.items()})
 
 
 def _ranked(sides: Sequence[CaseScores], cases: Sequence[str], metrics: Sequence[str]) -> list[CaseScores]:

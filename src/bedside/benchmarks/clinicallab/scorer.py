@@ -1,4 +1,4 @@
-"""ClinicalMetrics. The original never released its formulas, so these are a reconstruction."""
+"""ClinicalMetrics as Bedside reconstructs them. authors.py has the formulas that fit the published figures."""
 
 from collections.abc import Mapping
 from statistics import fmean
@@ -17,7 +17,7 @@ from bedside.scoring.rouge import rouge_l, rouge_n
 SCORER_KIND = "clinicallab"
 WRITTEN = ("diagnostic_basis", "differential_diagnosis", "therapeutic_principle", "treatment_plan")
 
-_IMAGING = "imaging_diagnosis"
+IMAGING_TASK = "imaging_diagnosis"
 _OVERLAPS = ("bleu", "rouge1", "rouge2", "rouge_l")
 
 Stored = Mapping[str, Any]
@@ -33,7 +33,7 @@ def written_pairs(result: Stored, reference: Stored, sections: Sections) -> dict
     """For each written task, the gold texts and the answers. A case without imaging has no such task."""
     impressions = [(gold, result["imaging"].get(name, "")) for name, gold in reference["impressions"].items()]
     pairs = {task: [(reference[task], sections[task])] for task in WRITTEN}
-    return pairs | ({_IMAGING: impressions} if impressions else {})
+    return pairs | ({IMAGING_TASK: impressions} if impressions else {})
 
 
 class LabScorer:
@@ -53,7 +53,7 @@ class LabScorer:
             *(f"{name}_{score}" for score in ("rouge_l", *embedded) for name in ("acceptability", "quality")),
             *(f"{task}_{score}" for task in WRITTEN for score in (*_OVERLAPS, *embedded)),
         ]
-        of_imaging = (f"{_IMAGING}_{score}" for score in (*_OVERLAPS, *embedded))
+        of_imaging = (f"{IMAGING_TASK}_{score}" for score in (*_OVERLAPS, *embedded))
         return {
             **{name: Metric.mean(name, better="higher") for name in means},
             **{name: Metric.ratio(name, "has_imaging", better="higher") for name in of_imaging},

@@ -4,10 +4,11 @@ import asyncio
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bedside.benchmarks.clinicallab.authors import FURTHER, FURTHER_COUNTS, scorer_for
 from bedside.benchmarks.clinicallab.cases import IMAGING, LABORATORY, Record, read_cases
 from bedside.benchmarks.clinicallab.departments import Departments, built_in, read_departments
 from bedside.benchmarks.clinicallab.diagnoses import read_synonyms
@@ -15,7 +16,7 @@ from bedside.benchmarks.clinicallab.options import SCORING_OPTIONS, LabOptions
 from bedside.benchmarks.clinicallab.panel import Panel
 from bedside.benchmarks.clinicallab.prompts import Fields, Questions, given_replies, load_prompts
 from bedside.benchmarks.clinicallab.roster import Roster, case_mark, read_roster, role_of
-from bedside.benchmarks.clinicallab.scorer import SCORER_KIND, LabScorer, written_pairs
+from bedside.benchmarks.clinicallab.scorer import SCORER_KIND, written_pairs
 from bedside.benchmarks.clinicallab.sections import LABELS, PARSERS, SECTIONS
 from bedside.benchmarks.clinicallab.words import DATA, Language
 from bedside.core.benchmark_task import BenchmarkTask, Limits, Majority
@@ -35,6 +36,12 @@ RECONSTRUCTION = (
     "ClinicalLab never released its metrics or its agent. These are Bedside's reconstruction, and do not compare with "
     "the paper's scores."
 )
+_AUTHORS_FORMULAS = (
+    "Under the paper rules, the formulas are the authors', recovered from their published figures. Their synonyms, "
+    "tokens, ROUGE and encoder are not known, so the scores stand beside theirs and are not identical."
+)
+_NO_BERTSCORE = "The written tasks' scores, Acceptability and the average need BERTScore. Add bertscore=true."
+_NO_FURTHER = "DIFR and the average need the guide's replies for 3 and for 5 departments, which this run does not have."
 _RANKED_ON_IT = "the roster was ranked on the same case, which flatters the panel"
 _BLANK = "a given reply is blank or missing, and scores 0; the original stores a failed call that way"
 
@@ -52,9 +59,12 @@ class LabTask(BenchmarkTask):
     offered_rubric = "diagnosis"
     has_one_answer = False
 
-    def __init__(self, records: Sequence[Record] | None = None) -> None:
-        """`records` are those of a result file, which holds its own cases."""
-        self._given_records = records
+    def __init__(self, records: Sequence[Record] | None = None, with_further: Collection[str] = ()) -> None:
+        """`records` are cases that have been read already, such as a result file's own.
+
+        For the cases `with_further`, the given replies begin with the guide's two further ones.
+        """
+        self._given_records, self._with_further = records, with_further
 
     def cases_location(self) -> Path:
         if self.data is None:
@@ -66,7 +76,7 @@ class LabTask(BenchmarkTask):
 
     def prepare(self) -> None:
         options, everyone = self.options, self._given_records or read_cases(self.cases_location())
-        self._remarks = [RECONSTRUCTION]
+        self._remarks = [_AUTHORS_FORMULAS if self.rules == "paper" else RECONSTRUCTION]
         self._departments = self._covering(
             read_departments(options.departments) if options.departments else Departments(built_in()), everyone
         )
@@ -81,13 +91,17 @@ class LabTask(BenchmarkTask):
         self._bertscores = {
             each: BertScore.of(each, options.bertscore_model, options.bertscore_layer) for each in languages
         }
-        self._spec = {
+        self._spec: dict[str, Any] = {
             "kind": SCORER_KIND,
             "universe": list(self._departments.listed.values()),
             "synonyms": read_synonyms(options.synonyms) if options.synonyms else {},
             "per_run": {"k": options.k, "bertscore": {key: each.identity for key, each in self._bertscores.items()}},
         }
-        self._scorer = LabScorer(as_stored(self._spec), self.rules)
+        self._further: Sequence[int] = ()
+        if self.rules == "paper":
+            self._further = FURTHER_COUNTS if len(self._departments.listed) >= max(FURTHER_COUNTS) else ()
+            self._spec["per_run"][FURTHER] = self._further
+        self._scorer = scorer_for(as_stored(self._spec), self.rules)
         self.metrics = self._scorer.metrics
 
     def _covering(self, departments: Departments, records: Sequence[Record]) -> Departments:
@@ -152,19 +166,27 @@ class LabTask(BenchmarkTask):
                 patient=record.patient,
             )
 
+    async def _given(self, case: Case[Fields], models: Roles) -> dict[str, Any]:
+        counts = FURTHER_COUNTS if case.id in self._with_further else ()
+        ask = models.candidate.ask
+        further = {str(count): (await ask(case.input["patient"], step=f"guide {count}")).text for count in counts}
+        result = await given_replies(models.candidate, case.input)
+        models.remark(_BLANK, applies=not all(result["turns"]))
+        return result | {FURTHER: further} if further else result
+
     async def solve(self, case: Case[Fields], models: Roles) -> dict[str, Any]:
         if not self._asks:
-            result = await given_replies(models.candidate, case.input)
-            models.remark(_BLANK, applies=not all(result["turns"]))
-            return result
+            return await self._given(case, models)
         options = self.options
         questions = Questions(self._prompts, self._departments, options.k, case.input["language"])
-        if not options.agent:
-            return await questions.all_tasks(models.candidate, case.input)
-        models.remark(_RANKED_ON_IT, applies=case_mark(self._records[case.id].patient) in self._roster.ranked_on)
-        return await Panel(questions, self._roster, models, k=options.k, n=options.n, dry_run=self.context.dry_run).see(
-            case.input
-        )
+        if options.agent:
+            models.remark(_RANKED_ON_IT, applies=case_mark(self._records[case.id].patient) in self._roster.ranked_on)
+            panel = Panel(questions, self._roster, models, k=options.k, n=options.n, dry_run=self.context.dry_run)
+            guide, answering = panel.guide, panel.see(case.input)
+        else:
+            guide, answering = models.candidate, questions.all_tasks(models.candidate, case.input)
+        further, result = await asyncio.gather(questions.further_guides(guide, case.input, self._further), answering)
+        return result | {FURTHER: further} if further else result
 
     async def assess(self, case: Case[Fields], result: dict[str, Any], models: Roles) -> dict[str, Any]:
         language, by_rules = case.input["language"], {}
@@ -188,6 +210,9 @@ class LabTask(BenchmarkTask):
         names = [[each.en, each.zh] for each in self._departments.listed.values()]
         return {"prompts": self._prompts.used(tables), "departments": names}
 
+    def further_requests(self) -> Sequence[int]:
+        return self._further
+
     def scorer_spec(self) -> Mapping[str, Any]:
         return self._spec
 
@@ -208,7 +233,11 @@ class LabTask(BenchmarkTask):
         return f"k={self.options.k}" if self.options.k > 1 else ""
 
     def notes_on_scores(self) -> Sequence[str]:
-        return self._remarks
+        if self.rules != "paper":
+            return self._remarks
+        has_further = self._further and (self._asks or self._with_further)
+        lacking = {_NO_BERTSCORE: not self.options.bertscore, _NO_FURTHER: not has_further}
+        return [*self._remarks, *(note for note, applies in lacking.items() if applies)]
 
     def probed_passage(self, case: Case[Fields]) -> str:
         return self._records[case.id].text("clinical_case_summary")
@@ -218,7 +247,8 @@ class LabTask(BenchmarkTask):
         return {"case": json.dumps(self._records[case.id].fields, ensure_ascii=False)}
 
     def manifest_extras(self) -> Mapping[str, Any]:
-        return {"win_rate": {"by": "department", "metrics": ["cda", "acceptability_rouge_l"]}}
+        ranked = {"ranked": ["average", "cda"]} if self.rules == "paper" else {}
+        return {"win_rate": {"by": "department", "metrics": ["cda", "acceptability_rouge_l"], **ranked}}
 
 
 class DemoCase(LabTask):

@@ -50,7 +50,7 @@ function taskTable(section, table, index) {
     matrix({
       id: `${id}-${title}`,
       label: `${section.title}: ${title}`,
-      models,
+      models: keys === table.metrics ? models : rows.filter((row) => !isPublished(row) || row.cells[keys[0]]),
       keys,
       describe: (key) => titleOf(table, key),
       shaded: keys !== table.metrics && !keys.some((key) => table.plain.includes(key)),

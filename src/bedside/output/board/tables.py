@@ -97,7 +97,7 @@ def _published(layout: BoardSection) -> Drawn | None:
     keys = [first, *(f"{by}:{key}" if by else key for key in others)]
 
     def row(figures: Sequence[Any], n: int) -> Drawn:
-        cells = {key: [figure] for key, figure in zip(keys, figures[1:], strict=True)}
+        cells = {key: [figure] for key, figure in zip(keys, figures[1:], strict=False)}
         return {"name": figures[0], "kind": "published", "variant": "", "n": n, "cells": cells}
 
     line = [row(reference["line"]["row"], reference["line"]["n"]) | {"line": True}] if "line" in reference else []
@@ -137,19 +137,23 @@ def _table(ranking: Ranking, main: Ranking, layout: BoardSection, published: Dra
         facts.append("lower is better")
     elif better is None:
         facts.append(f"not ranked: its task does not say whether a higher or a lower {first.primary} is better")
+    columns = [name for name in dict.fromkeys(chosen) if name in others]
+    if published and layout.published:
+        rows += published["rows"]
+        columns = list(dict.fromkeys([*layout.published.get("shown", ()), *columns]))
     matrices = {
         title: [key for key in _keys(rows, starts) if key not in layout.hidden]
         for title, starts in layout.matrices.items()
     }
     return {
         "primary": first.primary,
-        "columns": [*by_group, *(name for name in dict.fromkeys(chosen) if name in others)],
+        "columns": [*by_group, *columns],
         "plain": [name for name, figure in metrics.items() if not figure.percent],
         "facts": facts,
         "better": better,
         "site": sources.pop() if len(sources) == 1 else "",
         "reasons": list(ranking.caveats() if ranking is main else ranking.differences(main)),
-        "rows": rows + (published["rows"] if published else []),
+        "rows": rows,
         "source": published and published["source"],
         "matrices": {title: keys for title, keys in matrices.items() if keys},
         "metrics": list(metrics),
@@ -168,22 +172,24 @@ def unranked_row(result: Aggregate, reason: str) -> Drawn:
     }
 
 
-def _may_stand_beside(ranking: Ranking, published: Drawn) -> bool:
-    """A mean over some of the diseases is no match for one over all."""
+def _may_stand_beside(ranking: Ranking, published: Drawn, reference: Mapping[str, Any]) -> bool:
+    """A mean over some of the diseases is no match for one over all, so a run needs every published column."""
     theirs, ours = published["rows"][0]["cells"], _row(ranking.first, "")["cells"]
     same_kind = ranking.terms.rules == "paper" and not ranking.terms.oracle
-    return same_kind and ranking.first.primary in theirs and theirs.keys() <= ours.keys()
+    is_complete = "shown" in reference or theirs.keys() <= ours.keys()
+    same_mode = ranking.terms.mode == reference.get("mode", ranking.terms.mode)
+    return same_kind and same_mode and ranking.first.primary in theirs and is_complete
 
 
 def _tables(results: Sequence[Aggregate], layout: BoardSection) -> Iterator[Drawn]:
-    found, published = rankings(results), _published(layout)
+    found, published, reference = rankings(results), _published(layout), layout.published or {}
     # Published rows stand beside the first ranking under their own rules, and otherwise alone.
-    beside = next((each for each in found if published and _may_stand_beside(each, published)), None)
+    beside = next((each for each in found if published and _may_stand_beside(each, published, reference)), None)
     for ranking in found:
         yield _table(ranking, found[0], layout, published if ranking is beside else None)
     if published and found and not beside:
         keys = list(published["rows"][0]["cells"])
-        primary = (layout.published or {}).get("primary", keys[0])
+        primary = reference.get("primary", keys[0])
         empty: Drawn = {"plain": [], "facts": ["paper rules"], "matrices": {}, "metrics": []}
         columns = [key for key in keys if key != primary]
         yield published | empty | {"primary": primary, "columns": columns, "reasons": ["published figures"]}
