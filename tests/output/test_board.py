@@ -165,7 +165,8 @@ def test_hospitals_are_named_after_their_folders_and_a_small_group_has_no_name()
         cases = [answered(case(i, departments[i])) for i in range(number + 24)]
         run = bedside.score("clinicallab", write("r.json", cases), model_name="hf//home/someone/m", out=hospital)
         bedside.export(run, format="summary", out=f"shared/{hospital}/m.json")
-    tables = pages_of("shared")["clinicallab"]["sections"][0]["tables"]
+    *tables, published = pages_of("shared")["clinicallab"]["sections"][0]["tables"]
+    assert (published["reasons"], len(published["rows"])) == (["published figures"], 18)
     assert [(table["site"], table["reasons"]) for table in tables] == [("south", []), ("north", ["other cases"])]
     (row,) = tables[0]["rows"]
     sizes = {name: cell[3] for name, cell in row["cells"].items() if name.startswith("department:")}
