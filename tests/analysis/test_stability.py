@@ -59,7 +59,7 @@ def test_a_study_over_variants_gives_the_spread_and_the_share_that_flips(serve, 
     assert [each.metrics["accuracy"].p_adjusted for each in study.comparisons] == [0.5, 0.5]
     assert "She has chest pain. Sex: female." in " ".join(seen.last for seen in server.seen)
     shown = cli("study", "s.toml", "--base-url", server.url).stdout
-    assert re.search(r"Lowest +Highest.*\n.*\n.* 50\.00 +100\.00 ", shown)
+    assert re.search(r"Lowest +Highest.*\n.*\n.*3 variants\n.* 50\.00 +100\.00 ", shown)
 
 
 def test_a_swap_of_a_column_that_the_cases_lack_is_refused(triage):

@@ -65,7 +65,8 @@ def test_a_results_doubts_go_with_it_into_comparisons_studies_and_reports(triage
     assert bedside.show(shaky).results[0].served_by == {"candidate": ["/secret/build-1", "/secret/build-2"]}
 
     doubts = "incomplete, 1 failed, model changed"
-    assert re.search(r"shaky +build-1, build-2 +39 .* incomplete, 1 failed, model\s+changed", studied)
+    assert re.search(r"shaky +79\.49 \(.*\) \[1\]", studied)
+    assert (f"[1] {doubts}" in studied, "shaky was served as build-1, build-2." in studied) == (True, True)
     assert f"({shaky}). Doubts: {doubts}." in cli("compare", steady, shaky).stdout
     bedside.report("study", out="report")
     assert [row["Doubts"] for row in table("scores")] == ["", doubts]

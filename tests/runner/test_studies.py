@@ -18,6 +18,11 @@ ROOT = Path(__file__).parents[2]
 GRID = 'tasks = "../triage.toml"\nmodels = ["openai/a", "openai/b"]\nsample = 6\n[grid]\nmode = ["direct", "cot"]'
 
 
+def calls(server):
+    """The number of requests for cases, without those that only test the server."""
+    return sum("Confidential" in seen.last for seen in server.seen)
+
+
 @pytest.fixture
 def grid(triage):
     triage()
@@ -31,10 +36,10 @@ def test_a_grid_runs_on_the_same_cases_resumes_and_ends_in_paired_comparisons(gr
     server = serve(lambda seen: error(400, "odd") if seen.body["model"] in down else echo(seen))
     command = ("study", grid, "--base-url", server.url, "--json")
     assert json.loads(cli(*command, "--dry-run").stdout)["forecasts"]["b/mode=cot"]["calls"] == 6
-    assert (cli(*command).exit_code, len(server.seen)) == (1, 24)
+    assert (cli(*command).exit_code, calls(server)) == (1, 24)
     down.clear()
     study = json.loads(cli(*command).stdout)
-    assert (study["complete"], len(server.seen)) == (True, 36)
+    assert (study["complete"], calls(server)) == (True, 36)
     assert list(study["runs"]) == ["a/mode=direct", "a/mode=cot", "b/mode=direct", "b/mode=cot"]
     pairs = [[each[side]["run"].split("/", 2)[2] for side in ("first", "second")] for each in study["comparisons"]]
     assert pairs == [
@@ -106,7 +111,7 @@ def test_the_slurm_wrapper_compares_react_with_the_planner_on_steers_sample(serv
     assert (folder / "sample_ids.txt").read_text().split() == sorted(map(str, drawn))
     assert bedside.show(folder / "planner").results[0].metrics["step_modification_rate"].value == 100
     assert bedside.show(folder / "react").results[0].metrics["rounds"].value == 1
-    assert re.search(r"cdm +planner +react +diagnosis +\+0\.00 .* 1\.0000", done.stdout)
+    assert re.search(r"planner +react +\+0\.00 .* 1\.0000", done.stdout)
     assert "mcnemar" in (folder / "summary.json").read_text()
     efforts = {seen.body["model"]: seen.body.get("reasoning_effort") for seen in server.seen if "messages" in seen.body}
     assert efforts == {"google/medgemma-27b-text-it": None, "peterhan91/oss-20B-planner": "low"}

@@ -15,6 +15,7 @@ from bedside.analysis.cases import CaseScores, common_cases, counted_cases, read
 from bedside.analysis.changes import Change, changes
 from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparable import cautions, cautions_on_reading, check_comparable, shared_metrics
+from bedside.analysis.display import WithFrames
 from bedside.analysis.doubts import DECLARE_DIRECTION, Doubt, doubts_on_unanswered
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import SMALL
@@ -80,8 +81,8 @@ class CasesNeeded:
     cases: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(WithFrames):
     """One task in two runs, over their `n` common cases. Each difference is the second's score minus the first's."""
 
     task: str
@@ -116,7 +117,7 @@ class Comparison:
         return stored
 
 
-class Comparisons(list[Comparison]):
+class Comparisons(WithFrames, list[Comparison]):
     """A comparison for each task and pair of runs. `overall` has their mean for each benchmark of several tasks."""
 
     overall: Sequence[Comparison] = ()

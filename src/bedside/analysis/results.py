@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.analysis.calibration import Calibration
+from bedside.analysis.display import Displayed, WithFrames
 from bedside.analysis.doubts import (
     CaseCounts,
     Doubt,
@@ -54,8 +55,8 @@ class Breakdown:
     score: Estimate
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result(Displayed):
     """The scores of one model on one task under one set of options, with all that qualifies them."""
 
     task: str
@@ -209,8 +210,8 @@ def _doubts(result: Result) -> Iterator[Doubt]:
         yield Doubt("other scoring", f"has scores from version {version} of the scoring, which is not the present one")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Run:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Run(WithFrames):
     """A run folder's results: one for each part, and a summary for each model on a benchmark of several tasks."""
 
     path: Path

@@ -7,18 +7,21 @@ from bedside.analysis import check as checks
 from bedside.analysis.chosen_metric import led_by
 from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparisons import Comparisons, Questions, compare_runs
+from bedside.analysis.entries import is_one_run, open_layout
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
 from bedside.analysis.results import Run, read_run
+from bedside.analysis.study_results import read_runs
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.options import validate
 from bedside.core.task import Rules
 from bedside.files.paths import PathLike, expand_path
 from bedside.output.board.site import write_site
 from bedside.output.changed_cases import ChangedCases
-from bedside.output.exports import export_run
+from bedside.output.exports import export_runs
 from bedside.runner.planning import RunSettings
 from bedside.runner.progress import show_messages
+from bedside.runner.study import Study, study_of
 from bedside.store.run import open_run
 
 
@@ -42,20 +45,28 @@ def error_costs(costs: PathLike | None) -> ErrorCosts | None:
 
 def show(
     run: PathLike,
-    *,
+    *more_runs: PathLike,
     rules: Rules | None = None,
     by: str | None = None,
     task: str | None = None,
     groups: PathLike | None = None,
     bands: Sequence[float] = (),
     costs: PathLike | None = None,
-) -> Run:
+) -> Run | Study:
     """A run's scores, under its own rules or the others, for each value of the field `by`, or of one `task`.
 
+    A study's folder, or several runs, give a `Study`.
     `groups` is a table of more fields for each id, and `bands` are the edges that divide a number.
     `costs` is a table of what each mistake costs.
     """
     folder = expand_path(run)
+    paths = [folder, *map(expand_path, more_runs)]
+    grouping, table = grouping_by(by, groups, bands), error_costs(costs)
+    if not is_one_run(paths):
+        show_messages()
+        layout = open_layout(paths, known_rules(rules))
+        layout = layout.of_task(task) if task else layout
+        return study_of(layout, read_runs(layout, grouping, table), table)
     parts = open_run(folder).parts(known_rules(rules))
     names = [part.task for part in parts]
     chosen = [part for part, name in zip(parts, names, strict=True) if task in (None, name, name.partition("/")[2])]
@@ -63,7 +74,6 @@ def show(
         raise BedsideError(
             f'{folder} has no task "{task}".{did_you_mean(task or "", names)} `bedside show {folder}` lists its tasks.'
         )
-    grouping, table = grouping_by(by, groups, bands), error_costs(costs)
     found = read_run(folder, chosen, by=grouping, costs=table)
     if table:
         table.check_applied()
@@ -117,23 +127,23 @@ def compare(
 
 def export(
     run: PathLike,
-    *,
+    *more_runs: PathLike,
     out: PathLike,
     format: str | None = None,
     rules: Rules | None = None,
     sample: int | None = None,
     seed: int = 0,
 ) -> Path:
-    """Write a run in another format, and return the path.
+    """Write a run, a study or several runs in another format, and return the path.
 
-    jsonl, csv and parquet have one row a case, bridge and clinicallab are those benchmarks' own files, and inspect is
-    Inspect's logs. summary holds aggregates only, for `board`. code-check is a seeded `sample` of a coding run's
-    diagnoses. Without `format`, the ending of `out` decides.
+    jsonl, csv, xlsx and parquet have one row a case, bridge and clinicallab are those benchmarks' own files, and
+    inspect is Inspect's logs. summary holds aggregates only, for `board`. code-check is a seeded `sample` of a coding
+    run's diagnoses. Without `format`, the ending of `out` decides.
     """
     show_messages()
     path = expand_path(out)
-    export_run(
-        expand_path(run),
+    export_runs(
+        [expand_path(each) for each in (run, *more_runs)],
         format or path.suffix.lower().removeprefix(".") or "jsonl",
         path,
         known_rules(rules),

@@ -1,4 +1,4 @@
-"""`study`: a grid of runs on the same cases."""
+"""`study`: grids of runs on the same cases."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,8 +12,9 @@ from bedside.runner.batch import run_sequentially
 from bedside.runner.cluster.launch import planned_for, run_on_cluster
 from bedside.runner.cluster.settings import Cluster
 from bedside.runner.progress import show_messages
-from bedside.runner.study import Study, plan_study
+from bedside.runner.study import Study
 from bedside.runner.study_file import cells_of, find_study, read_design
+from bedside.runner.study_plan import plan_study
 
 
 def study(
@@ -56,7 +57,9 @@ def study(
     design = read_design(path, flags)
     cells = cells_of(design, typed, path)
     folder = expand_path(out) if out else None
-    plan = partial(plan_study, path, design, cells, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run)
+    plan = partial(
+        plan_study, path, design.description, cells, concurrency=concurrency, max_cost=max_cost, dry_run=dry_run
+    )
 
     if cluster is None:
         planned = plan(folder)

@@ -6,6 +6,7 @@ import click
 
 import bedside
 from bedside.cli.common import CHECK_FAILED, finish, json_flag, print_json, rules_flag
+from bedside.cli.study import finish_study
 
 
 def _edges(context: click.Context, parameter: click.Parameter, text: str | None) -> list[float]:
@@ -25,7 +26,7 @@ margin_flag = click.option(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @rules_flag
 @click.option("--by", metavar="FIELD", help="Also score each group of this field, and its gap to the rest.")
 @groups_flag
@@ -34,9 +35,13 @@ margin_flag = click.option(
 @click.option("--task", metavar="NAME", help="Show only this task, with all its metrics.")
 @click.option("--all-metrics", is_flag=True, help="Show every metric, and what each means.")
 @json_flag
-def show(run: str, as_json: bool, all_metrics: bool, **flags: Any) -> None:
-    """Show a run's scores."""
-    finish(bedside.show(run, **flags), as_json, all_metrics=all_metrics or bool(flags["task"]))
+def show(runs: tuple[str, ...], as_json: bool, all_metrics: bool, **flags: Any) -> None:
+    """Show the scores of a run, of a study, or of several runs side by side."""
+    shown = bedside.show(*runs, **flags)
+    if isinstance(shown, bedside.Run):
+        finish(shown, as_json, all_metrics=all_metrics or bool(flags["task"]))
+    else:
+        finish_study(shown, as_json, in_full=True, by=flags["by"], task=flags["task"], all_metrics=all_metrics)
 
 
 @click.command()
@@ -68,11 +73,11 @@ def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @click.option(
     "--format",
     metavar="FORMAT",
-    help="jsonl, csv, parquet, bridge, clinicallab, inspect, summary or code-check; by default, the ending of --out.",
+    help="jsonl, csv, xlsx, parquet, bridge, clinicallab, inspect, summary or code-check; by default, --out's ending.",
 )
 @click.option(
     "--out", required=True, metavar="PATH", help="The file to write, or the folder for a submission or for logs."
@@ -80,9 +85,9 @@ def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @rules_flag
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="code-check: the diagnoses to draw; 100.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="code-check: the seed of the draw.")
-def export(run: str, **flags: Any) -> None:
-    """Write a run with one row a case, or as a benchmark's submission."""
-    click.echo(f"Wrote {bedside.export(run, **flags)}", err=True)
+def export(runs: tuple[str, ...], **flags: Any) -> None:
+    """Write a run, a study or several runs with one row a case, or as a benchmark's submission."""
+    click.echo(f"Wrote {bedside.export(*runs, **flags)}", err=True)
 
 
 @click.command()

@@ -1,6 +1,6 @@
 """`study`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,10 @@ from bedside.cli.common import (
     split_arguments,
     stratify_flag,
 )
+from bedside.core.errors import some_of
+
+if TYPE_CHECKING:
+    from bedside.runner.study import Study
 
 
 @click.command()
@@ -39,17 +43,24 @@ def study(arguments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
     STUDY is a .toml file, or one of cdm/planner, cdm/order, cdm/quantity, cdm/wording and cdm/abnormal-labs.
     """
-    from bedside.output.terminal.studies import print_study
-
     (file,), options = split_arguments(arguments, one_task=True)
     flags["cluster"] = cluster_in(flags)
-    done = bedside.study(file, options=options, **flags)
+    finish_study(bedside.study(file, options=options, **flags), as_json)
+
+
+def finish_study(done: "Study", as_json: bool, **layout: Any) -> None:
+    """Print a study or several runs, and exit with the status that they call for."""
+    from bedside.output.terminal.studies import print_study
+
     if as_json:
         print_json(done.to_dict())
     else:
-        print_study(done)
+        print_study(done, **layout)
     if not done.complete and not done.forecasts:
         stopped = next((run.stopped for run in done.runs.values() if run.stopped), "")
-        sentences = ["The study is incomplete.", stopped, "The same command resumes it."]
+        sentences = ["The study is incomplete.", stopped, "Repeating the study's command resumes it."]
+        if not done.is_study:
+            names = some_of(name for name, run in done.runs.items() if not run.complete)
+            sentences = [f"Incomplete: {names}.", "Repeating a run's command resumes it."]
         click.echo(" ".join(filter(None, sentences)), err=True)
         raise click.exceptions.Exit(INCOMPLETE)

@@ -64,12 +64,8 @@ def models_needed_after(position: int, runs: Sequence[PlannedRun]) -> set[Model]
     return {underlying_model(model) for run in runs[position + 1 :] for model in models_of(run.parts)}
 
 
-def cost_of_run(run: Run) -> float:
-    return sum(used.cost or 0.0 for result in run.results for used in result.usage.values())
-
-
-def _cost_so_far(folder: Path) -> float:
-    """What earlier commands spent on a run, by its journal."""
+def cost_so_far(folder: Path) -> float:
+    """What has been paid for a run, by its journal. Replies that it took from another run are left out."""
     if not (folder / FILE_NAME).exists():
         return 0.0
     return sum(
@@ -85,14 +81,14 @@ def run_sequentially(
     """Execute the runs one after another, up to the first that is stopped. --max-cost is for all of them together."""
     done: list[Run] = []
     is_limited = len(runs) > 1 and runs[0].settings.max_cost is not None
-    stored_costs = [_cost_so_far(run.folder) for run in runs] if is_limited else []
+    costs = [cost_so_far(run.folder) for run in runs] if is_limited else []
     with shared_loop(runs) as loop:
         for position, planned in enumerate(runs):
             if planned.name and not prepare_only:
                 _log.info("Run %d of %d: %s", position + 1, len(runs), planned.name)
             settings = planned.settings
             if settings.max_cost is not None:
-                left = settings.max_cost - sum(map(cost_of_run, done)) - sum(stored_costs[position + 1 :])
+                left = settings.max_cost - sum(costs[:position]) - sum(costs[position + 1 :])
                 settings = settings.model_copy(update={"max_cost": max(left, 0.0)})
             run = execute(
                 planned.folder,
@@ -105,6 +101,8 @@ def run_sequentially(
                 prepare_only=prepare_only,
             )
             done.append(run)
+            if is_limited:
+                costs[position] = cost_so_far(planned.folder)
             if run.stopped:
                 break
     return done

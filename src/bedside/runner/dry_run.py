@@ -123,10 +123,12 @@ class _DryRun:
             rooms[role].reasons |= records.meters[role].has_reasoned
 
         async def answer(call: Call) -> Reply:
-            if stored := records.reply(call.key):
+            if stored := records.reply(call.key) or (part.reuse and part.reuse.reply(call)):
                 return stored
             if call.slot.turn >= _MOST_TURNS:
                 raise CallFailedError(f"it was still asking after {_MOST_TURNS} turns")
+            if part.reuse and part.reuse.is_planned_earlier(call):
+                return _placeholder(call.request)
             model, room = part.models[call.role], rooms[call.role]
             if isinstance(model, Replay):
                 return await model.complete(call.request, call.slot)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.calls import Slot
@@ -20,6 +20,9 @@ from bedside.runner.reader import Reader
 from bedside.runner.selection import Selection
 from bedside.scoring.judging.judge import DECODING as JUDGES_DECODING
 from bedside.store.manifest import JurySpec, PartSpec, ReaderSpec
+
+if TYPE_CHECKING:
+    from bedside.runner.reuse import PartReuse
 
 # The settings that the manifest keeps to describe a model. None of them identifies the run.
 _DESCRIPTIVE = (
@@ -60,6 +63,8 @@ class Part:
     declarations: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     # The `former_ids` of the stored part that it resumes.
     former_ids: Mapping[str, str] = field(default_factory=dict)
+    # In a study, the replies that its other runs have.
+    reuse: "PartReuse | None" = None
 
     @cached_property
     def models(self) -> Mapping[str, Model]:

@@ -85,6 +85,17 @@ def _run_settings(flags: Mapping[str, Any], typed: Mapping[str, Any]) -> RunSett
     return settings
 
 
+def takes_option(tasks: Sequence[BenchmarkTask], key: str) -> bool:
+    """Whether an option is one that only some tasks take, and one of these does."""
+    return any(
+        key in (*task.Options.model_fields, *task.roles)
+        or (key in (JUDGE, RUBRIC) and bool(task.offered_rubric))
+        or (key == READER and task.offers_reader)
+        or key not in task.translated_options({key: "-"})
+        for task in tasks
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class _OptionsByOwner:
     """The KEY=VALUE options that are not a task's own, sorted by what they are for."""

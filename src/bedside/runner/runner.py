@@ -76,6 +76,8 @@ class _OpenPart:
         self.journal.close()
         self.records.close()
         self.part.models[CANDIDATE].release()
+        if self.part.reuse:
+            self.part.reuse.release()
 
 
 def models_of(parts: Sequence[Part]) -> list[Model]:
@@ -370,8 +372,13 @@ class Runner:
         self._advance(work, failed="error" in record)
 
     async def _answer(self, work: _OpenPart, call: Call) -> Reply:
-        """The journal's reply to the call, or else the model's."""
+        """The journal's reply to the call, or that of another run of its study, or else the model's."""
         if stored := work.records.reply(call.key):
             return stored
+        if work.part.reuse and (earlier := work.part.reuse.reply(call)):
+            # As on a resume, the model that answers from here on must be the one that answered then.
+            self._dispatcher.expect_names(work.part.models[call.role], filter(None, [earlier.served_by]))
+            work.journal.add_call(call, earlier, reused=True)
+            return earlier
         was_blank = call.key in work.records.blank_calls and not work.mostly_blank
         return await self._dispatcher.send(work.part.models[call.role], call, work.journal, was_blank=was_blank)

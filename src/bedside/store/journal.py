@@ -68,6 +68,8 @@ class CallRecord(TypedDict):
     request: str
     """The id of a JSON text with the decoding, constraint, tools and prefill."""
     reply: StoredReply
+    reused: NotRequired[bool]
+    """Whether the reply is that of another run of the same study, which paid for it."""
 
 
 class CaseRecord(TypedDict):
@@ -186,7 +188,7 @@ class Journal:
         self._stored: dict[str, None] = {}
         self._bases: dict[tuple[str, str], tuple[str, str]] = {}
 
-    def add_call(self, call: Call, reply: Reply) -> None:
+    def add_call(self, call: Call, reply: Reply, *, reused: bool = False) -> None:
         lines: list[bytes] = []
         slot, request = call.slot, call.request
         messages = []
@@ -208,6 +210,8 @@ class Journal:
             "request": self._text_id(settings, (slot.step, ""), lines),
             "reply": _stored_reply(reply),
         }
+        if reused:
+            record["reused"] = True
         self._append([*lines, to_json(record)])
         if len(reply.text) >= SHORTEST_SHARED:  # The next turn refers to it here.
             self._remember(text_digest(reply.text))

@@ -280,7 +280,7 @@ class Records:
 
     def _index_call(self, call: CallRecord, place: int) -> None:
         reply = call["reply"]
-        self.meters[call["role"]].add(reply, call["time"])
+        self.meters[call["role"]].add(reply, call["time"], reused="reused" in call)
         if reply["outcome"] != Outcome.FAILED:
             self._calls[call["key"]] = place
             self._note_blank_call(call)

@@ -46,6 +46,8 @@ class StoredPart:
     rules: str
     chosen_metric: str | None = field(default=None, kw_only=True)
     """The metric that a user has put in the place of the primary one."""
+    system_name: str | None = field(default=None, kw_only=True)
+    """What a study calls its system, whose tasks may lie in several runs."""
     borrowed: Sequence[ManualCorrection] = field(default=(), kw_only=True)
     """References that were corrected in a run that it is shown with, and that count here too."""
 
@@ -76,6 +78,8 @@ class StoredPart:
     @property
     def system(self) -> str:
         """A hash that is the same for all the tasks that one run gave one model under one set of options."""
+        if self.system_name:
+            return digest(self.system_name)
         options = {name: value for name, value in self.spec.options.items() if name != "repeats"}
         return digest([str(self.run.folder), self.model, options])
 

@@ -106,6 +106,8 @@ class Meter:
     """Adds up the stored replies of one role."""
 
     counts: Counter[str] = field(default_factory=Counter)
+    reused: Counter[str] = field(default_factory=Counter)
+    """The tokens among the `counts` that another run paid for."""
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
     served_by: set[str] = field(default_factory=set)
     deviations: Counter[str] = field(default_factory=Counter)
@@ -116,8 +118,10 @@ class Meter:
     last_time: float = 0
     """With `first_time`, when the replies arrived, in seconds since 1970."""
 
-    def add(self, reply: StoredReply, time: int) -> None:
+    def add(self, reply: StoredReply, time: int, *, reused: bool = False) -> None:
         counts = self.counts
+        if reused:
+            self.reused.update(reply["usage"])
         for name, count in reply["usage"].items():
             counts[name] += count
         if usage := reply["usage"]:
@@ -138,7 +142,8 @@ class Meter:
 
     @property
     def usage(self) -> Usage:
-        counts = self.counts
+        """The tokens that this run paid for."""
+        counts = self.counts - self.reused
         return Usage(
             input_tokens=counts["input_tokens"],
             output_tokens=counts["output_tokens"],

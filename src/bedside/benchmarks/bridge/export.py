@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -103,16 +103,31 @@ def _write_part(part: StoredPart, root: Path) -> Counter[str]:
     return counts
 
 
-def _write_submission(run: StoredRun, out: Path) -> None:
-    parts = [part for part in run.parts() if part.spec.scorer_kind == SCORER_KIND]
+def _refuse_same_files(parts: Sequence[StoredPart]) -> None:
+    """A submission's names tell only the task, model, mode, decoding and seed."""
+    firsts: dict[Path, StoredRun] = {}
+    for part in parts:
+        deviations = part.records().meters[CANDIDATE].deviations
+        for stem in (_stem(part.spec, deviations, repeat) for repeat in range(part.spec.settings.repeats)):
+            if (first := firsts.setdefault(stem, part.run)) is not part.run:
+                raise BedsideError(
+                    f"{first.folder} and {part.run.folder} would both write {stem.name}.\n"
+                    "Export them one by one, each into its own folder."
+                )
+
+
+def _write_submission(runs: Sequence[StoredRun], out: Path) -> None:
+    parts = [part for run in runs for part in run.parts() if part.spec.scorer_kind == SCORER_KIND]
     if not parts:
-        raise BedsideError(f"{run.folder} holds no BRIDGE task. Export it as jsonl, csv or parquet.")
+        raise BedsideError(f"{runs[0].folder} holds no BRIDGE task. Export it as jsonl, csv or parquet.")
+    if len(runs) > 1:
+        _refuse_same_files(parts)
     if out.is_file():
         raise BedsideError(f"{out} is a file, and a submission is a folder. Give --out a folder.")
     root = out if out.name == "result" else out / "result"
     counts = sum((_write_part(part, root) for part in parts), Counter[str]())
     if not counts["files"]:
-        raise BedsideError(f"{run.folder} holds no answer yet. Repeat the run's command first.")
+        raise BedsideError(f"{parts[0].run.folder} holds no answer yet. Repeat the run's command first.")
     if unanswered := counts["unanswered"]:
         _log.warning(
             "Left out, since they have no answer yet: %s. Repeat the run's command.", pluralize(unanswered, "case")
@@ -131,4 +146,4 @@ def _write_submission(run: StoredRun, out: Path) -> None:
 
 class SubmissionExport(RunExport):
     def export(self, request: ExportRequest) -> None:
-        _write_submission(request.run, request.out)
+        _write_submission(request.runs, request.out)

@@ -81,7 +81,7 @@ class CodeCheckExport(RunExport):
     def export(self, request: ExportRequest) -> None:
         rows = heapq.nsmallest(
             request.sample or CodeCheck.sample,
-            _table_rows(request.parts),
+            _table_rows(request.run.parts(request.rules)),
             key=lambda row: place_in_draw(request.seed, row["task"], row["id"], row["string"]),
         )
         if not rows:

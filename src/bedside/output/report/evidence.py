@@ -1,9 +1,7 @@
 """The runs and reviews that a report is about, read and named."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +18,9 @@ from bedside.analysis.summaries import Summary
 from bedside.core.errors import BedsideError
 from bedside.output.formatting import options_text
 from bedside.output.redaction import shareable_options, without_folders
-from bedside.store.manifest import Manifest, find_runs
+from bedside.store.manifest import Manifest
 from bedside.store.run import StoredPart, open_run
+from bedside.store.study import runs_in
 
 
 @dataclass(frozen=True)
@@ -81,15 +80,6 @@ def _without_repeats(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key != "repeats"}
 
 
-def _runs_in(path: Path) -> list[Path]:
-    """The runs in a folder. A study's keep its order, since the first is what the others are compared with."""
-    found = find_runs(path)
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        order = [path / name for name in json.loads((path / "summary.json").read_bytes())["runs"]]
-        return [*(run for run in order if run in found), *(run for run in found if run not in order)]
-    return found
-
-
 def _distinct(folders: Iterable[Path]) -> list[Path]:
     return list({folder.resolve(): folder for folder in folders}.values())
 
@@ -125,7 +115,7 @@ def gather(
     private: bool,
 ) -> Evidence:
     """Read all the runs in these folders."""
-    folders = _distinct(folder for path in paths for folder in _runs_in(path))
+    folders = _distinct(folder for path in paths for folder in runs_in(path))
     if not folders:
         raise BedsideError("A report needs at least one run. Name its folder, or a study's.")
     stored = [open_run(folder) for folder in folders]

@@ -271,7 +271,7 @@ RULES = Column("Rules")
 _TASKS = Column("Tasks")
 
 
-def _doubts_on_summary(summary: Summary) -> str:
+def doubts_on_summary(summary: Summary) -> str:
     doubts = list(doubts_on_unanswered(summary.unanswered, summary.unanswered_share, summary.best_score))
     return doubt_labels(doubts if summary.complete else [Doubt("incomplete", ""), *doubts])
 
@@ -286,7 +286,7 @@ def overall_table(summaries: Summaries, *, all_rules: bool = False) -> Table:
             _TASKS: f"{summary.tasks} of {summary.of}",
             CASES: summary.n,
             SCORE: score,
-            DOUBTS: _doubts_on_summary(summary) if rules == summary.rules else "",
+            DOUBTS: doubts_on_summary(summary) if rules == summary.rules else "",
         }
         for system, summary in summaries
         for rules, score in sorted(summary.overall.items(), key=lambda item: item[0] != summary.rules)

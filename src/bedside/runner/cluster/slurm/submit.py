@@ -1,12 +1,12 @@
 """Submitting a batch to Slurm: sharing out its open cases, a job array to solve them, and a job that merges."""
 
-import heapq
 import logging
 import secrets
 import shlex
 import shutil
 import sys
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,9 +14,10 @@ from pathlib import Path
 
 from bedside.analysis.results import Run
 from bedside.core.errors import BedsideError, pluralize
+from bedside.core.roles import CANDIDATE
 from bedside.files.output import keep_out_of_git, make_folder
 from bedside.models.devices import gpus_elsewhere
-from bedside.runner.batch import Batch, PlannedRun, cost_of_run, run_sequentially
+from bedside.runner.batch import Batch, PlannedRun, cost_so_far, run_sequentially
 from bedside.runner.blanks import reopen_blanks
 from bedside.runner.cluster.settings import Slurm
 from bedside.runner.cluster.slurm import scheduler
@@ -52,7 +53,7 @@ def run_on_slurm(batch: Batch, slurm: Slurm, plan_again: Callable[[], Batch], *,
         prepare_only=True,
     )
     limit = batch.runs[0].settings.max_cost
-    spent = sum(map(cost_of_run, runs))
+    spent = sum(cost_so_far(run.path) for run in runs)
     if runs[-1].stopped or not any(map(_has_open_cases, batch.runs)):
         return runs
     if limit is not None and spent and spent >= limit:
@@ -176,15 +177,21 @@ def _has_open_cases(run: PlannedRun) -> bool:
 
 
 class ShardAssigner:
-    """Shares the open cases out evenly. Cases with a text in common go to one worker, whose cache then holds it."""
+    """Shares the open cases out evenly. Cases with a text in common go to one worker, whose cache then holds it.
+
+    In a study, a case goes to the same worker in each of a model's runs, so that a later run finds the replies of
+    an earlier one.
+    """
 
     def __init__(self, workers: int) -> None:
-        self._loads = [(0, worker) for worker in range(1, workers + 1)]
+        self._loads = dict.fromkeys(range(1, workers + 1), 0)
+        # By task and model, and then by the case's id.
+        self._workers = defaultdict[tuple[str, str], dict[str, int]](dict)
 
     @property
     def loads(self) -> Sequence[int]:
         """The number of cases for each worker that got any. Those are the first ones."""
-        return [load for load, _ in sorted(self._loads, key=lambda each: each[1]) if load]
+        return [load for load in self._loads.values() if load]
 
     def assign(self, run: PlannedRun) -> Iterator[tuple[str, "array[int]"]]:
         """The folder of each of the run's parts, with the worker for each of its cases."""
@@ -197,9 +204,10 @@ class ShardAssigner:
             return owners
         longest = min(max(len(left) // (len(self._loads) * _LANES_EACH), 1), LONGEST_LANE)
         cases = (attempt for attempt in attempts_of(part) if attempt.index in left and attempt.repeat == 0)
+        workers = self._workers[part.task.name, part.models[CANDIDATE].name] if part.reuse else {}
         for lane in lanes_of(cases, longest):
-            load, worker = self._loads[0]
-            heapq.heapreplace(self._loads, (load + len(lane), worker))
+            idlest = min(self._loads, key=self._loads.__getitem__)
             for attempt in lane:
-                owners[attempt.index] = worker
+                owners[attempt.index] = workers.setdefault(attempt.case.id, idlest)
+                self._loads[owners[attempt.index]] += 1
         return owners
