@@ -30,12 +30,6 @@ def words_of(name: str, table: str, without: str) -> frozenset[str]:
     return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in spelt if word not in terms[without])
 
 
-def _complaint(history: Any) -> str:
-    """The primary symptom, or all of a history that has none."""
-    symptoms = history.get("Symptoms") if isinstance(history, Mapping) else None
-    return written(symptoms.get("Primary_Symptom", history) if isinstance(symptoms, Mapping) else history)
-
-
 class CaseChart:
     """The `Chart` of an AgentClinic case. Its tests are of all kinds, so either tool finds any of them."""
 
@@ -45,7 +39,7 @@ class CaseChart:
 
     @cached_property
     def _results(self) -> list[Result]:
-        return results_of(self._case["tests"], _complaint(self._case["history"]))
+        return results_of(self._case["tests"], self._case["history"])
 
     def _found(self, order: Name) -> list[Result]:
         named = [result for result in self._results if result.answers(order)]
@@ -58,8 +52,9 @@ class CaseChart:
     def order(self, tool: str, text: str, repairs: int) -> Order:
         if not (names := ordered(text)):
             return Order(INVALID, repairs=repairs)
-        tests = tuple(name for name in names if name.is_known or self._found(name))
-        unclear = tuple(name.text for name in names if name not in tests and not name.is_aside)
+        understood = {name: name.is_known or bool(self._found(name)) for name in names}
+        tests = tuple(name for name in names if understood[name])
+        unclear = tuple(name.text for name in names if not (understood[name] or name.is_aside))
         given: object = None
         if tool != IMAGING:
             # The dictionary only tells the price.

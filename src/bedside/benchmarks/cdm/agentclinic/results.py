@@ -81,19 +81,25 @@ def _leaves(
             )
 
 
-def results_of(tests: Mapping[str, Any], complaint: str) -> list[Result]:
+def _complaint(history: Any) -> str:
+    symptoms = history.get("Symptoms") if isinstance(history, Mapping) else None
+    return written(symptoms.get("Primary_Symptom")) if isinstance(symptoms, Mapping) else ""
+
+
+def results_of(tests: Mapping[str, Any], history: Any) -> list[Result]:
     """The case's results. One that is only called "Biopsy" is placed by its report, or else by the rest of the case."""
     known = vocabulary()
     results = list(_leaves(tests, (), (), (), ""))
     examined = {place for each in results for name in each.names if known.is_sited(name.test) for place in name.places}
-    of_case = Mentions.of(complaint).regions | examined - known.specimens
+    examined -= known.specimens
+    of_case = examined | Mentions.of(_complaint(history) or ("" if examined else written(history))).regions
 
     def placed(result: Result) -> Result:
         unplaced = [name for name in (*result.names, *result.headings) if known.is_sited(name.test) and not name.places]
         if not unplaced:
             return result
         places = result.report.regions or of_case
-        if known.group[unplaced[0].test or ""] == "sampled":
+        if unplaced[0].group == "sampled":
             places = sampled_from(places)
         return replace(result, report=replace(result.report, places=frozenset(places)))
 

@@ -106,33 +106,25 @@ def _fits(order: Name, filed: Name, report: Mentions) -> bool:
     return _is_same_specimen(order, filed)
 
 
+def _specimens(name: Name) -> frozenset[str]:
+    return name.specimens or frozenset([BLOOD] if name.group == BLOOD else [])
+
+
 def _is_same_specimen(order: Name, filed: Name) -> bool:
-    known = vocabulary()
-    groups = {known.group.get(name.test or "") for name in (order, filed)}
-    if "other" in groups:
+    if "other" in (order.group, filed.group):
         return True
-    wanted, given = order.specimens, filed.specimens
-    if known.group.get(order.test or "") == BLOOD:
-        wanted = wanted or frozenset([BLOOD])
-    if known.group.get(filed.test or "") == BLOOD:
-        given = given or frozenset([BLOOD])
-    if wanted and given:
-        return bool(wanted & given)
-    return not wanted & known.rare_specimens
+    wanted, given = _specimens(order), _specimens(filed)
+    return bool(wanted & given) if wanted and given else not wanted & vocabulary().rare_specimens
 
 
 def _is_same_site(order: Name, filed: Name, report: Mentions) -> bool:
     known = vocabulary()
-    if not order.places:
+    wanted, given = order.places or _specimens(order), filed.places or _specimens(filed) or report.places
+    if not wanted or any(given & known.within[place] for place in wanted):
         return True
-    if not filed.places:
-        return known.overlap(order.places, report.places)
-    if filed.test != _ULTRASOUND:
-        return known.overlap(order.places, filed.places)
-    # A CT shows all of its region, but an ultrasound only the organs that were looked at, which its report names.
-    if any(filed.places & known.within[place] for place in order.places):
-        return True
-    trunk = known.within["abdomen"] | known.within["pelvis"]
-    if filed.places & trunk and (organs := report.regions & trunk - {"abdomen"}):
-        return known.overlap(order.places, organs)
-    return known.overlap(order.places, filed.places)
+    # A CT shows all of its region. An ultrasound shows the organs that were looked at, and a scan of "the spine" only
+    # some of it. Their reports tell which.
+    parts = known.within["abdomen"] | known.within["pelvis"] if filed.test == _ULTRASOUND else known.within["spine"]
+    if given & parts and (described := (report.regions & parts) - {"abdomen", "spine"}):
+        return known.overlap(wanted, described)
+    return known.overlap(wanted, given)

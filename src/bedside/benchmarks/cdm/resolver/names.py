@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from bedside.benchmarks.cdm.resolver.phrases import LINK, REASON, Phrase, phrases_in
-from bedside.benchmarks.cdm.resolver.vocabulary import AND, ANY_SCAN, BLOOD, COLON, COMMA, vocabulary
+from bedside.benchmarks.cdm.resolver.vocabulary import AND, ANY_SCAN, BLOOD, COLON, COMMA, Group, vocabulary
 
 # These variants turn a substance into another test: platelet antibodies are no platelet count.
 _ANOTHER_TEST = frozenset({"antibody", "genetic test"})
@@ -22,6 +22,10 @@ class Name:
     text: str = field(default="", compare=False)
     # It stands in or before brackets, beside a name that is known, so it needs no answer of its own.
     is_aside: bool = field(default=False, compare=False)
+
+    @property
+    def group(self) -> Group | None:
+        return vocabulary().group.get(self.test or "")
 
     @property
     def specimens(self) -> frozenset[str]:
@@ -44,7 +48,7 @@ class Name:
             return self.text
         implied = {
             known.place_of.get(self.test),
-            BLOOD if known.group[self.test] == BLOOD and len(self.places) == 1 else None,
+            BLOOD if self.group == BLOOD and len(self.places) == 1 else None,
         }
         places = sorted(self.places - implied if known.is_sited(self.test) else self.specimens - implied)
         title = f"{self.test} ({', '.join(more)})" if (more := [*places, *sorted(self.variants)]) else self.test
@@ -107,47 +111,46 @@ def _names_of(phrase: Phrase, text: str) -> Iterator[Name]:
 
 def _inherited(name: Name, phrase: Phrase, before: Name, *, in_list: bool) -> frozenset[str]:
     """The places that a name takes from the one before it, as the culture does in "urinalysis and culture"."""
-    known = vocabulary()
-    group, specimens = known.group.get(name.test or ""), before.specimens
-    is_close = phrase.joint != COMMA or phrase.in_brackets or in_list
-    if group == "scans":
-        return before.places if known.group.get(before.test or "") == "scans" else frozenset()
-    if group == "sampled":
-        return before.places if is_close or specimens or known.group.get(before.test or "") == group else frozenset()
-    if group == "other" or not specimens - {BLOOD}:
-        return frozenset()
+    known, specimens = vocabulary(), before.specimens
     is_part = phrase.joint in (LINK, REASON) or phrase.in_brackets or in_list
-    if is_part and (group != BLOOD or name.test in known.in_fluids):
-        return specimens
+    is_close = is_part or phrase.joint != COMMA
+    if name.group == "scans":
+        return before.places if before.group == "scans" else frozenset()
+    if name.group == "sampled":
+        return before.places if is_close or specimens or before.group == "sampled" else frozenset()
+    if name.group == "other" or not specimens - {BLOOD}:
+        return frozenset()
+    # "Urine sodium and osmolality" are both of the urine, and "urine hCG and lipase" are not.
     goes_on = before.test in known.in_fluids or specimens <= known.rare_specimens
-    return (
-        specimens
-        if goes_on and (name.test in known.in_fluids or (group == "any_specimen" and is_close))
-        else frozenset()
-    )
+    if name.group == BLOOD or name.test in known.in_fluids:
+        inherits = name.test in known.in_fluids and (is_part or goes_on)
+    else:
+        inherits = is_part or (name.group == "any_specimen" and is_close and goes_on)
+    return specimens if inherits else frozenset()
 
 
 def _placed(name: Name, phrase: Phrase, inherited: frozenset[str]) -> Name:
+    """The name with the places that it states, or else that its test implies, or else that its context gives."""
     known = vocabulary()
-    implied = known.place_of.get(name.test or "")
+    implied = frozenset([known.place_of[name.test]] if name.test in known.place_of else [])
     if name.test is None:
         return replace(name, places=name.places or inherited)
     if not known.is_sited(name.test):
-        return replace(name, places=name.specimens or (frozenset([implied]) if implied else inherited))
+        return replace(name, places=name.specimens or implied or inherited)
     of_variants = {known.place_of[variant] for variant in name.variants if variant in known.place_of}
-    places = name.places or (implied and {implied}) or inherited or phrase.hinted or of_variants
-    if known.group[name.test or ""] == "sampled":
-        return replace(name, places=sampled_from(places))
-    return replace(name, places=frozenset(places))
+    choices = (name.places, implied, inherited, phrase.hinted, of_variants)
+    if name.group == "sampled":
+        return replace(name, places=sampled_from(next(filter(None, choices), ())))
+    regions = (frozenset(places) - known.not_scanned for places in choices)
+    return replace(name, places=next(filter(None, regions), frozenset()))
 
 
 def _share_backwards(found: list[tuple[Name, Phrase]]) -> None:
     """In "CT and MRI of the brain", the region at the end is also the first test's."""
-    group = vocabulary().group
     for index in range(len(found) - 2, -1, -1):
         (name, phrase), (after, later) = found[index : index + 2]
-        alike = vocabulary().is_sited(name.test) and group.get(after.test or "") == group[name.test or ""]
-        if alike and not name.places and (later.joint == AND or group[name.test or ""] == "sampled"):
+        alike = vocabulary().is_sited(name.test) and after.group == name.group
+        if alike and not name.places and (later.joint == AND or name.group == "sampled"):
             found[index] = replace(name, places=after.places), phrase
 
 

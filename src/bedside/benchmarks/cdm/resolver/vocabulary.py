@@ -100,6 +100,7 @@ class Vocabulary:
         self.axis: dict[str, str] = {name: axis for axis, table in words["variants"].items() for name in table}
         self.specimens = frozenset(places["specimens"])
         self.rare_specimens = frozenset(places["rare_specimens"])
+        self.not_scanned = frozenset(places["not_scanned"])
         self.panel_of: Mapping[str, str] = places["panel_of"]
         self.place_of: Mapping[str, str] = places["place_of"]
         self.unless_said: Mapping[str, Sequence[str]] = words["unless_said"]

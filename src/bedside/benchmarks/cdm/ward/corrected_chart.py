@@ -5,7 +5,6 @@ from functools import cached_property
 
 from bedside.benchmarks.cdm.resolver.matching import Mentions, asks_for, ordered
 from bedside.benchmarks.cdm.resolver.names import Name
-from bedside.benchmarks.cdm.resolver.vocabulary import vocabulary
 from bedside.benchmarks.cdm.sources.patients import Findings, NamedReport, first_per_item
 from bedside.benchmarks.cdm.ward.chart import PatientChart, Services
 from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
@@ -15,7 +14,7 @@ from bedside.benchmarks.cdm.ward.orders import IMAGING, INVALID, LABORATORY, Ord
 
 
 def _is_scan(name: Name) -> bool:
-    return name.is_known and vocabulary().group.get(name.test or "") == "scans"
+    return name.is_known and name.group == "scans"
 
 
 class CorrectedChart(PatientChart):

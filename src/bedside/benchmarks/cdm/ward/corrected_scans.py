@@ -9,7 +9,7 @@ from bedside.benchmarks.cdm.resources import facts
 def is_study(name: Name) -> bool:
     """Whether it is done on the patient, and not in the laboratory, so that Imaging can be asked for it."""
     is_listed = any(name.test in tests for tests in facts("imaging")["corrected"]["modalities"].values())
-    return name.is_known and (is_listed or vocabulary().group.get(name.test or "") in ("scans", "other"))
+    return name.is_known and (is_listed or name.group in ("scans", "other"))
 
 
 def modality_of(scan: Name) -> str:
