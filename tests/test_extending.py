@@ -13,6 +13,7 @@ import pytest
 import bedside
 from bedside import BedsideError
 from bedside.review.folder import read_review
+from tests.support.clouds import printing
 from tests.support.scripted import DROP, Http
 from tests.support.tasks import Asking
 from tests.viewer.client import Client
@@ -166,6 +167,14 @@ def test_passing_faults_are_retried_and_others_leave_the_case_unscored(renal, se
     server.script = Http(401)
     with pytest.raises(BedsideError, match="Acme refused the key"):
         bedside.run("renal/dialysis", "acme/small", base_url=server.address)
+
+
+def test_a_provider_is_made_again_with_a_renewed_key(renal, serve):
+    server = serve(lambda seen: Http(401) if seen.headers["x-key"] == "old" and server.seen[1:] else acme(seen))
+    run = bedside.run(
+        "renal/dialysis", "acme/small", base_url=server.address, api_key_command=printing("old", "new"), concurrency=1
+    )
+    assert (run.complete, [seen.headers["x-key"] for seen in server.seen]) == (True, ["old", "old", "new"])
 
 
 def test_the_guard_holds_for_a_provider(renal, serve):

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import bedside
+from tests.support.clouds import printing, times_run
 from tests.support.clusters import PRICES, Gate, files_holding, last_invocation, scores, with_judge_and_confidence
-from tests.support.scripted import answer, chat
+from tests.support.scripted import answer, chat, error
 from tests.support.sealed import ended, wait_for
 from tests.support.tasks import interview
 from tests.support.unreadable import oblique
@@ -158,3 +159,49 @@ def test_what_cannot_work_is_refused_before_any_case_is_sent(ray, serve, triage)
     Path("bedside.toml").write_text(f'[hosts."{node}"]\ntrust = "none"')
     refused = ray.bedside(*command, *served)
     assert (refused.returncode, f"node {node} is marked" in refused.stderr, server.seen) == (2, True, [])
+
+
+STATEFUL = """
+import bedside
+
+heard = {}
+
+def agent(messages, conversation_id):
+    heard.setdefault(conversation_id, []).append(messages[-1]["content"])
+    return " ".join(heard[conversation_id])
+
+class Talk(bedside.Task):
+    name, access, metrics = "talk", "open", {"accuracy": bedside.Metric.mean("correct")}
+
+    def cases(self):
+        return [bedside.Case(id=str(case), input=None, reference="a b c") for case in range(12)]
+
+    async def solve(self, case, models):
+        talk = models.candidate.chat()
+        for word in "abc":
+            talk.say(word)
+            reply = await talk.reply()
+            await models.candidate.ask(f"Another conversation, after {word}")
+        return reply.text
+
+    def score(self, result, reference):
+        return bedside.Score(answer=result, tally={"correct": result == reference})
+"""
+
+
+def test_a_conversation_stays_with_the_worker_that_holds_its_state(ray):
+    Path("talk.py").write_text(STATEFUL)
+    done = ray.bedside("run", "talk.py", "--model", "talk.py:agent", *on(ray), "--json")
+    assert json.loads(done.stdout)["results"][0]["metrics"]["accuracy"]["value"] == 100, done.stderr
+
+
+def test_a_worker_gets_the_variables_of_its_headers_and_renews_its_token(ray, serve, triage):
+    def script(seen):
+        is_expired = len(server.seen) > 2 and seen.headers["authorization"] == "Bearer first-made-up-token"
+        return error(401) if is_expired else answer(seen)
+
+    server, key_command = ray.inside(lambda: serve(script)), printing("first-made-up-token", "second-made-up-token")
+    settings = (f"api_key_command={shlex.join(key_command)}", 'extra_headers={"X-Team": "${TEAM}"}')
+    command = ("run", triage(5), "--model", "openai/m", "--base-url", server.url, *settings, *on(ray, 1))
+    done = ray.bedside(*command, variables={"TEAM": "ward"})
+    assert (done.returncode, times_run(), server.seen[-1].headers["x-team"]) == (0, 2, "ward"), done.stderr

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 import bedside
 from tests.support.cdm import write_physionet
+from tests.support.clouds import printing, times_run
 from tests.support.clusters import PRICES, Gate, files_holding, last_invocation, scores, with_judge_and_confidence
 from tests.support.scripted import Http, answer, chat, error
 from tests.support.sealed import ended, wait_for
@@ -165,3 +167,21 @@ def test_the_comparison_runs_under_sbatch_with_its_variables(slurm, serve):
     drawn = random.Random(7).sample(range(90000001, 90000005), 2)
     assert Path("outputs/compare/appendicitis/sample_ids.txt").read_text().split() == sorted(map(str, drawn))
     assert re.search(r"planner +react +diagnosis", Path("log").read_text())
+
+
+def test_a_worker_renews_its_token_and_the_users_defaults_for_sbatch_spoil_nothing(slurm, serve, triage):
+    def script(seen):
+        is_expired = len(server.seen) > 2 and seen.headers["authorization"] == "Bearer first-made-up-token"
+        return error(401) if is_expired else answer(seen)
+
+    server, key_command = slurm.inside(lambda: serve(script)), printing("first-made-up-token", "second-made-up-token")
+    command = ("run", triage(5), "--model", "openai/m", "--base-url", server.url, "--out", "run", "--slurm")
+    command += ("--workers", 1, "--sbatch", "--hold", f"api_key_command={shlex.join(key_command)}")
+    defaults = {"SBATCH_WAIT": "1", "SBATCH_GRES": "gpu:1", "SBATCH_ARRAY_INX": "1-3", "SBATCH_ERROR": "errors.txt"}
+    assert slurm.bedside(*command, "--no-wait", variables=defaults).returncode == 1
+    jobs = [line.split() for line in slurm.run("squeue", "--noheader", "--array", "--format=%i %b").stdout.splitlines()]
+    assert sorted(("_" in job, "gpu" in resources) for job, resources in jobs) == [(False, False), (True, True)]
+    slurm.run("scontrol", "release", ",".join(job for job, _ in jobs))
+    done = slurm.bedside(*command)
+    assert (done.returncode, times_run(), Path("errors.txt").exists()) == (0, 2, False), done.stderr
+    assert not files_holding("made-up-token", "run")

@@ -242,18 +242,6 @@ def test_a_connection_sends_keep_alive_probes(serve, triage, monkeypatch):
     assert options == [1, 30]
 
 
-def test_windows_paths_keep_their_backslashes():
-    command = r'C:\llama\llama-server.exe -m "D:\my models\a.gguf" --port {port}'
-    words = [r"C:\llama\llama-server.exe", "-m", r"D:\my models\a.gguf", "--port", "{port}"]
-    assert split_command(command, windows=True) == words
-
-
-def test_a_refused_connection_is_called_so_whatever_its_errno():
-    assert (
-        transport._why_not_connected(ConnectionRefusedError(22, "The remote computer refused")) == "connection refused"
-    )
-
-
 @seed(1)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.lists(st.text("ab #'\"\\{}"), max_size=4), st.text("eyJ0. _-é"))

@@ -13,7 +13,9 @@ import bedside
 from bedside import BedsideError, Tool
 from bedside.models.config import Config
 from bedside.models.devices import assuming_gpus
+from bedside.models.local.checkpoint import Checkpoint, spilled_to
 from bedside.models.registry import find_model
+from bedside.models.settings import ModelSettings
 from tests.support.local import NOTES, SYSTEM, plainly_generated, request
 from tests.support.tasks import SLOT, complete
 from tests.support.tiny_models import ARCHITECTURES, TEMPLATE, tiny_model
@@ -227,3 +229,33 @@ def test_a_named_tokenizer_counts_for_a_server(llama, triage):
     counted, estimated = (bedside.run(triage(), "openai/m", **options, **more) for more in ({"tokenizer": "llama"}, {}))
     assert (counted.roles["candidate"].estimated, estimated.roles["candidate"].estimated) == (False, True)
     assert counted.roles["candidate"].input_tokens > estimated.roles["candidate"].input_tokens
+
+
+def test_code_for_an_older_transformers_is_named_as_the_cause(llama, triage, monkeypatch, tmp_path):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.syspath_prepend(tmp_path / "modules")
+    folder = Path(llama.removeprefix("hf/"))
+    (folder / "old.py").write_text("from transformers.generation.utils import GreedySearchOutputOfOld\nclass Old: ...")
+    config = json.loads((folder / "config.json").read_text()) | {"auto_map": {"AutoModelForCausalLM": "old.Old"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(bedside.BedsideError, match=r"(?s)older transformers.*--base-url"):
+        bedside.run(triage(1), llama, trust_remote_code=True)
+
+
+def test_packed_weights_are_expanded_unless_downloaded_code_may_run(llama, monkeypatch):
+    folder = Path(llama.removeprefix("hf/"))
+    config = json.loads((folder / "config.json").read_text()) | {"quantization_config": {"quant_method": "mxfp4"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    # As on a GPU with Triton, where transformers would keep them packed and fetch a kernel.
+    monkeypatch.setattr(
+        "transformers.quantizers.quantizer_mxfp4.Mxfp4HfQuantizer.validate_environment", lambda *_, **__: None
+    )
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", lambda *_, **__: 1 / 0)
+    assert Checkpoint.find(str(folder), Path(), ModelSettings()).load().config.model_type == "llama"
+    with pytest.raises(bedside.BedsideError, match="division by zero"):
+        Checkpoint.find(str(folder), Path(), ModelSettings(trust_remote_code=True)).load()
+
+
+def test_layers_that_found_no_room_on_a_gpu_are_noticed():
+    maps = [{"": "cpu"}, {"a": 0, "b": 1}, {"a": 0, "b": "cpu"}, {"a": "cpu", "b": "disk"}]
+    assert list(map(spilled_to, maps)) == [None, None, "CPU", "disk"]

@@ -78,6 +78,8 @@ def test_a_report_has_the_figures_of_show_and_compare_and_nothing_of_any_case(tr
         assert ElementTree.parse(f"report/figures/{name}.svg").getroot().tag.endswith("svg")
     statuses = {row["Item"]: row["Status"] for row in table("tripod-llm")}
     assert (statuses["13"], statuses["5a"], statuses["6a"], statuses["7e"]) == ("OPEN", "OPEN", "PARTLY OPEN", "Filled")
+    assert (statuses["7c"], statuses["12"]) == ("PARTLY OPEN", "PARTLY OPEN")
+    assert sum("evaluations, health care settings" in row["What to report"] for row in table("tripod-llm")) == 11
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from bedside.files.permissions import keep_to_owner
 
 # Bedside's scratch files. Version 0.1.0 hid them.
 _SCRATCH = re.compile(r".+\.[0-9a-f]{8}\.bedside-partial|\..+\.[0-9a-f]{8}\.partial", re.S)
+_WAITS_FOR_READERS = 50 if os.name == "nt" else 0
 
 
 def file_mode(private: bool) -> int:
@@ -90,7 +92,17 @@ def replacing(path: Path, *, private: bool) -> Iterator[Path]:
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
-        scratch.replace(path)
+        _replace(scratch, path)
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    """Windows refuses to replace a file that is open, as it is for a moment while the viewer reads it."""
+    for _ in range(_WAITS_FOR_READERS):
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        time.sleep(0.1)
+    scratch.replace(path)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """The optional packages: the error for a missing extra, and the one place that imports transformers."""
 
 import os
+import sys
 import threading
+import traceback
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,6 +27,22 @@ def require_local(what: str, *more: str) -> None:
     """Refuse unless the `local` extra is installed. Nothing is imported, since that takes seconds."""
     if not all(map(find_spec, ("torch", "transformers", *more))):
         raise missing_extra(what, "local")
+
+
+def advice_on_own_code(error: Exception) -> str | None:
+    """What to do if a model's own Python code fails to load, or None if the error is of another kind.
+
+    The error may also come from transformers, where that misses something in a class of the model's.
+    """
+    has_own_code = any(name.startswith("transformers_modules.") for name in list(sys.modules))
+    frames = traceback.extract_tb(error.__traceback__)
+    is_in_own_code = any("transformers_modules" in frame.filename for frame in frames)
+    if is_in_own_code or (has_own_code and isinstance(error, AttributeError | TypeError)):
+        return (
+            "Its own code may be written for an older transformers. Serve it from an environment that suits it, "
+            "as with vLLM, and give that server's --base-url."
+        )
+    return None
 
 
 def import_transformers() -> Any:

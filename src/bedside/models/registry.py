@@ -1,5 +1,6 @@
 """From a model's name to the model."""
 
+import logging
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,8 @@ from bedside.models.function import names_a_function
 from bedside.models.model import Model
 from bedside.models.replay import MAJORITY
 from bedside.models.settings import SERVER_SETTINGS, ModelSettings
+
+_log = logging.getLogger("bedside")
 
 HUMAN = "human"
 
@@ -43,11 +46,22 @@ def _preset(name: str, *, served: bool, placed: bool) -> NamedModel | None:
         return None
     values = dict(_presets()[name])
     provider, _, rest = values.pop("model").partition("/")
+    values.pop("shutdown", None)
     if provider == "hf" and served:
         provider = "openai"
     elif provider == "hf" and not placed:
         values["device_map"] = "auto"
     return NamedModel(model=f"{provider}/{rest}", values=values, folder=Path())
+
+
+def _warn_of_shutdown(name: str) -> None:
+    """No other model is put in its place, since the scores would stand under the old name."""
+    if day := _presets().get(name, {}).get("shutdown"):
+        _log.warning(
+            "%s stands for %s, whose shutdown its vendor announced for %s. "
+            "Name another model with model_path=, or under [models.%s] in %s.",
+            *(name, _presets()[name]["model"], day, name if name.isidentifier() else f'"{name}"', FILE_NAME),
+        )
 
 
 def shares_server(name: str, candidate: str, config: Config) -> bool:
@@ -72,6 +86,8 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
     provider, _, rest = (named.model if named else name).partition("/")
     if provider not in _SERVED and names_a_function(named.model if named else name):
         return _function_in_file(name, named, typed)
+    if name not in config.models and not typed.keys() & {"base_url", "model_path"}:
+        _warn_of_shutdown(name)
     if path := typed.get("model_path"):
         if named is None:
             raise BedsideError(

@@ -6,7 +6,7 @@ from typing import Any
 
 from bedside.core.calls import Request
 from bedside.core.errors import BedsideError, first_line_of
-from bedside.models.extras import import_transformers, missing_extra
+from bedside.models.extras import advice_on_own_code, import_transformers, missing_extra
 
 ESTIMATED_COUNT = "token counts were estimated, since the model has no tokenizer here; name one with tokenizer="
 
@@ -38,7 +38,5 @@ def load_tokenizer(name: str, *, revision: str | None = None, trust_remote_code:
     try:
         return transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
     except Exception as error:  # The hub and the many tokenizer classes share no base error.
-        raise BedsideError(
-            f"The tokenizer {name} cannot be loaded: {first_line_of(error)}\n"
-            "Give a Hugging Face name, or a folder that holds tokenizer.json."
-        ) from None
+        remedy = advice_on_own_code(error) or "Give a Hugging Face name, or a folder that holds tokenizer.json."
+        raise BedsideError(f"The tokenizer {name} cannot be loaded: {first_line_of(error)}\n{remedy}") from None

@@ -1,8 +1,10 @@
 """Finding a model's files, telling them from any other's, and loading them."""
 
 import hashlib
+import logging
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +14,11 @@ import torch
 from bedside.core.errors import BedsideError, first_line_of
 from bedside.files.paths import expand_path
 from bedside.models.devices import gpus_elsewhere
-from bedside.models.extras import LOADING_WEIGHTS, import_transformers
+from bedside.models.extras import LOADING_WEIGHTS, advice_on_own_code, import_transformers
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import load_tokenizer
+
+_log = logging.getLogger("bedside")
 
 _FINGERPRINTED = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
 _SAMPLES = 1024
@@ -129,6 +133,7 @@ class Checkpoint:
                     output_loading_info=True,
                     # On a GPU, transformers would otherwise download compiled code and run it beside the cases.
                     use_kernels=False,
+                    **self._unpacking(transformers),
                 )
         except Exception as error:  # Missing files, damaged ones and lack of memory all end here.
             raise _unloadable(self.source, error) from None
@@ -139,11 +144,41 @@ class Checkpoint:
                 f"{missing[0]}.\n"
                 "Give a complete language model, with any adapter merged into it."
             )
+        if spilled := spilled_to(getattr(network, "hf_device_map", {})):
+            _log.warning(
+                "hf/%s does not fit on the GPUs, so part of it is on the %s and replies will be very slow. "
+                "Use more GPUs, or a server with quantised weights.",
+                self.source,
+                spilled,
+            )
         return network.eval()
+
+    def _unpacking(self, transformers: Any) -> dict[str, Any]:
+        """The argument that expands 4-bit MXFP4 weights, such as gpt-oss's, unless downloaded code may run.
+
+        To keep them packed, transformers fetches a kernel from the hub, whatever `use_kernels` says.
+        """
+        quantization = getattr(self.config, "quantization_config", None) or {}
+        if quantization.get("quant_method") != "mxfp4" or self.settings.trust_remote_code:
+            return {}
+        _log.warning(
+            "The 4-bit weights of hf/%s are expanded, to about four times the memory. "
+            "On a GPU, trust_remote_code=true keeps them packed, with a kernel that is downloaded.",
+            self.source,
+        )
+        return {"quantization_config": transformers.Mxfp4Config(dequantize=True)}
+
+
+def spilled_to(device_map: Mapping[str, int | str]) -> str | None:
+    """Where `device_map=auto` has put the layers that found no room on a GPU, if there are any."""
+    devices = set(device_map.values())
+    if "disk" in devices:
+        return "disk"
+    return "CPU" if "cpu" in devices and len(devices) > 1 else None
 
 
 def _unloadable(name: str, error: Exception) -> BedsideError:
-    remedy = "Check that it is a language model which this version of transformers knows."
+    remedy = advice_on_own_code(error) or "Check that it is a language model which this version of transformers knows."
     if "trust_remote_code" in str(error):
         remedy = "It comes with code of its own. If you trust that code, add trust_remote_code=true."
     elif "out of memory" in str(error).casefold():

@@ -15,6 +15,10 @@ GRACE_SECONDS = 15
 
 def _stop(server: "subprocess.Popen[bytes]") -> None:
     if sys.platform == "win32":
+        # The whole tree, which is found from its first process only while that lives.
+        if server.poll() is None:
+            with contextlib.suppress(OSError):
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(server.pid)], capture_output=True)
         server.kill()
         return
     # The whole group: vLLM's workers hold the GPUs.

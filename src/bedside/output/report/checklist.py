@@ -16,8 +16,8 @@ from bedside.output.report.sections import review_in_words
 OPEN, PARTLY_OPEN, FILLED = "OPEN", "PARTLY OPEN", "Filled"
 
 _MOST_NAMED = 8
-# The runs cannot answer these items in full for outputs made elsewhere, whose date and settings no manifest has.
-_UNKNOWN_OF_PREDICTIONS = {"6c", "7c", "12"}
+# The runs cannot answer these items in full for outputs made elsewhere, whose settings no manifest has.
+_UNKNOWN_OF_PREDICTIONS = {"6c"}
 
 _ITEM, _TOPIC = Column("Item"), Column("What to report")
 _STATUS, _ANSWER = Column("Status", "status"), Column("From the runs")
@@ -35,7 +35,10 @@ def _compute(evidence: Evidence) -> str:
             if each.ended:
                 seconds += (datetime.fromisoformat(each.ended) - datetime.fromisoformat(each.started)).total_seconds()
     calls = sum(used.calls for used in usage)
-    return f"{pluralize(calls, 'call')}, {pluralize(tokens, 'token')} and {seconds / 60:,.1f} minutes of wall time."
+    return (
+        f"{pluralize(calls, 'call')}, {pluralize(tokens, 'token')} and {seconds / 60:,.1f} minutes of wall time. "
+        "The runs do not know the machines' hardware."
+    )
 
 
 def _access(results: Sequence[Result]) -> str:
@@ -66,7 +69,7 @@ def _answers(evidence: Evidence, methods: Methods, *, compared: bool) -> dict[st
         "6e": methods.confidence(),
         "7a": f"{metrics} The table all-metrics has the others.",
         "7b": ratings and "The section on ratings gives each metric's agreement with the raters.",
-        "7c": f"{methods.dates()} {metrics}",
+        "7c": f"{methods.dates()} {metrics} The runs do not know how the reference was defined.",
         "7d": ratings,
         "7e": TESTS if compared else "",
         "12": _compute(evidence),

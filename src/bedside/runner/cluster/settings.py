@@ -70,6 +70,8 @@ class Slurm:
             raise BedsideError(
                 "The job that merges would get the GPUs of --sbatch too. Use --gpus-per-worker for them."
             )
+        if {"-W", "--wait"}.intersection(flags):
+            raise BedsideError("Bedside waits for its jobs by itself. Leave --wait out of --sbatch.")
         if any(re.fullmatch(_OTHER_CLUSTER, flag) for flag in flags):
             raise BedsideError("Bedside cannot follow jobs on another cluster. Leave out --clusters, and log in there.")
 

@@ -10,6 +10,9 @@ from bedside.core.errors import BedsideError
 _ENDED = frozenset(
     {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
 )
+# Filters would hide jobs that are still writing. sbatch would wait for the workers, or make an array of the merge.
+_SPOILING = re.compile(r"(SQUEUE|SCANCEL)_\w+|SBATCH_(WAIT|ARRAY_INX)")
+_ABOUT_GPUS = re.compile(r"SBATCH_(\w*GPU\w*|GRES_FLAGS|TRES_PER_TASK|TRES_BIND)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +28,25 @@ class QueuedJob:
         return self.state in _ENDED
 
 
-def call(*command: str, script: str = "", variables: dict[str, str] | None = None) -> str:
-    """Run one of Slurm's commands with `script` as its input, and return its output."""
-    # A user's default filters would hide jobs that are still writing.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+def _environment(*, without_gpus: bool) -> dict[str, str]:
+    """This process's variables, without those defaults for Slurm's commands that would spoil Bedside's use of them."""
+    if elsewhere := [name for name in ("SBATCH_CLUSTERS", "SLURM_CLUSTERS") if os.environ.get(name)]:
+        raise BedsideError(f"Bedside cannot follow jobs on another cluster. Unset {elsewhere[0]}, and log in there.")
+    environment = {name: value for name, value in os.environ.items() if not _SPOILING.fullmatch(name)}
+    if without_gpus:
+        resources = [each for each in environment.pop("SBATCH_GRES", "").split(",") if each and "gpu" not in each]
+        environment = {name: value for name, value in environment.items() if not _ABOUT_GPUS.fullmatch(name)}
+        if resources:
+            environment["SBATCH_GRES"] = ",".join(resources)
+    return environment
+
+
+def call(*command: str, script: str = "", variables: dict[str, str] | None = None, without_gpus: bool = False) -> str:
+    """Run one of Slurm's commands with `script` as its input, and return its output.
+
+    `without_gpus` leaves out the GPUs that the user's variables ask for in every job.
+    """
+    environment = _environment(without_gpus=without_gpus)
     try:
         done = subprocess.run(
             command, input=script, capture_output=True, text=True, errors="replace", env=environment | (variables or {})

@@ -96,6 +96,7 @@ def _claim(batch: Batch, name: str, cluster: str, workers: int) -> Sequence[int]
 
 def _sbatch(job: Job, slurm: Slurm, role: str, log: Path, flags: dict[str, object]) -> str:
     """Submit one job, and return its id. Bedside's flags come after the user's, so that they hold."""
+    output = str(log.parent.resolve()).replace("%", "%%") + f"/{log.name}"
     flags = {
         "job-name": job.name,
         "nodes": 1,
@@ -103,7 +104,9 @@ def _sbatch(job: Job, slurm: Slurm, role: str, log: Path, flags: dict[str, objec
         "time": slurm.time,
         "export": "ALL",
         "chdir": Path.cwd(),
-        "output": str(log.parent.resolve()).replace("%", "%%") + f"/{log.name}",
+        "output": output,
+        # Else SBATCH_ERROR could send a server's messages, which may quote a case, to a file that is not private.
+        "error": output,
         "open-mode": "append",
         **flags,
     }
@@ -111,7 +114,8 @@ def _sbatch(job: Job, slurm: Slurm, role: str, log: Path, flags: dict[str, objec
     # The warning of the time limit would kill a worker that is still importing. -P keeps stray modules out.
     script = f"#!/bin/sh\ntrap '' USR1\nexec {shlex.quote(sys.executable)} -P -m {__package__} {role}\n"
     command = ("sbatch", *shlex.split(slurm.sbatch), *ours, "--requeue", "--parsable")
-    printed = scheduler.call(*command, script=script, variables=job.as_variables())
+    without_gpus = role == "merge" or job.has_gpus  # The workers then have those of --gpus-per-worker.
+    printed = scheduler.call(*command, script=script, variables=job.as_variables(), without_gpus=without_gpus)
     return printed.split()[-1].partition(";")[0]  # It prints ID, or ID;CLUSTER.
 
 
