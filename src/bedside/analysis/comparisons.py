@@ -9,8 +9,6 @@ from itertools import combinations
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from bedside.analysis.cases import CaseScores, common_cases, counted_cases, read_cases, share_of_cases, spared_cases
 from bedside.analysis.changes import Change, changes
 from bedside.analysis.common_references import with_common_references
@@ -21,6 +19,7 @@ from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import SMALL
 from bedside.analysis.results import answering_usage
 from bedside.analysis.unanswered import best_of_mean, gains_on_f1
+from bedside.analysis.win_rates import NO_WIN_RATES, WinRates, win_rates_among
 from bedside.catalog.glossary import describe, descriptions_of
 from bedside.core.calls import Outcome
 from bedside.core.errors import BedsideError, pluralize, some_of
@@ -29,7 +28,6 @@ from bedside.stats.intervals import UNDEFINED
 from bedside.stats.metrics import case_value, pooled
 from bedside.stats.paired import Difference, Trials, cases_needed, differences, holm, mean_difference
 from bedside.stats.units import FrozenTally, with_case_count
-from bedside.stats.win_rate import win_rates
 from bedside.store.run import StoredPart
 from bedside.store.spending import Spending
 from bedside.store.tallies import cautions_on_version
@@ -43,7 +41,6 @@ _EXTREME = 1e15  # Far beyond it, a square overflows.
 
 Pair = tuple[StoredPart, StoredPart]
 # By run, and then by metric.
-WinRates = Mapping[str, dict[str, Estimate]]
 Verdict = Literal["worse", "no worse", "undecided"]
 # It is given the two sides of a comparison, its metric, and the cases that got better or worse.
 OnChanges = Callable[[CaseScores, CaseScores, str, Sequence[Change]], None]
@@ -62,6 +59,8 @@ class Side:
     """What its answers took, without any judge or reader."""
     department_win_rate: dict[str, Estimate] = field(default_factory=dict)
     """By metric, among all the runs that were compared, if the task has win rates."""
+    win_rate_is_points: bool = False
+    """Whether that is its mean points for rank, and not its share of the wins."""
     read_by_reader: int = 0
     """The number of its replies that a reader read, since the rules could not."""
     unanswered: dict[str, int] = field(default_factory=dict)
@@ -125,7 +124,7 @@ class Comparisons(WithFrames, list[Comparison]):
     """The outcome of the check, if one was asked for."""
 
 
-def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates) -> Comparison:
+def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates = NO_WIN_RATES) -> Comparison:
     """Two parts of one task, without Holm's correction. Raises BedsideError if they cannot be compared."""
     common = common_cases(first, second)
     check_comparable(first, second, common)
@@ -196,7 +195,8 @@ def _side(scores: CaseScores, rates: WinRates) -> Side:
         n=len(scores.cases),
         usage=answering_usage(result),
         read_by_reader=result.read_by_reader,
-        department_win_rate=rates.get(scores.run, {}),
+        department_win_rate=rates.by_run.get(scores.run, {}),
+        win_rate_is_points=rates.are_points,
         unanswered=result.unanswered,
         unanswered_share=result.unanswered_share,
         best_score=result.best_score,
@@ -229,22 +229,6 @@ def _notes_on_denominator(first: CaseScores, second: CaseScores, common: Sequenc
             f"{name} does not count the same cases in both runs: {len(one):,} in the first and {len(other):,} "
             f"in the second, of {len(common):,}."
         )
-
-
-def _win_rates(sides: Sequence[CaseScores]) -> WinRates:
-    """Each run's share of the groups in which it is the best, on the cases that all have."""
-    first = sides[0]
-    wanted, cases = first.part.spec.win_rate, common_cases(*sides)
-    if not (wanted and cases):
-        return {}
-    tallies = [[side.cases[case].mean() for side in sides] for case in cases]
-    groups = [first.cases[case].groups[wanted.by] for case in cases]
-    clusters = [first.cases[case].patient or case for case in cases]
-    rates = {
-        metric: win_rates(np.array([[tally[metric] for tally in row] for row in tallies]), groups, clusters)
-        for metric in wanted.metrics
-    }
-    return {side.run: {metric: each[place] for metric, each in rates.items()} for place, side in enumerate(sides)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -475,7 +459,7 @@ def compare_parts(
     @cache
     def win_rates_on(task: str) -> WinRates:
         parts = dict.fromkeys(part for pair in pairs for part in pair if part.task == task and part.spec.win_rate)
-        return _win_rates([scores(part) for part in parts]) if parts else {}
+        return win_rates_among([scores(part) for part in parts]) if parts else NO_WIN_RATES
 
     by_task = []
     # A benchmark's overall score is a mean of its own primary metrics.

@@ -140,6 +140,23 @@ def test_a_roster_is_ranked_on_both_languages():
     assert list(roster["departments"]) == ["cardiology", "neurology"]
 
 
+def test_the_win_rate_is_points_for_rank_under_the_paper_rules_alone(cli):
+    cases = [case(1), case(2, "Neurology")]
+    for name, right in (("a", [1, 1]), ("b", [1, 0]), ("c", [0, 0])):
+        replies = [
+            answered(each, each["clinical_department"], six_parts() if is_right else "Flu")
+            for each, is_right in zip(cases, right, strict=True)
+        ]
+        bedside.score("clinicallab", write(f"{name}.json", replies), rules="paper", out=name)
+
+    def rates(**options):
+        first, second = bedside.compare("a", "b", "c", **options)
+        return [side.department_win_rate["cda"].value for side in (first.first, first.second, second.second)]
+
+    assert (rates(), rates(rules="corrected")) == ([3, (3 + 2) / 2, (1 + 2) / 2], [75, 25, 0])
+    assert "points for rank from 1 to 3" in cli("compare", "a", "b", "c").output
+
+
 @pytest.mark.slow
 def test_a_written_tasks_score_acceptability_and_the_average():
     cases = [case(1, diagnostic_basis="basis"), case(2, diagnosis="Flu", imageological_examination="None")]

@@ -101,14 +101,17 @@ def usage_per_case_table(sides: Mapping[str, Side]) -> Table:
 def win_rates_table(sides: Iterable[Side]) -> Table:
     run, model, by_metric = Column("Run"), Column("Model"), dict[str, Column]()
     rows: list[Row] = []
+    in_points = False
     for side in sides:
+        in_points |= side.win_rate_is_points
         rates = {
             by_metric.setdefault(metric, Column(f"By {metric}", "score")): rate
             for metric, rate in side.department_win_rate.items()
         }
         if rates:
             rows.append({run: side.run, model: side.model, **rates})
-    return Table("win-rates", "Department win rate, among these runs and on the cases that all have.", rows)
+    unit = f", as mean points for rank from 1 to {len(rows)}" if in_points else ""
+    return Table("win-rates", f"Department win rate{unit}, among these runs and on the cases that all have.", rows)
 
 
 def stability_table(stabilities: Iterable[Stability], name_of: Callable[[str], str] = str) -> Table:

@@ -143,7 +143,7 @@ class Pairing:
         first, second = self.sides
 
         def work() -> Comparison:
-            return compare_pair(_side(first, self._metric), _side(second, self._metric), {})
+            return compare_pair(_side(first, self._metric), _side(second, self._metric))
 
         return self._remembered(f"comparison of {self._metric}", work, may_lag=live)
 
