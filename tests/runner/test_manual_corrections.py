@@ -343,3 +343,123 @@ def test_a_folder_of_runs_takes_references_and_no_answers(triage):
 def test_a_run_that_is_being_written_is_not_corrected(run):
     with locked(run.path, private=True), pytest.raises(BedsideError, match="Another process"):
         bedside.correct(run, sheet("id,reference", "c4,routine"))
+
+
+RECORD = """
+data = "cases.csv"
+id = "id"
+prompt = "{{ note }} {{ fields }}"
+answer = "record"
+[fields.size_mm]
+answer = "number"
+unit = "mm"
+optional = true
+reference = "size"
+[fields.side]
+answer = "label"
+labels = ["left", "right"]
+reference = "side"
+[fields.site]
+answer = "text"
+reference = "site"
+"""
+RECORDS = ["id,note,size,side,site", "k0,First,12,left,upper lobe", "k1,Second,not stated,right,hilum", "k2,Third,,,"]
+
+
+def run_of_records(out="run"):
+    Path("record.toml").write_text(RECORD)
+    sheet(*RECORDS, name="cases.csv")
+    reply = json.dumps({"size_mm": 15, "side": "left", "site": "the superior lobe"})
+    return bedside.run("record.toml", lambda _: reply, model_name=out, out=out)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("id,field,reference,answer", "k0,Size mm,1.5 cm,", "k1,size_mm,,not stated", "k2,side,left,"),
+        ("id,reference.size_mm,answer.size_mm,reference.side", "k0,15,,", "k1,,Not stated,", "k2,,,left"),
+        ("id;reference;answer", "k0;{'size_mm': 15};", "k1;;{'size_mm': None}", "k2;{'side': 'left'};"),
+    ],
+)
+def test_one_field_of_a_record_is_corrected_and_the_others_stay(lines, exported):
+    (result,) = bedside.correct(run_of_records(), sheet(*lines)).results
+    assert [row["reference"] for row in exported("run")] == [
+        {"size_mm": 15, "side": "left", "site": "upper lobe"},
+        {"size_mm": None, "side": "right", "site": "hilum"},
+        {"side": "left"},
+    ]
+    assert exported("run")[1]["answer"] == {"size_mm": None, "side": "left", "site": "the superior lobe"}
+    assert (result.n, result.metrics["size_mm_accuracy"].value) == (3, 100)
+    for ending in ("csv", "jsonl", "xlsx"):
+        bedside.correct("run", bedside.export("run", out=f"rows.{ending}"))
+    assert len(history()) == 3
+
+
+def test_a_verdict_on_a_records_text_leaves_its_words_and_their_overlap(exported):
+    (before,) = run_of_records().results
+    (after,) = bedside.correct("run", sheet("id,field,right", "k0,site,yes", "k0,side,yes")).results
+    assert (before.metrics["site_accuracy"].value, after.metrics["site_accuracy"].value) == (0, 50)
+    assert (after.metrics["site_rouge_l"], len(history())) == (before.metrics["site_rouge_l"], 1)
+    assert exported("run")[0]["answer"]["site"] == "the superior lobe"
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (("id,reference", "k0,15"), "say which field"),
+        (("id,right", "k0,yes"), "say which field"),
+        (("id,reference.sise_mm", "k0,15"), 'Did you mean "size_mm"'),
+        (("id,reference.side", "k0,not stated"), "the field always has one"),
+        (("id,right.side", "k0,no"), "correct the `answer` or the `reference`"),
+    ],
+)
+def test_what_does_not_fit_a_record_is_refused(lines, message):
+    with pytest.raises(BedsideError, match=message):
+        bedside.correct(run_of_records(), sheet(*lines))
+
+
+def test_a_fields_correction_outlasts_an_edit_of_another_field(exported):
+    bedside.correct(run_of_records(), sheet("id,reference.size_mm,reference.side", "k0,15,right"))
+    replace_in("cases.csv", "First,12,left", "First,14,left")
+    run = bedside.run("record.toml", lambda _: 1 / 0, model_name="run", out="run")
+    assert exported(run)[0]["reference"] == {"size_mm": 14, "side": "right", "site": "upper lobe"}
+
+
+def test_the_doubtful_fields_of_records_come_back():
+    runs = run_of_records("a"), run_of_records("b")
+    labels = bedside.doubtful(*runs, out="doubtful.csv")
+    assert [(each.id, each.field) for each in labels] == [
+        *[("k0", "size_mm"), ("k0", "site")],
+        *[("k1", "size_mm"), ("k1", "side"), ("k1", "site")],
+    ]
+    rows = [row.cells | {"reference": row.get("models_say")} for row in read_rows(Path("doubtful.csv"))]
+    write_table(Path("doubtful.csv"), Rows(rows, list(rows[0])), private=False)
+    assert accuracy(bedside.correct("a", "doubtful.csv")) == 100
+    assert bedside.compare("a", "b")[0].metrics["accuracy"].second == 100
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl"])
+def test_score_stops_at_an_edited_answer_and_gives_the_command_that_applies_it(run, cli, ending):
+    export = bedside.export(run, out=f"rows.{ending}")
+    assert bedside.score("triage.toml", export, out="as-exported").results[0].notes == []
+    rows = [row.cells for row in read_rows(export)]
+    rows[4]["answer"] = "urgent"
+    write_table(export, Rows(rows, list(rows[0])), private=False)
+    refused = cli("score", "triage.toml", "--predictions", export, "--out", "scored")
+    assert (refused.exit_code, refused.stdout, "`answer` was edited in 1 row" in refused.stderr) == (2, "", True)
+    assert cli(*refused.stderr.partition("run: bedside ")[2].splitlines()[0].split()).exit_code == 0
+    assert accuracy(bedside.score("triage.toml", export, out="scored")) == 90
+
+
+def test_score_tells_of_answers_and_references_that_it_does_not_follow(run):
+    bedside.correct(run, sheet("id,reference,answer", "c4,routine,", "c9,,routine"))
+    (result,) = bedside.score("triage.toml", bedside.export(run, out="rows.csv")).results
+    assert result.metrics["accuracy"].value == 80
+    assert [note.partition(" is not")[0] for note in result.notes] == [
+        "In 1 row of rows.csv (11), the `answer`",
+        "In 1 row of rows.csv (6), the `reference`",
+    ]
+    (result,) = bedside.score(
+        "triage.toml", sheet("id,output,answer", "c0,urgent,routine", "c1,routine,Routine")
+    ).results
+    assert [note.partition(" is not")[0] for note in result.notes] == ["In 1 row of fixes.csv (2), the `answer`"]

@@ -77,7 +77,7 @@ def _wrong_answers(side: CaseScores, fields: Sequence[str | None]) -> Iterator[t
             continue
         for field in fields:
             if field:
-                is_wrong = row["details"]["marks"].get(field) in ("wrong", "missed", "invented", "undecided")
+                is_wrong = field in row["answer"] and row["tally"].get(f"{field}_accuracy") == 0
             else:
                 is_wrong = name is not None and is_right(name, pooled(side.metrics[name]), row["tally"]) is False
             if is_wrong:

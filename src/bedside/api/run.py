@@ -18,6 +18,7 @@ from bedside.runner.batch import Batch, PlannedRun
 from bedside.runner.cluster.launch import planned_for, run_on_cluster
 from bedside.runner.cluster.settings import Cluster
 from bedside.runner.dry_run import Forecast, forecast
+from bedside.runner.edited_answers import check_answers
 from bedside.runner.folder import dated_folder, default_folder, holds_a_run
 from bedside.runner.model_pool import ModelSpec
 from bedside.runner.planning import Plan
@@ -25,6 +26,7 @@ from bedside.runner.predictions import predictions_for
 from bedside.runner.progress import show_messages
 from bedside.runner.run import execute
 from bedside.runner.stages import stages_of
+from bedside.store.run import open_run
 
 _log = logging.getLogger("bedside")
 
@@ -172,12 +174,16 @@ def score(
         dry_run=dry_run,
     )
     settings = validate(ModelSettings, plan.model_options, "Model settings")
-    parts = [
-        plan.part(each, case_index, Replay(given, settings), given.ids, given.repeats)
-        for each, case_index, given in predictions_for(plan, path, model_name, by_position=by_position)
-    ]
+    parts, outputs = [], []
+    for each, case_index, given in predictions_for(plan, path, model_name, by_position=by_position):
+        parts.append(plan.part(each, case_index, Replay(given, settings), given.ids, given.repeats))
+        outputs.append(given)
     is_slow = sum(part.size for part in parts) >= _CASES_WORTH_PROGRESS or any(map(stages_of, parts))
     folder = expand_path(out) if out else default_folder(parts)
     if dry_run:
         return forecast(folder, plan.checked_parts(parts))
-    return execute(folder, plan.checked_parts(parts), plan.settings, progress=is_slow)
+    scored = execute(folder, plan.checked_parts(parts), plan.settings, progress=is_slow)
+    for part, given, result in zip(open_run(folder).parts(), outputs, scored.results, strict=True):
+        if given.has_answers:
+            result.notes.extend(check_answers(part, given.load(), path))
+    return scored

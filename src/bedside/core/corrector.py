@@ -11,6 +11,11 @@ class BadValueError(ValueError):
     """A cell of a sheet of corrections that does not fit. The message says why, and quotes no long text."""
 
 
+def settled(score: Score, verdicts: Mapping[str | None, bool]) -> Score | None:
+    """The score with a verdict on the whole answer, if the rule left that undecided."""
+    return score.settled_as(right=verdicts[None]) if score.undecided and None in verdicts else None
+
+
 class Corrector(ABC):
     """Reads what a person typed, and scores a case with it. `result` is always the case's stored result.
 
@@ -31,11 +36,9 @@ class Corrector(ABC):
     def score(self, answer: Any, result: Any, reference: Any) -> Score:
         """The score if the reply had been read as this answer, which is None for no answer."""
 
-    def with_verdict(
-        self, score: Score, result: Any, reference: Any, field: str | None, *, right: bool
-    ) -> Score | None:
-        """The score once a person has called its answer right or wrong. None if that is not theirs to say here."""
-        return score.settled_as(right=right) if score.undecided else None
+    def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
+        """The score once a person has called the answer, or some fields, right or wrong. None if they have no say."""
+        return settled(score, verdicts)
 
     def settings(self, settings: Mapping[str, Any], references: Iterable[Any], *, are_all: bool) -> Mapping[str, Any]:
         """The scorer's settings, given the run's corrected references. With `are_all`, the data has no others.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bedside.core.calls import Outcome
 from bedside.core.encoding import list_digest
@@ -19,6 +20,8 @@ class Prediction:
     turns: Sequence[str] = ()
     outcome: Outcome = Outcome.OK
     confidence: float | None = None
+    beside: tuple[int, dict[str, Any]] | None = None
+    """If its row also has an answer or a reference, which are not scored: the row's number and those cells."""
 
     def content(self) -> list[object]:
         return [self.output, self.turns, self.outcome.value, *([] if self.confidence is None else [self.confidence])]
@@ -36,6 +39,8 @@ class Predictions:
     repeats: int
     fingerprint: str
     load: Callable[[], ByAttempt]
+    has_answers: bool = False
+    """Whether any of them has something `beside` it."""
 
     @classmethod
     def of(cls, model: str, given: ByAttempt, reload: Callable[[], ByAttempt] | None = None) -> "Predictions":

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from bedside.analysis.doubtful_labels import DoubtfulLabel
+from bedside.core.blocks import as_line
 from bedside.core.errors import BedsideError
 from bedside.files.table_writer import Rows, write_table, writer_for
-from bedside.files.tables import as_text
 from bedside.output.destination import refuse_to_replace_input
+from bedside.scoring.answers.record.record import NOT_STATED
 from bedside.store.correction_sheet import CHECK, MODELS_SAY, read_sheet
 from bedside.store.run import StoredRun
 
@@ -21,11 +22,7 @@ _TO_FILL_IN = ("reference", "why")
 
 def _as_typed(value: Any) -> str:
     """A reference or an answer as a person would type it, so that the cell can be copied into `reference`."""
-    if value is None:
-        return "not stated"
-    if isinstance(value, list) and all(isinstance(item, str) and ";" not in item for item in value):
-        return "; ".join(value) or "none"
-    return as_text(value)
+    return NOT_STATED if value is None else as_line(value)
 
 
 def _row(label: DoubtfulLabel) -> dict[str, str]:

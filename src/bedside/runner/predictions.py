@@ -8,7 +8,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -17,12 +17,13 @@ from typing import Any
 from bedside.core.benchmark_task import BenchmarkTask, TaskSet
 from bedside.core.calls import Outcome
 from bedside.core.errors import BedsideError, pluralize, some_of
-from bedside.core.predictions import ByAttempt, Output, Prediction, Predictions, outcome_of
+from bedside.core.predictions import Output, Prediction, Predictions, outcome_of
 from bedside.core.roles import CONFIDENCE
 from bedside.files.cells import Spellings, is_missing, is_set, number_in, unescape_formula
 from bedside.files.limits import MEBI
 from bedside.files.literals import literal
 from bedside.files.tables import Row, as_id, as_text, column_key, read_rows
+from bedside.runner.edited_answers import is_beside_output
 from bedside.runner.planning import Plan, prepare_task
 from bedside.runner.selection import CaseIndex, cases_of
 
@@ -159,16 +160,28 @@ class _SpilledPredictions(Mapping[tuple[str, int], Prediction]):
     def __init__(self, folder: Path) -> None:
         self._spill = SpillFile(folder)
         self._places: dict[tuple[str, int], int] = {}
+        self.has_answers = False
 
-    def add(self, key: tuple[str, int], row: Row, given: Prediction, confidence: float | None) -> None:
-        self._places[key] = self._spill.put((row.number, given.output, given.turns, given.outcome.value, confidence))
+    def add(
+        self, key: tuple[str, int], row: Row, given: Prediction, confidence: float | None, beside: dict[str, Any]
+    ) -> None:
+        self.has_answers |= bool(beside)
+        self._places[key] = self._spill.put(
+            (row.number, given.output, given.turns, given.outcome.value, confidence, beside)
+        )
 
     def row_of(self, key: tuple[str, int]) -> int | None:
         return int(self._spill.get(self._places[key])[0]) if key in self._places else None
 
     def __getitem__(self, key: tuple[str, int]) -> Prediction:
-        _, output, turns, outcome, confidence = self._spill.get(self._places[key])
-        return Prediction(output=output, turns=turns, outcome=Outcome(outcome), confidence=confidence)
+        number, output, turns, outcome, confidence, beside = self._spill.get(self._places[key])
+        return Prediction(
+            output=output,
+            turns=turns,
+            outcome=Outcome(outcome),
+            confidence=confidence,
+            beside=(number, beside) if beside else None,
+        )
 
     def __iter__(self) -> Iterator[tuple[str, int]]:
         return iter(self._places)
@@ -190,7 +203,8 @@ def _rows_by_task(
     spelt = Spellings(name for task in tasks for name in (task.name, task.name.partition("/")[2]))
     for row in read_rows(path, ["id", "output", "outputs", columns.id, columns.output]):
         # The other columns keep their names, which a message may list.
-        place = spill.put((row.number, {name: cell if name in needed else None for name, cell in row.cells.items()}))
+        cells = {name: cell if name in needed or is_beside_output(name) else None for name, cell in row.cells.items()}
+        place = spill.put((row.number, cells))
         rows.places.append(place)
         by_name[spelt.of(row.get("task"))].places.append(place)
     if not rows:
@@ -309,7 +323,16 @@ def _confidence(row: Row) -> float | None:
     raise BedsideError(f"{row.place}: `confidence` is not a probability.\nWrite it as 0.85 or 85%, or leave it blank.")
 
 
-def _by_attempt(task: BenchmarkTask, matched: Iterator[tuple[Row, str]], folder: Path, *, confident: bool) -> ByAttempt:
+def _beside_output(task: BenchmarkTask, row: Row) -> dict[str, Any]:
+    """A row's answer, reference and scores. Outside an export, the task may have its own use for those names."""
+    is_export = row.has("outcome") and row.has("task")
+    own = () if is_export else ("reference", *(column_key(name or "") for name in astuple(task.prediction_columns)))
+    return {name: _cell(row, name) for name in row.cells if is_beside_output(name) and name not in own}
+
+
+def _by_attempt(
+    task: BenchmarkTask, matched: Iterator[tuple[Row, str]], folder: Path, *, confident: bool
+) -> _SpilledPredictions:
     """The predictions of the matched rows, by case and repeat."""
     by_attempt = _SpilledPredictions(folder)
     for row, case_id in matched:
@@ -326,7 +349,7 @@ def _by_attempt(task: BenchmarkTask, matched: Iterator[tuple[Row, str]], folder:
                 "Keep one prediction for each case."
             )
         prediction = _prediction(row, task.prediction_columns.output)
-        by_attempt.add(key, row, prediction, _confidence(row) if confident else None)
+        by_attempt.add(key, row, prediction, _confidence(row) if confident else None, _beside_output(task, row))
     return by_attempt
 
 
@@ -349,6 +372,7 @@ def predictions_for(
         confident = plan.settings.confidence in ("logprob", "stated")
         if given := _by_attempt(task, matched, path.parent, confident=confident):
             found = True
-            yield task, case_index, Predictions.of(model or f"predictions/{path.stem}", given)
+            predictions = Predictions.of(model or f"predictions/{path.stem}", given)
+            yield task, case_index, replace(predictions, has_answers=given.has_answers)
     if not found:
         raise BedsideError(f"{path} names only cases that {first.name} leaves out. Check --data and the options.")

@@ -87,7 +87,8 @@ def _check_columns(row: Row, *, needs_values: bool) -> None:
         raise row.lacks("reference", f"Name a column `reference`, `answer` or `right`. {NOTHING_CHANGED}")
 
 
-def _cells(row: Row, field: str) -> Iterator[Cell]:
+def cells_in(row: Row, field: str = "") -> Iterator[Cell]:
+    """The filled cells of a row. `field` is what those are about whose column names none."""
     for name, value in row.cells.items():
         column, _, own_field = name.partition(".")
         # A data frame writes a blank as NaN.
@@ -106,7 +107,7 @@ def read_sheet(path: Path, *, needs_values: bool) -> Iterator[SheetRow]:
         if is_escaped:
             row.cells = {name: unescape_formula(as_text(cell)) for name, cell in row.cells.items()}
         field = as_text(row.get("field")).strip()
-        if (cells := list(_cells(row, field))) or not needs_values:
+        if (cells := list(cells_in(row, field))) or not needs_values:
             yield SheetRow(
                 number=row.number,
                 id=row.id("id"),

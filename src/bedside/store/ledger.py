@@ -5,23 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bedside.catalog.registry import corrector_of
 from bedside.core.calls import Outcome
-from bedside.core.corrector import BadValueError, Corrector
+from bedside.core.corrector import BadValueError
 from bedside.core.encoding import as_stored, digest
-from bedside.core.errors import did_you_mean, some_of
+from bedside.core.errors import some_of
 from bedside.core.roles import CANDIDATE
 from bedside.core.task import Score, reads_unlabelled
-from bedside.files.table_writer import as_cell
-from bedside.files.tables import as_text, column_key
+from bedside.core.undecided import UNDECIDED
+from bedside.store.cell_reader import HAS_FAILED, CellReader, is_same, words_of
 from bedside.store.correction_sheet import CHECK, NOTHING, Cell, SheetRow, check_of
 from bedside.store.journal import CaseRecord
 from bedside.store.manifest import Column, Ending, ManualCorrection, Signature
-from bedside.store.manual_corrections import as_run, corrected_case, part_of, verdict_column, with_verdict
+from bedside.store.manual_corrections import as_run, corrected_case, part_of, verdict_column, with_verdicts
 from bedside.store.records import Records
 from bedside.store.rows import score_before_judges
 from bedside.store.run import StoredPart
-from bedside.store.tallies import stored_scorer
 
 
 @dataclass(frozen=True)
@@ -34,15 +32,6 @@ class _Place:
     repeat: int | None
 
 
-def _words(value: Any) -> list[str]:
-    """A value's text without its spacing, which a spreadsheet may change."""
-    return as_text(as_cell(value)).split()
-
-
-def _is_same(one: Any, other: Any) -> bool:
-    return bool(one == other) or (isinstance(one, str) and isinstance(other, str) and one.split() == other.split())
-
-
 class Ledger:
     """All of a part's corrections, to which cells are added one by one. A cell that does not fit raises BadValueError.
 
@@ -51,8 +40,8 @@ class Ledger:
 
     def __init__(self, part: StoredPart, records: Records) -> None:
         self._part, self._spec, self._records = part, part.spec, records
-        self._scorer = stored_scorer(part.run.folder, part.spec, part.rules)
-        self._corrector = corrector_of(part.spec.scorer_kind, self._scorer) if self._scorer else None
+        self._cells = CellReader(part)
+        self._scorer, self._corrector = self._cells.scorer, self._cells.corrector
         self.corrections = list(part.spec.manual_corrections)
         self.changes = Counter[str]()
         # For each case, where in `corrections` those are that count.
@@ -63,6 +52,7 @@ class Ledger:
         self._units = defaultdict[str, dict[int, int]](dict)
         for case in records.cases():
             self._units[case["case"]][case["repeat"]] = case["index"]
+        self._last: tuple[CaseRecord, Score] | None = None
         self._typed: dict[_Place, tuple[int, Any]] = {}
 
     @property
@@ -95,10 +85,15 @@ class Ledger:
         return int(row.repeat)
 
     def _score(self, case: CaseRecord) -> Score:
+        """A case's score. The last is remembered, since a row has a cell for each field of a record."""
         assert self._scorer
-        return score_before_judges(
-            case, self._records, self._scorer, kind=self._spec.scorer_kind, with_reader=bool(self._part.reader)
-        )
+        if self._last is None or self._last[0] != case:
+            kind, with_reader = self._spec.scorer_kind, bool(self._part.reader)
+            self._last = (
+                case,
+                score_before_judges(case, self._records, self._scorer, kind=kind, with_reader=with_reader),
+            )
+        return self._last[1]
 
     def _value(self, case: CaseRecord, column: Column) -> Any:
         """A case's whole reference or answer."""
@@ -110,25 +105,6 @@ class Ledger:
 
     # Checks
 
-    def _field(self, typed: str | None) -> str | None:
-        if typed is None:
-            return None
-        fields = {column_key(name): name for name in (self._corrector.fields if self._corrector else ())}
-        if not fields:
-            raise BadValueError(f"the answers of {self.task} have no fields; leave the field out")
-        if column_key(typed) not in fields:
-            hint = did_you_mean(typed, fields.values())
-            raise BadValueError(f"the fields of {self.task} are: {some_of(fields.values(), 25)}.{hint}".rstrip("."))
-        return fields[column_key(typed)]
-
-    def _needed_corrector(self) -> Corrector:
-        if self._corrector is None:
-            raise BadValueError(
-                f"{self.task} is not scored on one reference and one answer that a cell could hold; "
-                "edit its data and repeat the run's command, which reuses the replies"
-            )
-        return self._corrector
-
     def _check_case(self, row: SheetRow, case: CaseRecord, column: Column) -> None:
         """Refuse a change to a case that has no reply, or that is not the one that the person saw."""
         if row.check and row.check != check_of(case):
@@ -137,13 +113,13 @@ class Ledger:
                 f"write it again, or remove its column `{CHECK}` if the ids still hold"
             )
         if case["outcome"] == Outcome.FAILED:
-            raise BadValueError("this case failed; repeat the run's command first")
+            raise BadValueError(HAS_FAILED)
         if column == "reference":
             return
         if not case["answered"]:
             raise BadValueError("the model gave no reply to this case, so there is nothing to read or to judge")
         own = [call["reply"] for call in self._records.calls_of(case) if call["role"] == CANDIDATE]
-        if row.output.strip() and own and _words(row.output) != _words(own[-1].get("items", own[-1].get("text"))):
+        if row.output.strip() and own and words_of(row.output) != words_of(own[-1].get("items", own[-1].get("text"))):
             raise BadValueError(
                 "the row's `output` is not this run's reply, and a reply cannot be corrected; "
                 "export this run, and leave that column as it is"
@@ -151,7 +127,7 @@ class Ledger:
 
     def _check_agrees(self, row: SheetRow, place: _Place, value: Any) -> None:
         number, earlier = self._typed.setdefault(place, (row.number, value))
-        if not _is_same(earlier, value):
+        if not is_same(earlier, value):
             raise BadValueError(f"row {number} gives this case another one; make the two agree")
 
     # Changes
@@ -175,7 +151,7 @@ class Ledger:
         self, place: _Place, case: CaseRecord, was: Any, now: Any, signature: Signature, *, doubtful: bool = False
     ) -> None:
         """Make `now` the value that counts. To give the value that it had without any correction takes that back."""
-        is_original = _is_same(was, now)
+        is_original = is_same(was, now)
         if place in self._in_force[place.case]:
             self._end(place, "taken back" if is_original else "replaced", signature)
         if is_original:
@@ -189,40 +165,24 @@ class Ledger:
         self.corrections.append(ManualCorrection.model_validate({**what, "was": was, "now": now, "made": signature}))
         self.changes[place.column] += 1
 
-    def _parts(self, cell: Cell, case: CaseRecord, field: str | None) -> dict[str | None, Any]:
-        """What a cell says, by the field. A whole record in one cell says something of every field."""
-        corrector = self._needed_corrector()
-        read = corrector.reference if cell.column == "reference" else corrector.answer
-        value = None if cell.is_nothing else as_stored(read(cell.value, case["result"], field))
-        if field:
-            return {field: {} if cell.is_nothing else {field: value}}
-        return {name: part_of(value, name) for name in corrector.fields} or {None: value}
-
     def _correct_value(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
-        column, field, repeat = cell.column, self._field(cell.field), self._repeat(row, cell.column)
+        column, field, repeat = cell.column, cell.field, self._repeat(row, cell.column)
         case = self._case(row.id, repeat)
         present = self._value(case, column)
-        shown = (present or {}).get(field) if field else present
-        # An export that comes back has every case's values, which are not all of a form that could be typed.
-        if shown is not None and _words(cell.value) == _words(shown):
-            parts = {field: part_of(present, field)}
-        elif case["outcome"] == Outcome.FAILED:
-            raise BadValueError("this case failed; repeat the run's command first")
-        else:
-            parts = self._parts(cell, case, field)
-        for name, now in parts.items():
-            place = _Place(row.id, column, name, None if column == "reference" else repeat)
-            self._check_agrees(row, place, now)
-            if not _is_same(part_of(present, name), now):
-                self._check_case(row, case, column)
-                original = self._value(self._case(row.id, repeat, without=(column, "right")), column)
-                doubtful = row.is_doubtful and column == "reference"
-                self._set(place, case, part_of(original, name), now, signature, doubtful=doubtful)
+        now = self._cells.read(cell, case, present)
+        place = _Place(row.id, column, field, None if column == "reference" else repeat)
+        self._check_agrees(row, place, now)
+        if not is_same(part_of(present, field), now):
+            self._cells.needed_corrector()
+            self._check_case(row, case, column)
+            original = self._value(self._case(row.id, repeat, without=(column, "right")), column)
+            doubtful = row.is_doubtful and column == "reference"
+            self._set(place, case, part_of(original, field), now, signature, doubtful=doubtful)
 
     def _correct_verdict(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
         if (right := cell.as_verdict()) is None:
             raise BadValueError("write yes or no")
-        place = _Place(row.id, "right", self._field(cell.field), repeat := self._repeat(row, "right"))
+        place = _Place(row.id, "right", self._cells.field(cell.field), repeat := self._repeat(row, "right"))
         self._check_agrees(row, place, right)
         if place in self._in_force[row.id] and self.corrections[self._in_force[row.id][place]].now == right:
             return
@@ -237,10 +197,14 @@ class Ledger:
         score = self._score(case)
         if not field and verdict_column(self._spec.scales):
             return None
-        if (settled := with_verdict(score, case, self._corrector, field, right=right)) is not None:
-            return None if score.undecided else right == (settled.tally == score.tally)
-        by_rule = score.tally.get(f"{field}_accuracy" if field else "accuracy")
-        if by_rule is not None and bool(by_rule) == right:
+        if self._corrector and self._corrector.fields and not field:
+            raise BadValueError("say which field it is of, in a column `field`")
+        column = f"{field}_accuracy" if field else "accuracy"
+        by_rule = bool(score.tally[column]) if column in score.tally else None
+        if with_verdicts(score, case, self._corrector, {field: right}) is not None:
+            is_open = score.undecided and (not field or UNDECIDED + column in score.undecided.gains())
+            return None if is_open else by_rule
+        if by_rule == right:
             return right
         if self._corrector is None:
             raise BadValueError(f"it settles a verdict that is undecided, and {self.task} has left none open here")
@@ -253,12 +217,13 @@ class Ledger:
         if cell.column == "right":
             self._correct_verdict(row, cell, signature)
         else:
-            self._correct_value(row, cell, signature)
+            for each in self._cells.by_field(cell):
+                self._correct_value(row, each, signature)
 
     def take_back(self, row: SheetRow, signature: Signature) -> None:
         """End the corrections that a row's filled cells are about, or all of its case's if it has no such cell."""
-        named = {(cell.column, self._field(cell.field)) for cell in row.cells}
-        field = self._field(row.field or None)
+        named = {(cell.column, self._cells.field(cell.field)) for cell in row.cells}
+        field = self._cells.field(row.field or None)
         # Verdicts first, since they would otherwise lapse with their answers.
         for place in sorted(self._in_force[row.id], key=lambda place: place.column != "right"):
             is_named = not named.isdisjoint({(place.column, place.field), (place.column, None)})

@@ -4,12 +4,12 @@ These are not the `corrections` of a result or of the tallies' header, which are
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bedside.core.blocks import as_line
-from bedside.core.corrector import Corrector
+from bedside.core.corrector import Corrector, settled
 from bedside.core.encoding import digest
 from bedside.core.errors import pluralize
 from bedside.core.metrics import Tally
@@ -96,18 +96,17 @@ def corrected_score(score: Score, case: CaseRecord, corrector: Corrector | None)
         if reference is None:
             return Score(answer=answer, tally=dict.fromkeys(score.tally, int(answer is not None)))
         score = corrector.score(answer, result, reference)
-    for each in corrections_of(case, "right"):
-        score = with_verdict(score, case, corrector, each.field, right=each.now) or score
-    return score
+    verdicts = {each.field: each.now for each in corrections_of(case, "right")}
+    return (with_verdicts(score, case, corrector, verdicts) if verdicts else None) or score
 
 
-def with_verdict(
-    score: Score, case: CaseRecord, corrector: Corrector | None, field: str | None, *, right: bool
+def with_verdicts(
+    score: Score, case: CaseRecord, corrector: Corrector | None, verdicts: Mapping[str | None, bool]
 ) -> Score | None:
-    """The score once a person has called the answer right or wrong, or None if the rule leaves them no say."""
-    if corrector:
-        return corrector.with_verdict(score, case["result"], case["reference"], field, right=right)
-    return score.settled_as(right=right) if score.undecided else None
+    """The score with a person's verdicts by field, or None if the rule leaves them no say."""
+    if case["reference"] is None:
+        return None
+    return corrector.with_verdicts(score, case["reference"], verdicts) if corrector else settled(score, verdicts)
 
 
 def verdict_column(scales: Scales) -> str | None:

@@ -1,15 +1,23 @@
 """A person's corrections to a run of a task file, whose cells are read as those of its data are."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from bedside.core.corrector import BadValueError, Corrector
+from bedside.core.metrics import Tally
 from bedside.core.task import Score
+from bedside.core.undecided import UNDECIDED
+from bedside.files.tables import as_text
 from bedside.scoring.answers.choice import Choice, named_by_letter, named_by_text
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError
+from bedside.scoring.answers.record.field import Field
+from bedside.scoring.answers.record.record import NOT_STATED, Record
+
+_MATCHES_NOTHING = "(called wrong)"
 
 
-def read_cell(kind: AnswerKind, cell: Any) -> Any:
+def read_cell(kind: AnswerKind | Field, cell: Any) -> Any:
     """What a cell means as a reference of this kind. Raises BadValueError."""
     try:
         return kind.reference(cell)
@@ -17,6 +25,24 @@ def read_cell(kind: AnswerKind, cell: Any) -> Any:
         # A long value is more likely a note in the wrong column than a label.
         is_short = len(error.value) <= 24 and len(error.value.split()) <= 2
         raise BadValueError(error.problem.replace("{value}", f'"{error.value}"' if is_short else "given", 1)) from None
+
+
+def _stand_in(kind: AnswerKind, answer: Any, reference: Any, *, right: bool) -> Any:
+    """An answer that the rule takes to be as right or as wrong as a person did. Of a ranked list, that is the first."""
+    first = kind.read(kind.write(reference)) if right else _MATCHES_NOTHING
+    if not isinstance(answer, list):
+        return first
+    return [first[0] if isinstance(first, list) else first, *answer[1:]]
+
+
+def _as_scored(score: Score, of_stand_in: Score, kept: Tally) -> Score:
+    """A score with its own answer, and with its stand-in's tally but for the columns that are `kept`."""
+    questions = of_stand_in.undecided.questions if of_stand_in.undecided else ()
+    judged = of_stand_in.settled({each: False for each in questions if each.answer == _MATCHES_NOTHING})
+    undecided = still_open = judged.undecided
+    if still_open:
+        undecided = replace(still_open, tally_if=lambda same: {**still_open.tally_if(same), **kept})
+    return replace(score, tally={**judged.tally, **kept}, undecided=undecided)
 
 
 class KindCorrector(Corrector):
@@ -46,13 +72,66 @@ class KindCorrector(Corrector):
         return answer[: self._kind.spec.top_k] if isinstance(answer, list) else answer
 
     def score(self, answer: Any, result: Any, reference: Any) -> Score:
-        return Score(answer=answer, tally=self._kind_of(result).tally(answer, reference))
+        kind = self._kind_of(result)
+        return Score(answer=answer, tally=kind.tally(answer, reference), undecided=kind.undecided(answer, reference))
+
+    def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
+        """A verdict on a diagnosis overrules the rule. It is on the first, unless only later ones are undecided."""
+        is_on_later = score.undecided and f"{UNDECIDED}accuracy" not in score.undecided.gains()
+        if self._kind.spec.answer != "diagnosis" or not score.answer or is_on_later:
+            return super().with_verdicts(score, reference, verdicts)
+        stand_in = _stand_in(self._kind, score.answer, reference, right=verdicts[None])
+        return _as_scored(score, self.score(stand_in, "", reference), {})
 
     def settings(self, settings: Mapping[str, Any], references: Iterable[Any], *, are_all: bool) -> Mapping[str, Any]:
         labels = {label for reference in references for label in self._kind.labels_in(reference)}
         return {**settings, "universe": sorted(labels if are_all else labels | self._kind.universe)}
 
 
+class RecordCorrector(KindCorrector):
+    """The corrector for a record, whose fields are corrected one by one."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        self._record, self.fields = record, list(record.fields)
+
+    def reference(self, cell: Any, result: Any, field: str | None) -> Any:
+        if field not in self._record.scored:
+            raise BadValueError(
+                "the field has no `reference` in the task's file; add one, and repeat the run's command"
+            )
+        own = self._record.fields[field]
+        if cell is not None and own.is_blank(cell):
+            raise BadValueError(f'write "{NOT_STATED}", or (blank) if the field is not to be scored')
+        return read_cell(own, NOT_STATED if cell is None else cell)
+
+    def answer(self, cell: Any, result: Any, field: str | None) -> Any:
+        own = self._record.fields[field or ""]
+        # A reply may say so even of a field that always has a value.
+        if cell is None or as_text(cell).strip().casefold() == NOT_STATED:
+            return own.nothing
+        return read_cell(own, cell)
+
+    def score(self, answer: Any, result: Any, reference: Any) -> Score:
+        return self._record.score_answer(answer, reference)
+
+    def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
+        answer = dict(score.answer or {})
+        overlaps = {}
+        for name, right in verdicts.items():
+            if name is None or not (answer.get(name) and reference.get(name)):
+                return None
+            field = self._record.fields[name]
+            if field.spec.answer not in ("diagnosis", "text"):
+                return None
+            if field.spec.answer == "text":  # A verdict does not change how many words it shares with the reference.
+                overlaps |= {field.column(column): score.tally[field.column(column)] for column in field.kind.metrics}
+            answer[name] = _stand_in(field.kind, answer[name], reference[name], right=right)
+        return _as_scored(score, self._record.score_answer(answer, reference), overlaps)
+
+
 def corrector_for(scorer: object) -> Corrector | None:
     """The corrector for a task file's scorer."""
+    if isinstance(scorer, Record):
+        return RecordCorrector(scorer)
     return KindCorrector(scorer) if isinstance(scorer, AnswerKind) else None
