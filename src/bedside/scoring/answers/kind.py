@@ -100,6 +100,10 @@ class AnswerSpec(Options):
             raise ValueError('"labels" is missing. List them, as in labels = ["urgent", "routine"]')
         if self.answer == "record" and not self.fields:
             raise ValueError('a record has no fields. Give each a table, as in [fields.size_mm] with answer = "number"')
+        spellings: dict[str, str] = {}
+        for name in self.fields:
+            if (other := spellings.setdefault(name.casefold().replace("_", ""), name)) != name:
+                raise ValueError(f'the field "{name}" cannot be told from "{other}" in a reply. Rename it')
         if self.unit is not None and unit_of(self.unit) is None:
             raise ValueError('"unit" is not one unit, such as "mm", "mg/dL" or "10^9/L". Correct it')
         for label in [*self.synonyms, *([self.positive] if self.positive else [])]:

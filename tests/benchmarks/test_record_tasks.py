@@ -1,0 +1,273 @@
+"""Tasks whose answer is a record, from the task file to the export, on the example in `examples/registry`."""
+
+import csv
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bedside
+from bedside import BedsideError
+from tests.support.scripted import chat, error
+from tests.support.tasks import everything_in
+from tests.test_docs import ROOT, blocks
+
+TASK = "registry/registry.toml"
+FIELDS = {"surgery_date": "Surgery date", "histology": "Histology", "size_mm": "Size", "er": "ER", "drugs": "Drugs"}
+# One mistake of each kind, as a reply would have it.
+MISTAKES = {"B101": {"size_mm": 1.2}, "B102": {"er": None}, "B104": {"size_mm": 20}, "B106": {"surgery_date": "June"}}
+
+
+@pytest.fixture(autouse=True)
+def registry():
+    shutil.copytree(ROOT / "examples/registry", "registry")
+
+
+def rows_of(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def record_for(prompt, mistakes=MISTAKES):
+    """The labels of the case whose note is in the prompt, but for the mistakes."""
+    notes = {row["Accession"]: row for row in rows_of(ROOT / "examples/registry/cases.csv")}
+    case = next(each for each in notes if Path(f"registry/notes/{each}.txt").read_text().strip() in prompt)
+    return {name: notes[case][column] or None for name, column in FIELDS.items()} | mistakes.get(case, {})
+
+
+def in_lines(messages):
+    record = record_for(messages[-1]["content"])
+    return "\n".join(f"- **{FIELDS[name]}:** {value or 'not stated'}" for name, value in record.items())
+
+
+def in_json(seen):
+    return chat(json.dumps(record_for(" ".join(each["content"] for each in seen.body["messages"][-3:]))))
+
+
+def values(run, *names):
+    return [run.results[0].metrics[name].value for name in names]
+
+
+def edit(file, old, new):
+    path = Path("registry", file)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def test_the_guide_works_as_written(cli, serve):
+    shutil.copytree("registry", "examples/registry")
+    task = Path(TASK).read_text()
+    assert [line for line in blocks("guide/registry.md", "toml")[0].splitlines() if line not in task] == []
+    commands = "".join(blocks("guide/registry.md", "sh")).replace("http://127.0.0.1:8080/v1", serve(in_json).url)
+    printed = ""
+    for command in commands.splitlines():
+        done = cli(*shlex.split(command)[1:])
+        assert done.exit_code == 0, command
+        printed += done.output
+    shown = blocks("guide/registry.md", "text")[0].splitlines()
+    assert [line for line in shown if " ".join(line.split()) not in " ".join(printed.split())] == []
+    assert max(map(len, shown)) <= 80
+
+
+def test_the_whole_record_the_mean_and_each_kind_of_mistake_are_scored_apart():
+    run = bedside.run(TASK, in_lines, constrain=False)
+    overall = ("accuracy", "field_accuracy", "field_wrong", "field_missed", "field_invented", "field_unreadable")
+    assert values(run, *overall) == pytest.approx([900 / 13, 6100 / 65, 100 / 58, 100 / 58, 100 / 7, 100 / 65])
+    of_fields = ("size_mm_accuracy", "size_mm_invented", "size_mm_mae", "er_missed", "drugs_f1_micro")
+    assert values(run, *of_fields) == pytest.approx([1100 / 13, 50, 10.8 / 11, 100 / 11, 100])
+    assert all(each.low <= each.value <= each.high for each in run.results[0].metrics.values())
+
+
+def test_one_call_a_case_is_held_to_a_schema_that_the_labels_do_not_change(serve):
+    server = serve(in_json)
+    bedside.run(TASK, "openai/m", base_url=server.url)
+    form = server.seen[0].body["response_format"]["json_schema"]
+    assert (len(server.seen), form["strict"], form["schema"]["required"]) == (14, True, list(FIELDS))
+    assert form["schema"]["properties"]["size_mm"] == {"anyOf": [{"type": "number"}, {"type": "null"}]}
+    edit("cases.csv", "B114,,,,,", "B114,2025-01-07,ductal,9,positive,atorvastatin")
+    assert (bedside.run(TASK, "openai/m", base_url=server.url).results[0].n, len(server.seen)) == (14, 14)
+
+
+def test_a_server_without_schemas_is_asked_freely_unless_the_command_insists(serve):
+    refusal = error(400, "response_format json_schema is not supported")
+    server = serve(lambda seen: refusal if "response_format" in seen.body else in_json(seen))
+    assert values(bedside.run(TASK, "openai/m", base_url=server.url), "accuracy") == [pytest.approx(900 / 13)]
+    with pytest.raises(BedsideError, match="without constrain=true"):
+        bedside.run(TASK, "openai/m", base_url=server.url, constrain=True, out="insisted")
+
+
+@pytest.mark.parametrize(
+    ("options", "calls", "constrained"),
+    [({"mode": "cot"}, 14, 0), ({"mode": "cot", "constrain": True}, 28, 14), ({"mode": "few-shot"}, 14, 14)],
+)
+def test_reasoning_and_examples(serve, options, calls, constrained):
+    server = serve(in_json)
+    run = bedside.run(TASK, "openai/m", base_url=server.url, **options)
+    assert values(run, "accuracy") == [pytest.approx(900 / 13)]
+    assert (len(server.seen), sum("response_format" in seen.body for seen in server.seen)) == (calls, constrained)
+
+
+def test_an_example_shows_a_whole_record():
+    edit("examples.csv", "T201,2023-05-04", "T201,")
+    messages = bedside.data.check(TASK, mode="few-shot")[0].messages
+    record = {"surgery_date": "2023-09-18", "histology": "lobular", "size_mm": None, "er": None, "drugs": []}
+    assert [json.loads(each["content"]) for each in messages if each["role"] == "assistant"] == [record]
+
+
+def test_the_fields_are_listed_unless_the_prompt_names_them_all():
+    def prompt(**options):
+        return bedside.data.check(TASK, **options)[0].messages[0]["content"]
+
+    placed = prompt()
+    assert '"mucinous", "lobular"' in prompt(label_order="reversed")
+    edit("registry.toml", "{{ fields }}", "")
+    assert prompt() == placed
+    edit("registry.toml", "a cancer registry.", f"{', '.join(FIELDS)}.")
+    assert prompt().strip().endswith("letrozole.")
+
+
+def test_a_record_that_is_labelled_in_part_counts_only_by_its_labelled_fields():
+    edit("cases.csv", "B103,2024-02-06", "B103,NA")
+    run = bedside.run(TASK, in_lines)
+    assert values(run, "accuracy", "field_accuracy", "surgery_date_accuracy", "er_accuracy") == pytest.approx(
+        [800 / 12, 6000 / 64, 1100 / 12, 1200 / 13]
+    )
+    assert any(note.startswith("Labelled only in part: 1 case (row 4)") for note in run.results[0].notes)
+
+
+def test_each_field_may_say_what_its_blanks_mean():
+    edit("registry.toml", 'unit = "mm"', 'blank = "unlabelled"')
+    (check,) = bedside.data.check(TASK)
+    assert (check.blank_unlabelled["Size"], check.blank_none) == (3, {"Drugs": 2, "ER": 1})
+
+
+def test_fields_without_a_reference_are_filled_but_not_scored(exported):
+    edit("registry.toml", 'reference = "Size"', "")
+    run = bedside.run(TASK, in_lines)
+    assert values(run, "accuracy") == [pytest.approx(1100 / 13)]
+    assert "size_mm_accuracy" not in run.results[0].metrics
+    assert exported(run)[1]["answer"]["size_mm"] == 34
+    Path(TASK).write_text(re.sub(r"\nreference = .*", "", Path(TASK).read_text()))
+    run = bedside.run(TASK, in_lines)
+    assert {name: each.value for name, each in run.results[0].metrics.items()} == {"readable": pytest.approx(1300 / 14)}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("registry.toml", 'blank = "none"', "", 'row 4, column "Drugs": the blank may mean .* 3 more rows: 5, 9, 15'),
+        ("registry.toml", "optional = true", "optinal = true", r'\[fields.size_mm\]: "optinal" .* mean "optional"'),
+        ("registry.toml", 'answer = "date"', "", r'\[fields.surgery_date\]: "answer" is missing'),
+        ("registry.toml", 'answer = "date"', 'answer = "record"', "a field cannot be a record"),
+        ("registry.toml", 'answer = "date"', 'answer = "date"\nunit = "mm"', '"unit" does not apply'),
+        ("registry.toml", 'answer = "date"', 'answer = "date"\nblank = "none"', "Add optional = true"),
+        ("registry.toml", 'unit = "mm"', 'unit = "mm or cm"', '"unit" is not one unit'),
+        ("registry.toml", "[fields.er]", '[fields."ER status"]', "only letters, digits and _"),
+        ("registry.toml", "[fields.er]", "[fields.judge_er]", "other metrics begin with that name"),
+        ("registry.toml", "[fields.er]", "[fields.Drugs]", '"drugs" cannot be told from "Drugs"'),
+        ("registry.toml", 'blank = "none"', 'reference = "ER"', '"reference" belongs to each field'),
+        ("registry.toml", 'reference = "ER"', 'reference = "ERR"', 'no column "ERR". Did you mean "er"'),
+        ("registry.toml", "{{ note }}", "{{ note }} {{ size }}", 'the prompt uses "Size", the column with the right'),
+        ("registry.toml", "{{ note }}", "{{ row['ER'] }}", "row 2: the prompt cannot be filled in"),
+        ("cases.csv", "1.2 cm", "1.2 g", 'row 2, column "Size": "1.2 g" cannot be converted to mm'),
+        (
+            "cases.csv",
+            ",ductal,",
+            ",not stated,",
+            r'column "Histology": .*\n.* optional = true to \[fields.histology\]',
+        ),
+        (
+            "cases.csv",
+            ",ductal,",
+            ",Confidential words of a note,",
+            'column "Histology": the label in that cell is not',
+        ),
+    ],
+)
+def test_bad_input_is_named_before_any_request(serve, file, old, new, message):
+    edit(file, old, new)
+    with pytest.raises(BedsideError, match=message) as refusal:
+        bedside.run(TASK, "openai/m", base_url=(server := serve()).url)
+    assert (server.seen, "Confidential" in str(refusal.value)) == ([], False)
+
+
+def test_baselines():
+    edit("registry.toml", 'examples = "examples.csv"', "")
+    run = bedside.run(TASK, "baseline/majority")
+    assert values(run, "histology_accuracy", "size_mm_missed", "field_unreadable") == pytest.approx([600 / 13, 0, 0])
+    with pytest.raises(BedsideError, match="a classifier learns one field at a time"):
+        bedside.run(TASK, "baseline/tfidf")
+
+
+def test_a_reader_fills_only_what_the_rules_could_not_read_and_must_quote_it(exported):
+    reply = "Histology: ductal\nIt spans 1.2 cm, and she takes no drugs at all. The receptors light up."
+    shown = []
+
+    def reader(messages):
+        shown.append(json.loads(messages[-1]["content"]))
+        return json.dumps(
+            {
+                "histology": {"quote": "ductal", "answer": "lobular"},
+                "surgery_date": {"quote": "It spans", "answer": "2024-03-12"},
+                "size_mm": {"quote": "spans 1.2", "answer": "1.2"},
+                "er": {"quote": "receptors light up", "answer": "positive"},
+                "drugs": {"quote": "takes no drugs", "answer": ["(not stated)"]},
+            }
+        )
+
+    run = bedside.run(TASK, lambda _: reply, reader=reader, limit=1)
+    assert [list(each["fields"]) for each in shown] == [["surgery_date", "size_mm", "er", "drugs"]]
+    assert exported(run)[0]["answer"] == {"histology": "ductal", "size_mm": 12, "er": "positive", "drugs": []}
+    assert run.results[0].read_by_reader == 1
+    bedside.run(TASK, in_lines, reader=reader, limit=5)
+    assert len(shown) == 1
+
+
+def test_an_export_has_a_column_for_each_field_and_scores_the_same_again():
+    run = bedside.run(TASK, in_lines)
+    rows = {row["id"]: row for row in rows_of(bedside.export(run, out="records.csv", format="csv"))}
+
+    def cells(case, field):
+        return [rows[case][f"{side}.{field}"] for side in ("answer", "reference", "marks")]
+
+    assert cells("B104", "size_mm") == ["20", "not stated", "invented"]
+    assert cells("B101", "drugs") == ["ramipril; letrozole", "ramipril; letrozole", "right"]
+    assert cells("B106", "surgery_date") == ["", "2024-06-14", "unreadable"]
+    assert cells("B114", "er") == ["not stated", "", ""]
+    assert bedside.score(TASK, predictions="records.csv", model="again").results[0].metrics == run.results[0].metrics
+
+
+def test_records_made_elsewhere_are_scored_as_objects():
+    record = {"surgery_date": "2024-03-12", "histology": "IDC", "size_mm": 12, "er": True, "drugs": ["Letrozole"]}
+    Path("outputs.jsonl").write_text(json.dumps({"id": "B101", "output": record}))
+    assert values(bedside.score(TASK, predictions="outputs.jsonl", model="vendor"), "field_accuracy") == [80]
+
+
+def test_runs_compare_on_any_field(cli):
+    first = bedside.run(TASK, in_lines, out="first")
+    second = bedside.run(TASK, lambda messages: json.dumps(record_for(messages[0]["content"], {})), out="second")
+    assert values(second, "accuracy") == [100]
+    printed = cli("compare", first.path, second.path, "--metric", "size_mm_accuracy").output
+    assert re.search(r"84\.62 .*100\.00", printed.replace("\n", " "))
+
+
+def test_what_is_shared_has_no_value_and_no_share_of_a_few_patients():
+    edit("registry.toml", 'access = "open"', "")
+    run = bedside.run(TASK, in_lines)
+    bedside.report(run, out="report")
+    bedside.export(run, out="report/summary.json", format="summary")
+    shared, metrics = everything_in("report"), Path("report/tables/all-metrics.md").read_text()
+    assert [word for word in ("ramipril", "B101", "2024-03-12") if word in shared] == []
+    assert ("69.23" in metrics, "size_mm: right" in metrics, "size_mm: invented" in metrics) == (True, True, False)
+
+
+def test_a_hundred_fields():
+    names = [f"item_{number}" for number in range(100)]
+    tables = "".join(f'[fields.{name}]\nanswer = "number"\nreference = "{name}"\n' for name in names)
+    Path("wide.toml").write_text(f'data = "wide.csv"\nprompt = "{{{{ note }}}}"\nanswer = "record"\n{tables}')
+    Path("wide.csv").write_text(f"note,{','.join(names)}\nA note,{','.join(map(str, range(100)))}")
+    run = bedside.run("wide.toml", lambda _: "\n".join(f"Item {n}: {min(n, 96)}" for n in reversed(range(100))))
+    assert values(run, "accuracy", "field_accuracy", "item_96_accuracy", "item_99_mae") == [0, 97, 100, 3]
