@@ -158,7 +158,7 @@ def test_fields_without_a_reference_are_filled_but_not_scored(exported):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("registry.toml", 'blank = "none"', "", 'row 4, column "Drugs": the blank may mean .* 3 more rows: 5, 9, 15'),
+        ("registry.toml", 'blank = "none"', "", 'row 4, column "Drugs": the blank may mean .* 2 more rows: 5, 9'),
         ("registry.toml", "optional = true", "optinal = true", r'\[fields.size_mm\]: "optinal" .* mean "optional"'),
         ("registry.toml", 'answer = "date"', "", r'\[fields.surgery_date\]: "answer" is missing'),
         ("registry.toml", 'answer = "date"', 'answer = "record"', "a field cannot be a record"),
@@ -237,13 +237,13 @@ def test_an_export_has_a_column_for_each_field_and_scores_the_same_again():
     assert cells("B101", "drugs") == ["ramipril; letrozole", "ramipril; letrozole", "right"]
     assert cells("B106", "surgery_date") == ["", "2024-06-14", "unreadable"]
     assert cells("B114", "er") == ["not stated", "", ""]
-    assert bedside.score(TASK, predictions="records.csv", model="again").results[0].metrics == run.results[0].metrics
+    assert bedside.score(TASK, predictions="records.csv").results[0].metrics == run.results[0].metrics
 
 
 def test_records_made_elsewhere_are_scored_as_objects():
     record = {"surgery_date": "2024-03-12", "histology": "IDC", "size_mm": 12, "er": True, "drugs": ["Letrozole"]}
     Path("outputs.jsonl").write_text(json.dumps({"id": "B101", "output": record}))
-    assert values(bedside.score(TASK, predictions="outputs.jsonl", model="vendor"), "field_accuracy") == [80]
+    assert values(bedside.score(TASK, predictions="outputs.jsonl"), "field_accuracy") == [80]
 
 
 def test_runs_compare_on_any_field(cli):

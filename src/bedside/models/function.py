@@ -4,6 +4,7 @@ import inspect
 import re
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -101,6 +102,8 @@ class FunctionModel(Model):
             completion.deviations.append(conversation.PREFILL_ASKED)
         if request.choices or request.schema or request.tools:
             completion.deviations.append(CANNOT_CONSTRAIN)
+        if request.schema_if_possible:
+            request = replace(request, schema=None)
         return to_reply(completion, request, markers_of(self.settings))
 
     def _as_reply(self, output: Any) -> Reply:

@@ -117,31 +117,37 @@ class _Knowledge:
     """The sums that a reader knows, as an orthonormal `basis`, and the `secrets` that they leave unknown."""
 
     rows: Sequence[int]
-    basis: Sequence[Floats]
-    secrets: Sequence[Floats]
+    basis: Floats
+    secrets: Floats
+    """Of each secret, scaled to length 1, the part that lies outside the span of the basis."""
 
     @classmethod
     def of(cls, cohort: Cohort, among: Mask, secrets: Sequence[Floats]) -> Self:
         """What a reader knows who has only the number of cases. One row stands for all that have its tally."""
         rows = np.flatnonzero(among)[np.unique(cohort.tally[among], return_index=True)[1]].tolist()
-        return cls(rows, [], [secret[rows] for secret in secrets]).learning([np.ones(len(among))])
+        vectors = np.array(secrets)[:, rows]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        scaled = vectors / np.where(lengths > 0, lengths, 1)
+        return cls(rows, np.empty((0, len(rows))), scaled).learning([np.ones(len(among))])
 
     def learning(self, sums: Sequence[Floats]) -> Self:
-        basis = list(self.basis)
+        basis, secrets = self.basis, self.secrets
         for each in sums:
             if (new := _unexplained(each[self.rows], basis)) is not None:
-                basis.append(new)
-        secrets = [secret for secret in self.secrets if _unexplained(secret, basis) is not None]
-        return replace(self, basis=basis, secrets=secrets)
+                basis, secrets = np.vstack([basis, new]), secrets - np.outer(secrets @ new, new)
+        return replace(self, basis=basis, secrets=secrets[np.linalg.norm(secrets, axis=1) > _ROUNDING])
 
 
-def _unexplained(vector: Floats, basis: Sequence[Floats]) -> Floats | None:
+def _unexplained(vector: Floats, basis: Floats) -> Floats | None:
     """The direction in which a vector leaves the span of an orthonormal basis. None if it lies within."""
-    rest = vector
-    for direction in basis:
-        rest = rest - (rest @ direction) * direction
+    rest = vector - basis @ vector @ basis
+    rest -= basis @ rest @ basis  # A second pass takes out what rounding left in the first.
     length = np.linalg.norm(rest)
     return np.asarray(rest / length) if length > _ROUNDING * np.linalg.norm(vector) else None
+
+
+def _is_detail(metric: Metric) -> bool:
+    return metric.description is not None and metric.description.is_detail
 
 
 def shareable_metrics(
@@ -171,7 +177,11 @@ def shareable_metrics(
     # A few unanswered cases blur a relation between metrics, but would not keep a reader from coming very close.
     readers = [_Knowledge.of(cohort, rows, secrets) for rows in (np.ones_like(cohort.answered), cohort.answered)]
     shared, foremost_is_a_clue = set(), False
-    for name in sorted(candidates, key=lambda name: (name != foremost, not is_over_all_cases(metrics[name]))):
+
+    def precedence(name: str) -> tuple[bool, ...]:
+        return name != foremost, not is_over_all_cases(metrics[name]), _is_detail(metrics[name])
+
+    for name in sorted(candidates, key=precedence):
         if foremost_is_a_clue and not is_over_all_cases(metrics[name]):
             break
         sums = [cohort.column(side) for ratio in _ratios(cohort, metrics[name]) for side in (ratio.top, ratio.bottom)]

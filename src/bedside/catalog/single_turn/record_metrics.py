@@ -19,7 +19,9 @@ def _of_field(field: Field, name: str, metric: Metric) -> Description:
     unit = entry.unit
     if ending == "mae":
         unit = "days" if field.spec.answer == "date" else field.spec.unit or ""
-    return replace(entry, title=f"{field.name}: {entry.title}", unit=unit, is_detail=ending not in _LEADING)
+    is_acronym = not entry.title[1:2].islower()
+    title = entry.title if is_acronym else entry.title.lower()
+    return replace(entry, title=f"{field.name}: {title}", unit=unit, is_detail=ending not in _LEADING)
 
 
 def described_metrics(record: Record) -> dict[str, Metric]:
