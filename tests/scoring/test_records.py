@@ -72,6 +72,10 @@ LAYOUTS = [
     json.dumps([{"field": name, "value": value} for name, value in VALUES.items()]),
     json.dumps({name: {"value": value, "evidence": "2 cm, negative"} for name, value in VALUES.items()}),
     LINES,
+    LINES.replace("\nGrade", "\n  - Note: the final value\nGrade"),
+    LINES.replace("Size: 1.2 cm", "Size:\n  - Value: 1.2\n  - Unit: cm\n  - Source: 3 slides"),
+    JSON.replace('["ramipril", "letrozole"]', '{"ramipril": "5 mg daily", "letrozole": "2.5mg"}'),
+    f'{{"history": {JSON}, "family_history": {{"grade": 3}}}}',
     LINES.replace("\n", "\r\n"),
     LINES.replace("\n", "; "),
     "Answer: " + LINES.replace("\n", " | "),
@@ -191,6 +195,8 @@ def test_a_field_in_doubt_is_unreadable_and_not_unstated(reply, why):
         ({"answer": "label", "labels": ["ductal", "lobular"]}, "Invasive ductal carcinoma, grade 2", "ductal"),
         ({"answer": "label", "labels": ["positive", "negative"]}, "-", "negative"),
         ({"answer": "label", "labels": ["positive", "negative"]}, "+", "positive"),
+        ({"answer": "label", "labels": ["yes", "no"]}, "No history of diabetes", "no"),
+        ({"answer": "label", "labels": ["I", "II", "III"]}, "3", "III"),
         ({"answer": "number"}, "None", 0),
         ({"answer": "number"}, "2 of 11 nodes", 2),
         ({"answer": "labels", "labels": ["liver", "bone", "lung"]}, "bone and liver; no lung", ["liver", "bone"]),
@@ -242,6 +248,16 @@ def test_silence_is_not_right_where_nothing_is_stated():
     assert marks_in(RECORD.score("Sorry.", {"grade": None, "drugs": []}).tally, VALUES) == dict.fromkeys(
         ("grade", "drugs"), "unreadable"
     )
+
+
+def test_a_drug_with_its_dose_is_that_drug_and_no_other():
+    replies = ("Drugs: Ramipril 5 mg daily; letrozole (since May)", "Drugs: ramipril 5 mg; letrozole; aspirin 75 mg")
+    assert [RECORD.score(reply, VALUES).tally["drugs_accuracy"] for reply in replies] == [1, 0]
+
+
+def test_an_abbreviation_or_a_version_in_a_key():
+    record = record_of(ejection_fraction={"answer": "number"}, icd_codes={"answer": "codes"})
+    assert record.read("EF: 35%\nICD-10 codes: I10") == {"ejection_fraction": 35, "icd_codes": ["I10"]}
 
 
 def test_a_field_of_codes_or_text_is_right_only_as_a_whole():

@@ -46,7 +46,10 @@ def _is_terse(statement: Statement) -> bool:
 
 
 def _begins_anew(gap: Prose) -> bool:
-    return bool(any_of("supersedes").search(gap.text) or next(answer_headings(gap), None) or gap.has_cue(Cue.CORRECTS))
+    heading = gap.text.rpartition("\n")[2]
+    is_heading = heading.endswith(":") or (":" not in heading and len(heading.split()) <= _MOST_WORDS_OF_A_HEADING)
+    supersedes = is_heading and any_of("supersedes").search(heading)
+    return bool(supersedes or next(answer_headings(gap), None) or gap.has_cue(Cue.CORRECTS))
 
 
 def _opens_commentary(gap: Prose) -> bool:
@@ -70,13 +73,16 @@ def _placed(statements: Statements) -> Iterator[_Placed]:
 
 
 def _without_drafts(placed: list[_Placed]) -> list[_Placed]:
-    """A section that gives most of the record replaces all before it. A smaller one only corrects its own fields."""
+    """A section that gives most fields again replaces all before it. Any other only adds or corrects its own."""
     fields = defaultdict[int, set[str]](set)
     for each in placed:
         if not each.is_commentary:
             fields[each.section].add(each.statement.field)
-    most = max(map(len, fields.values()), default=0)
-    first = max((section for section, named in fields.items() if 2 * len(named) > most), default=0)
+    first, so_far = 0, set[str]()
+    for section, named in fields.items():
+        if not so_far or 2 * len(named & so_far) > len(so_far):
+            first, so_far = section, set()
+        so_far |= named
     return [each for each in placed if each.section >= first]
 
 

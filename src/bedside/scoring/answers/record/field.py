@@ -7,6 +7,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+import regex
+
 from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
 from bedside.core.task import ForReader
 from bedside.files.cells import is_blank
@@ -27,6 +29,8 @@ _WHERE = deferred(r"(?: (?:in|on|by|from|for|at|within|as) .*| here| anywhere| y
 _SUBJECT = deferred(r"(?:[^\W\d]+ ){0,4}(?:is|are|was|were) ")
 # The top of a scale, as in "grade 2 of 3".
 _OUT_OF = deferred(r"(?<=\d|\b[IV]{1,4}) (?:out )?of (?:\d{1,2}|[IV]{1,4})\b")
+_DOSE = deferred(r" \(| \d[\d.,/-]{0,12} ?(?:[mμ]?g|mcg|ml|units?|iu)\b", regex.I)
+_ROMAN = dict(zip("12345", ("i", "ii", "iii", "iv", "v"), strict=True))
 _GLANCE = 300
 _WRAPPING = " \"'_.<>()[]"
 
@@ -83,6 +87,21 @@ def _agreed(readings: Sequence[Reading[Any]]) -> Reading[Any]:
     return (read or readings)[-1]
 
 
+def _mentions(kind: Entities, output: Output, reference: list[Any]) -> Reading[list[Any]]:
+    """The mentions of a field. A drug of the reference is still that drug with its dose or a remark after it."""
+    wanted = kind.mentions_in(reference)
+    doses = literal(output) if isinstance(output, str) else None
+    if isinstance(doses, dict) and all(_DOSE.match(f" {dose}") for dose in doses.values()):
+        output = list(doses)
+    reading = kind.reading(output, whole=wanted)
+    if not reading.answer or kind.spec.labels:
+        return reading
+    names = ((mention, _DOSE.split(mention, maxsplit=1)[0]) for mention in reading.answer)
+    return Reading(
+        list(dict.fromkeys(name if name in wanted and whole not in wanted else whole for whole, name in names))
+    )
+
+
 class Field:
     """A value is its kind's own, or None where it is not stated. A list that is not stated is empty."""
 
@@ -137,6 +156,11 @@ class Field:
                 return labels.pop() if len(labels) == 1 else None
         return None
 
+    def _by_numeral(self, text: str) -> str | None:
+        """The label III for "3", and the label 3 for "III"."""
+        others = (each for pair in _ROMAN.items() if text.casefold() in pair for each in pair)
+        return next(filter(None, map(self._labels.get, others)), None) if self.spec.answer == "label" else None
+
     def _says_not_stated(self, head: str) -> bool:
         """Whether a value is a phrase such as "N/A", "not given in the note" or "the size is not stated"."""
         head = name_key(head) if any(map(str.isalpha, head)) else head
@@ -148,7 +172,7 @@ class Field:
         if isinstance(self.kind, Number):
             return self.kind.reading(output, unit=statement.unit)
         if isinstance(self.kind, Entities):
-            return self.kind.reading(output, whole=self.kind.mentions_in(reference or []))
+            return _mentions(self.kind, output, reference or [])
         return self.kind.reading(output)
 
     def _in_text(self, text: str, statement: Statement, reference: Any) -> Reading[Any]:
@@ -158,7 +182,7 @@ class Field:
             reading = self.kind.reading(text)
             # What follows a label may be a second one, which the kind finds. Anything else is a remark.
             return reading if reading.answer or reading.why is Unreadable.SEVERAL else self.kind.reading(head)
-        if label := self._by_polarity(head):
+        if label := self._by_polarity(head) or self._by_numeral(head):
             return Reading(label)
         if head == "-" and (label := self._by_polarity("negative")):  # As in "ER: -", or for no value.
             return Reading(why=Unreadable.AMBIGUOUS) if self.spec.optional else Reading(label)
@@ -196,7 +220,7 @@ class Field:
     def reading(self, statements: Sequence[Statement], reference: Any = None) -> Reading[Any]:
         """The value on which the statements agree. It is unreadable only if the reading has a `why`.
 
-        The reference only keeps a mention with a comma in it from being split.
+        The reference only tells where a mention ends.
         """
         return _agreed([self._reading(statement, reference) for statement in statements])
 

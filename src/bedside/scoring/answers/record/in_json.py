@@ -38,12 +38,13 @@ class _JsonReader:
             if match := self._match(key, parent):
                 match = with_unit(match, units.get(key.casefold()) or (units.get("") if parent else None))
                 self._read_field(match, key, value, depth)
-            elif not (is_about_value(key) or is_beside_answer(key)):
+            elif not is_about_value(key):
                 count = len(self.statements.found)
                 for inner in value if isinstance(value, list) else [value]:
                     if isinstance(inner, JsonObject):
                         self._read(inner, key, depth + 1)
-                self.statements.says_more |= value is not None and count == len(self.statements.found)
+                is_unused = value is not None and count == len(self.statements.found)
+                self.statements.says_more |= is_unused and not is_beside_answer(key)
 
     def _read_field(self, match: KeyMatch, key: str, value: Any, depth: int) -> None:
         """A field's value may be an object, such as {"value": 1.2, "unit": "cm", "evidence": "..."}."""

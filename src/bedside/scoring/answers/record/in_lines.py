@@ -31,6 +31,12 @@ def _unquoted(value: str) -> str:
     return (quoted[1] or quoted[2] or "") if quoted else value
 
 
+def _parts_of(value: str) -> dict[str, str]:
+    """The lines of a value that has keys of its own, such as "Value: 1.2", "Unit: cm" and "Source: ..."."""
+    lines = (_FIELD_LINE.fullmatch(without_bullet(line)) for line in value.split("\n"))
+    return {line["key"]: _unquoted(line["value"]) for line in lines if line}
+
+
 def _cells(line: str, separator: str) -> list[str]:
     if separator == "|":
         return [cell.strip(" *_") for cell in line.strip().removeprefix("|").removesuffix("|").split("|")]
@@ -118,7 +124,7 @@ class _LineReader:
         item = without_bullet(text)
         if (found := _FIELD_LINE.fullmatch(item)) and (match := self._keys.find(found["key"])):
             return match, found["value"]
-        match = None if found or item != text.strip() else self._keys.find(item)
+        match = None if found or item != text.strip() or item.endswith(".") else self._keys.find(item)
         return (match, "") if match and match.closeness > Closeness.LOOSE else None
 
     def _lines_below(self, title: regex.Match[str]) -> tuple[str, int]:
@@ -144,6 +150,9 @@ class _LineReader:
         if rest.strip() in ("", "["):
             value, end = self._lines_below(line)
             value = _unquoted(rest + value)
+            parts = _parts_of(value)
+            if key := key_for(parts, "value_key"):
+                match, value = with_unit(match, parts.get(key_for(parts, "unit_key") or "")), parts[key]
             # Without a value, it may be the heading of a group of fields.
             if value or (":" in line[0] and match.closeness > Closeness.LOOSE and not self._opens_group(line)):
                 self.statements.add(match, value, line.start(), end, is_last=self._number >= len(self._lines) - 1)

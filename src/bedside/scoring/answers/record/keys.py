@@ -18,6 +18,7 @@ _ACCENTS = deferred(r"(?<=\p{Latin})\p{M}++")
 _BRITISH = deferred(r"(?<=\w{3}o)u(?=r)|[ao](?=e\w{3})")
 # So that "histologic", "histological" and "histology" are one word.
 _ENDING = deferred(r"(?<=\w{3})s$|(?<=\w{3}log)(?:y|ic|ical)$")
+_ICD_VERSION = deferred(r"(?i)(?<=(?<![a-z])icd)[ _-]?\d\d?(?:-cm\b)?")
 _ASIDE = deferred(r"[(\[]([^()\[\]]*+)[)\]]")
 _LONGEST_KEY = 80
 _MOST_FURTHER_WORDS = 2
@@ -40,7 +41,7 @@ class KeyMatch(NamedTuple):
 
 
 def key_words(key: str) -> list[str]:
-    words = _WORD.findall(_ACCENTS.sub("", normalised(key, "NFKD")))
+    words = _WORD.findall(_ACCENTS.sub("", _ICD_VERSION.sub("", normalised(key, "NFKD"))))
     return [_ENDING.sub("", _BRITISH.sub("", word.casefold())) for word in words]
 
 
@@ -56,6 +57,12 @@ def _telling_words(key: str) -> frozenset[str]:
     return frozenset(kept or words)
 
 
+def _initials(key: str) -> str:
+    """As "er" for "Estrogen receptor status". A single word has none."""
+    telling = _telling_words(key)
+    return "".join(word[0] for word in key_words(key) if word in telling) if len(telling) > 1 else ""
+
+
 def is_about_value(key: str) -> bool:
     """Whether a key such as "size_evidence" holds something other than a field's value."""
     return any(any_of("other").fullmatch(word) for word in key_words(key[:_LONGEST_KEY]))
@@ -68,11 +75,14 @@ class FieldKeys:
         self._numbers = {name for name, spec in fields.items() if spec.answer == "number"}
         self._by_letters = defaultdict[str, set[str]](set)
         self._by_words = defaultdict[frozenset[str], set[str]](set)
+        self._by_initials = defaultdict[str, set[str]](set)
         self._having = defaultdict[str, list[frozenset[str]]](list)
         for name, spec in fields.items():
             for title in (name, *spec.aliases):
                 self._by_letters[_letters(title)].add(name)
-                self._by_words[_telling_words(unit_in_title(title)[1] if name in self._numbers else title)].add(name)
+                without_unit = unit_in_title(title)[1] if name in self._numbers else title
+                self._by_words[_telling_words(without_unit)].add(name)
+                self._by_initials[_initials(without_unit)].add(name)
         for words in self._by_words:
             for word in words:
                 self._having[word].append(words)
@@ -90,8 +100,10 @@ class FieldKeys:
             # "Lesion 2 size" is not the size.
             if is_nested and not any(word.isdigit() or any_of("other").fullmatch(word) for word in given - words):
                 yield from self._by_words[words]
-        if len(spelt_out := [word for word in key_words(title) if word in given]) > 1:
-            yield from self._by_words.get(frozenset(["".join(word[0] for word in spelt_out)]), ())
+        if initials := _initials(title):
+            yield from self._by_words.get(frozenset([initials]), ())
+        elif len(given) == 1:
+            yield from self._by_initials.get(min(given), ())
 
     def _find(self, key: str) -> KeyMatch | None:
         unit, without_unit = unit_in_title(key)
