@@ -17,6 +17,8 @@ def answer_key(answer: Any) -> str | None:
         return None
     if isinstance(answer, list):
         return digest(sorted(str(_normalized(item)) for item in answer))
+    if isinstance(answer, dict):  # A record, whose fields may be lists.
+        return digest({name: answer_key(value) for name, value in answer.items()})
     return digest(_normalized(answer))
 
 

@@ -12,6 +12,7 @@ from bedside.core.calls import Outcome
 from bedside.core.metrics import LABEL_MARK
 from bedside.core.roles import CANDIDATE
 from bedside.files.table_writer import Rows
+from bedside.output.record_columns import with_field_columns, with_marks
 from bedside.store.blanks import prevailing_blank
 from bedside.store.journal import CaseRecord
 from bedside.store.manifest import PartSpec
@@ -80,7 +81,7 @@ def _turns(result: Any, spec: PartSpec, calls: list[dict[str, Any]] | None) -> l
 
 
 def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript: dict[str, Any]) -> dict[str, Any]:
-    return {
+    exported = {
         "task": spec.task,
         "model": spec.model,
         "access": spec.access,
@@ -106,6 +107,7 @@ def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript:
         "scores": {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name},
         **transcript,
     }
+    return with_marks(exported, spec, row)
 
 
 def _what_is_missing(part: StoredPart) -> str | None:
@@ -189,7 +191,7 @@ def _outlines(parts: Sequence[StoredPart], *, complete: bool) -> Iterator[dict[s
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
     """`options`, `scores` and `groups` become a column each, such as `scores.accuracy`."""
     flat: dict[str, Any] = {}
-    for key, value in row.items():
+    for key, value in with_field_columns(row).items():
         if key in _NESTED:
             flat |= {f"{key}.{name}": item for name, item in value.items()}
         else:
