@@ -100,6 +100,20 @@ def test_jobs_add_a_reader_to_a_finished_run(slurm, serve, triage):
     assert scores(done.stdout) == scores(slurm.bedside(*command, "reader=openai/r", "--out", "alone").stdout)
 
 
+def test_jobs_ask_only_the_row_that_was_added(slurm, serve, triage):
+    server = slurm.inside(lambda: serve(oblique))
+    task = Path(triage())
+    task.write_text(task.read_text().replace('id = "id"\n', ""))
+    command = ("run", task, "--model", "openai/m", "reader=openai/r", "--base-url", server.url, "--json")
+    assert slurm.bedside(*command).returncode == 0
+    notes = Path("notes.csv")
+    notes.write_text(notes.read_text().replace("c0,", "new,Another number 1 [say:urgent],urgent,f,p0\nc0,"))
+    server.seen.clear()
+    done = slurm.bedside(*command, "--slurm", "--workers", 2)
+    assert (done.returncode, len(server.seen)) == (0, 1), done.stderr
+    assert scores(done.stdout) == scores(slurm.bedside(*command, "--out", "alone").stdout)
+
+
 def test_workers_stop_for_a_servers_trouble_and_ask_again_once_it_is_mended(slurm, serve, triage):
     server = slurm.inside(lambda: serve(chat("")))
     command = ("run", triage(10), "--model", "openai/m", "--base-url", server.url, "--slurm", "--workers", 2, "--json")
