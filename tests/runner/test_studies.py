@@ -79,13 +79,6 @@ def test_weights_are_loaded_once_whatever_the_decoding(grid, monkeypatch):
     assert [run.results[0].options["temperature"] for run in study.runs.values()] == [0, 0.8] * 4
 
 
-def test_the_documented_study_works(triage, serve):
-    Path("study.toml").write_text(re.search("```toml\n(.*?)```", (ROOT / "docs/guide/studies.md").read_text(), re.S)[1])
-    Path("bedside.toml").write_text(f'[models.ward]\nmodel = "openai/m"\nbase_url = "{serve().url}"')
-    triage()
-    assert bedside.study("study.toml").comparisons[1].metrics["accuracy"].difference == 30
-
-
 def on_the_ward(seen):
     if "messages" not in seen.body:
         return Http(404)

@@ -15,6 +15,7 @@ from bedside.analysis.results import Result, Run, read_run
 from bedside.analysis.stability import Stability, stability_of
 from bedside.analysis.summaries import Summary
 from bedside.core.errors import BedsideError, first_line_of
+from bedside.core.metrics import Estimate
 from bedside.stats.intervals import UNDEFINED
 from bedside.store.run import StoredPart
 
@@ -43,12 +44,16 @@ class EntryScores:
             doubts.insert(0, Doubt("incomplete", "lacks some of its tasks"))
         return list(dict.fromkeys(doubts))
 
+    def score(self, metric: str) -> Estimate:
+        """Its score on a metric. A benchmark's entry has only its overall score."""
+        if self.summary:
+            return self.summary.overall.get(self.summary.rules, UNDEFINED)
+        return self.results[0].metrics.get(metric, UNDEFINED)
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: the entry, with its primary metric or its overall score."""
         entry, first = self.entry, self.results[0]
-        score = (
-            self.summary.overall.get(self.summary.rules, UNDEFINED) if self.summary else first.metrics[first.primary]
-        )
+        metric = OVERALL if self.summary else first.primary
         return {
             "part": entry.study_part,
             "task": entry.task,
@@ -56,8 +61,8 @@ class EntryScores:
             "variant": dict(entry.variant),
             "runs": list(dict.fromkeys(str(part.run.folder) for part in entry.parts)),
             "n": self.n,
-            "metric": OVERALL if self.summary else first.primary,
-            **asdict(score),
+            "metric": metric,
+            **asdict(self.score(metric)),
             "doubts": [doubt.label for doubt in self.doubts if doubt.label],
         }
 

@@ -21,7 +21,7 @@ from bedside.output.changed_cases import ChangedCases
 from bedside.output.exports import export_runs
 from bedside.runner.planning import RunSettings
 from bedside.runner.progress import show_messages
-from bedside.runner.study import Study, study_of
+from bedside.runner.study import Study, narrowed_to, study_of
 from bedside.store.run import open_run
 
 
@@ -65,8 +65,8 @@ def show(
     if not is_one_run(paths):
         show_messages()
         layout = open_layout(paths, known_rules(rules))
-        layout = layout.of_task(task) if task else layout
-        return study_of(layout, read_runs(layout, grouping, table), table)
+        study = study_of(layout, read_runs(layout, grouping, table), table)
+        return narrowed_to(task, study) if task else study
     parts = open_run(folder).parts(known_rules(rules))
     names = [part.task for part in parts]
     chosen = [part for part, name in zip(parts, names, strict=True) if task in (None, name, name.partition("/")[2])]

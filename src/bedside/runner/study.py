@@ -1,7 +1,7 @@
 """A study's result: its runs, the table of their scores, and their comparisons. A dry run has forecasts instead."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,4 +85,24 @@ def study_of(layout: Layout, runs: Mapping[str, Run], costs: ErrorCosts | None =
         entries=scores_of(layout, runs, costs),
         contrasts=contrasts_of(compared, costs),
         stabilities=list(stabilities_of(compared)),
+    )
+
+
+def narrowed_to(task: str, study: Study) -> Study:
+    """The study's results on one task, or on each task of one benchmark. Holm's correction stays that of the whole."""
+    assert study.layout
+    layout = study.layout.of_task(task)
+    tasks = {part.task for part in layout.parts}
+    runs = {
+        name: replace(run, results=[result for result in run.results if result.task in tasks], summaries=[])
+        for name, run in study.runs.items()
+        if name in layout.runs
+    }
+    return replace(
+        study,
+        runs=runs,
+        layout=layout,
+        entries=scores_of(layout, runs),
+        contrasts=[contrast for contrast in study.contrasts if contrast.first.task in tasks],
+        stabilities=[(entry, stability) for entry, stability in study.stabilities if entry.task in tasks],
     )

@@ -16,7 +16,6 @@ from bedside.output.formatting import option_text
 from bedside.output.redaction import served_names
 from bedside.output.tables import AGAINST, CASES, DIFFERENCE, SCORE, doubt_labels
 from bedside.output.tables.results import group_label
-from bedside.stats.intervals import UNDEFINED
 from bedside.store.study import ARM
 
 SECTION = Column("Task")
@@ -93,7 +92,7 @@ class StudyTables:
 
     def _title(self, section: Sequence[EntryScores], metric: str) -> str:
         part, task = section[0].entry.section
-        name = f"{part}, {task}" if part and part != task else task
+        name = f"{part}, {task}" if part not in ("", task, task.partition("/")[0]) else task
         if summary := section[0].summary:
             tasks = _span([len(each.results) for each in section], "task")
             return f"{name}: Overall score, {tasks} of {summary.of}"
@@ -101,13 +100,9 @@ class StudyTables:
         is_reversed = metric == result.primary and result.better == "lower"
         return f"{name}: {_metric_title(metric, result.descriptions)}{', lower is better' if is_reversed else ''}"
 
-    def _marked(self, scores: EntryScores, score: Estimate) -> MarkedScore:
-        return MarkedScore(score.value, score.low, score.high, self._marks.get(doubt_labels(scores.doubts), ""))
-
     def _score(self, scores: EntryScores, metric: str) -> MarkedScore:
-        if summary := scores.summary:
-            return self._marked(scores, summary.overall.get(summary.rules, UNDEFINED))
-        return self._marked(scores, scores.results[0].metrics.get(metric, UNDEFINED))
+        score = scores.score(metric)
+        return MarkedScore(score.value, score.low, score.high, self._marks.get(doubt_labels(scores.doubts), ""))
 
     def _overview(self) -> Table:
         rows: list[Row] = []
@@ -166,7 +161,7 @@ class StudyTables:
                         row |= {column: values.get(key) for key, column in columns.items()}
                     rows.append({**row, field: by and "all", CASES: each.n, SCORE: self._score(each, metric)})
                     for group, n, score in self._groups(each, metric, by) if by else ():
-                        rows.append({**row, field: group, CASES: n, SCORE: self._marked(each, score)})
+                        rows.append({**row, field: group, CASES: n, SCORE: score})
         return Table("scores", "Each score, with its 95% interval", rows)
 
     def differences(self, contrasts: Sequence[Contrast]) -> Table:

@@ -112,8 +112,10 @@ def _print_rows(block: Sequence[_Printed], rows: Sequence[Sequence[str]], style:
             overflow="fold",
         )
     for row in rows:
-        grid.add_row(*(cell for text in row for cell in ("", Text(text, style=style))))
-    _console().print(grid)
+        grid.add_row(*(cell for text in row for cell in ("", Text(text))))
+    console = _console()
+    for line in console.render_lines(grid):
+        console.print(Text("".join(segment.text for segment in line).rstrip(), style=style))
 
 
 def print_sections(table: Table, *, intervals: bool = True) -> None:
