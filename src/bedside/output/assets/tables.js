@@ -285,7 +285,7 @@ function matrix({ id, label, models, keys, shaded, describe }) {
   const modelColumn = (model, index) => ({
     ...scoreColumn(`m${index}`, fullName(model), (row) => model.cells[row.key]),
     label: model.name,
-    note: present([model.variant, `n ${whole(model.n)}`]).join(", "),
+    note: present([isPublished(model) && "published", model.variant, `n ${whole(model.n)}`]).join(", "),
     style: ".wrap",
     cell: (row) => heatCell(model.cells[row.key], shaded && [0, 100]),
   });

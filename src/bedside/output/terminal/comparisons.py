@@ -95,11 +95,14 @@ def _print_tasks(comparisons: Sequence[Comparison]) -> None:
 
 
 def _print_win_rates(comparisons: Sequence[Comparison]) -> None:
-    sides = [side for each in comparisons for side in (each.first, each.second) if side.department_win_rate]
-    table = tables.win_rates_table({_system(side): side for side in sides}.values())
-    if table.rows:
-        say(table.caption, "bold")
-        render(table)
+    by_task: dict[str, list[Side]] = {}
+    for each in comparisons:
+        by_task.setdefault(each.task, []).extend(side for side in (each.first, each.second) if side.department_win_rate)
+    for task, sides in by_task.items():
+        table = tables.win_rates_table({_system(side): side for side in sides}.values())
+        if table.rows:
+            say(f"{task}: {table.caption}" if len(by_task) > 1 else table.caption, "bold")
+            render(table)
 
 
 def _print_check(check: Check, comparisons: Sequence[Comparison]) -> None:
