@@ -144,6 +144,17 @@ def test_each_field_may_say_what_its_blanks_mean():
     assert (check.blank_unlabelled["Size"], check.blank_none) == (3, {"Drugs": 2, "ER": 1})
 
 
+def test_a_column_that_is_blank_throughout_is_not_taken_for_not_stated():
+    edit("cases.csv", "Drugs", "Drugs,Grade")
+    edit(
+        "registry.toml",
+        "[fields.er]",
+        '[fields.grade]\nanswer = "number"\noptional = true\nreference = "Grade"\n[fields.er]',
+    )
+    with pytest.raises(BedsideError, match='"Grade" is blank in every row'):
+        bedside.data.check(TASK)
+
+
 def test_fields_without_a_reference_are_filled_but_not_scored(exported):
     edit("registry.toml", 'reference = "Size"', "")
     run = bedside.run(TASK, in_lines)
@@ -172,6 +183,7 @@ def test_fields_without_a_reference_are_filled_but_not_scored(exported):
         ("registry.toml", 'reference = "ER"', 'reference = "ERR"', 'no column "ERR". Did you mean "er"'),
         ("registry.toml", "{{ note }}", "{{ note }} {{ size }}", 'the prompt uses "Size", the column with the right'),
         ("registry.toml", "{{ note }}", "{{ row['ER'] }}", "row 2: the prompt cannot be filled in"),
+        ("cases.csv", "levothyroxine", "?", r'row 5, column "Drugs": "\?" is no value'),
         ("cases.csv", "1.2 cm", "1.2 g", 'row 2, column "Size": "1.2 g" cannot be converted to mm'),
         (
             "cases.csv",

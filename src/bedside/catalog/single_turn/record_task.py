@@ -5,11 +5,15 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from bedside.catalog.single_turn.columns import NOTHING_SENT
 from bedside.catalog.single_turn.definition import SingleTurnOptions
 from bedside.catalog.single_turn.examples import Example
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.training import Training
+
+# In fewer rows, a field may well be stated in none.
+_MANY_BLANKS = 10
 
 
 class RecordOptions(SingleTurnOptions):
@@ -30,6 +34,17 @@ class RecordTask(SingleTurnTask):
     @property
     def _without_reference(self) -> list[str]:
         return [name for name, field in self.definition.fields.items() if not field.reference]
+
+    def prepare(self) -> None:
+        super().prepare()
+        blanks = self.blank_references
+        for name, field in self.definition.fields.items():
+            column = field.reference or ""
+            if field.blank is None and column not in blanks.filled and blanks.none[column] >= _MANY_BLANKS:
+                raise BedsideError(
+                    f'{self._path}: the column "{column}" is blank in every row, so it may not be labelled yet.\n'
+                    f'Give [fields.{name}] its own blank = "unlabelled" or blank = "none" in {self._file}. {NOTHING_SENT}'
+                )
 
     def _remarks_on_references(self) -> Iterator[str]:
         if not self.has_references:

@@ -28,6 +28,8 @@ class BlankReferences:
 
     unlabelled: Counter[str] = field(default_factory=Counter)
     none: Counter[str] = field(default_factory=Counter)
+    filled: set[str] = field(default_factory=set)
+    """The columns of a record that have a value in some row."""
     partly_labelled: list[int] = field(default_factory=list)
     """The rows whose record has only some of its references."""
 
@@ -108,6 +110,7 @@ class ReferenceReader:
             try:
                 if name not in meanings:
                     values[name] = each.reference(cells[name])
+                    blanks.filled.add(columns[name])
                 elif meanings[name] == "none":
                     values[name] = each.nothing
                     blanks.none[columns[name]] += 1

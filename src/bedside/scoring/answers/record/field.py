@@ -11,7 +11,7 @@ import regex
 
 from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
 from bedside.core.task import ForReader
-from bedside.files.cells import is_blank
+from bedside.files.cells import ERROR_VALUES, is_blank
 from bedside.files.literals import literal
 from bedside.files.tables import as_text
 from bedside.scoring.answers.entities import Entities
@@ -129,7 +129,12 @@ class Field:
     def reference(self, cell: Any) -> Any:
         """The value in a cell that is not blank; raises BadReferenceError."""
         text = as_text(cell).strip()
-        if not any_of("not_stated").fullmatch(name_key(text).rstrip(".")) or self._names_a_label(text):
+        if self._names_a_label(text):
+            return self.kind.reference(cell)
+        if not any_of("not_stated").fullmatch(name_key(text).rstrip(".")):
+            # A list or a text would take "?" or "pending" for its value.
+            if any_of("placeholder").fullmatch(text) or text in ERROR_VALUES:
+                raise BadReferenceError('{value} is no value; write "not stated", or leave the cell blank', text)
             return self.kind.reference(cell)
         if not self.spec.can_be_none:
             remedy = f"add optional = true to [fields.{self.name}]"
@@ -164,7 +169,7 @@ class Field:
     def _says_not_stated(self, head: str) -> bool:
         """Whether a value is a phrase such as "N/A", "not given in the note" or "the size is not stated"."""
         head = name_key(head) if any(map(str.isalpha, head)) else head
-        phrases, subject = any_of("not_stated", "no_value"), _SUBJECT.match(head)
+        phrases, subject = any_of("not_stated", "placeholder", "no_value"), _SUBJECT.match(head)
         found = (phrases.match(head), subject and phrases.match(head, subject.end()))
         return bool(phrases.fullmatch(head)) or any(each and _WHERE.fullmatch(head, each.end()) for each in found)
 
