@@ -145,7 +145,8 @@ def test_each_field_may_say_what_its_blanks_mean():
 
 
 def test_a_column_that_is_blank_throughout_is_not_taken_for_not_stated():
-    edit("cases.csv", "Drugs", "Drugs,Grade")
+    sheet = Path("registry/cases.csv")
+    sheet.write_text(sheet.read_text().replace("\n", ",\n").replace("Drugs,", "Drugs,Grade"))
     edit(
         "registry.toml",
         "[fields.er]",
@@ -204,6 +205,11 @@ def test_bad_input_is_named_before_any_request(serve, file, old, new, message):
     with pytest.raises(BedsideError, match=message) as refusal:
         bedside.run(TASK, "openai/m", base_url=(server := serve()).url)
     assert (server.seen, "Confidential" in str(refusal.value)) == ([], False)
+
+
+def test_a_sample_is_stratified_by_a_field(exported):
+    run = bedside.run(TASK, in_lines, sample=7, stratify="histology")
+    assert sum((row["reference"] or {}).get("histology") == "ductal" for row in exported(run)) == 3
 
 
 def test_baselines():

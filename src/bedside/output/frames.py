@@ -27,7 +27,7 @@ _SCORE_COLUMNS = ("task", "model", "metric", "primary", "value", "low", "high", 
 _DIFFERENCE_COLUMNS = ("task", "first_run", "second_run", "metric", "primary", "difference", "low", "high", "n")
 # Which case a row of a comparison is. Every other column is given for each side.
 _OF_THE_CASE = ("task", "id", "repeat")
-_OF_A_SIDE = ("model", "reference", "outcome", "answer", "output", "scores")
+_OF_A_SIDE = ("model", "reference", "outcome", "answer", "marks", "output", "scores")
 
 
 def _pandas() -> Any:

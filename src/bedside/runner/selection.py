@@ -140,12 +140,13 @@ class Selection:
 
 
 def _fields(task: BenchmarkTask, case: Case[Any]) -> dict[str, Any]:
-    """What a sample can be stratified by: the reference, a task file's columns and the groups."""
+    """What a sample can be stratified by: the reference or a field of it, a task file's columns and the groups."""
     named = {_REFERENCE: case.reference}
     if task.prediction_columns.reference:
         named[task.prediction_columns.reference] = case.reference
-    if isinstance(case.input, Mapping):
-        named.update(case.input)
+    for cells in (case.reference, case.input):
+        if isinstance(cells, Mapping):
+            named.update(cells)
     named.update(case.groups)
     return {column_key(str(name)): value for name, value in named.items()}
 

@@ -43,7 +43,8 @@ class RecordTask(SingleTurnTask):
             if field.blank is None and column not in blanks.filled and blanks.none[column] >= _MANY_BLANKS:
                 raise BedsideError(
                     f'{self._path}: the column "{column}" is blank in every row, so it may not be labelled yet.\n'
-                    f'Give [fields.{name}] its own blank = "unlabelled" or blank = "none" in {self._file}. {NOTHING_SENT}'
+                    f'Give [fields.{name}] its own blank = "unlabelled" or blank = "none" in {self._file}. '
+                    f"{NOTHING_SENT}"
                 )
 
     def _remarks_on_references(self) -> Iterator[str]:
