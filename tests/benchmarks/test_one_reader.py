@@ -2,12 +2,12 @@
 
 import pytest
 
-from bedside.benchmarks.cdm.agentclinic.scorer import matches
 from bedside.benchmarks.cdm.guidelines import load_guidelines
 from bedside.benchmarks.cdm.rules import RULES
 from bedside.benchmarks.clinicallab.diagnoses import final_correct
 from bedside.scoring.answers import answer_kind
 from bedside.scoring.answers.kind import AnswerSpec
+from bedside.scoring.diagnoses.matcher import match
 
 DISEASE = "acute appendicitis"
 GUIDELINES = list(load_guidelines([], corrected=True).values())
@@ -62,8 +62,9 @@ def verdicts(sentence):
     return {
         "label": one.read(sentence) == DISEASE,
         "labels": DISEASE in (several.read(sentence) or []),
+        "diagnosis": answer_kind(AnswerSpec(answer="diagnosis")).score(sentence, DISEASE).tally["accuracy"] == 1,
         "cdm": rules.credits(diagnosis, GUIDELINES) == {"appendicitis": True},
-        "agentclinic": any(matches(diagnosis, DISEASE)),
+        "agentclinic": match(diagnosis, DISEASE).is_nearly_same,
         "clinicallab": final_correct(sentence, [DISEASE]),
     }
 

@@ -225,7 +225,7 @@ def test_the_ward_and_the_summary_tasks_offer_a_judge():
         scores = values(
             bedside.run(task, doctor, data=data, judge=judge, rubric="diagnosis,clinical", limit=1).results[0]
         )
-        assert (scores["diagnosis"], scores["judge_same_diagnosis"], scores["judge_fluency"]) == (0, 100, 5)
+        assert (scores["diagnosis"], scores["judge_same_diagnosis"], scores["judge_fluency"]) == (100, 100, 5)
         assert shown[-2]["answer"] == "Epityphlitis"
 
     Path("formats.toml").write_text('[Letters]\nfamily = "text"\ncue = "summary"')

@@ -25,6 +25,7 @@ class Mark:
 
 
 HIT, EXTRA, MISSED = Mark("good", "Hit"), Mark("bad", "Extra"), Mark("absent", "Missed")
+UNDECIDED_MARK = Mark("part", "Undecided")
 
 
 @dataclass(frozen=True)

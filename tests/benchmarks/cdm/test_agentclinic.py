@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import bedside
-from bedside.benchmarks.cdm.agentclinic.scorer import matches
+from bedside.scoring.diagnoses.matcher import match
 from tests.support.cdm import EXAMINE, order, write_outputs
 
 CASE = {
@@ -15,7 +15,7 @@ CASE = {
         "Urinalysis": {"Protein": "protein-none"},
         "Imaging": {"Foot_X-ray": {"Findings": "erosions"}, "MRI_Brain": "brain-ok"},
     },
-    "Correct_Diagnosis": "Acute gout",
+    "Correct_Diagnosis": "Chronic gout",
 }
 RESULTS = ("Hb-ok", "urate-high", "crp-high", "protein-none", "erosions", "brain-ok", "Hot")
 
@@ -51,7 +51,7 @@ def test_only_what_is_asked_for_is_revealed(exported, turn, revealed):
         ("Varicella (chickenpox)", "Chickenpox", (True, True)),
         ("Childhood absence epilepsy", "Absence epilepsy", (True, True)),
         ("Non small cell lung cancer", "Non-small cell lung cancer", (True, True)),
-        ("Melanoma", "Malignant melanoma", (False, True)),
+        ("Melanoma", "Malignant melanoma", (True, True)),
         ("Chronic hepatitis B", "Acute Hepatitis B", (False, False)),
         ("Acute hepatitis A", "Acute Hepatitis B", (False, False)),
         ("Pathological jaundice", "Physiological neonatal jaundice", (False, False)),
@@ -64,7 +64,8 @@ def test_only_what_is_asked_for_is_revealed(exported, turn, revealed):
     ],
 )
 def test_a_diagnosis_is_matched_by_its_words(said, reference, credit):
-    assert matches(said, reference) == credit
+    found = match(said, reference)
+    assert (found.is_same, found.is_nearly_same) == credit
 
 
 def test_every_published_reference_is_right_and_every_named_test_can_be_reached(open_data, exported):

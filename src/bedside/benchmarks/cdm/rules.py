@@ -9,6 +9,7 @@ from bedside.benchmarks.cdm.scoring import diagnosis, paper, treatment
 from bedside.benchmarks.cdm.ward.chart import Chart
 from bedside.benchmarks.cdm.ward.orders import Conclusion, Order
 from bedside.benchmarks.cdm.ward.turns import read_corrected_turn, read_paper_turn
+from bedside.scoring.diagnoses.verdicts import Match
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,8 @@ class RuleSet:
     # 2 to 5.
     diagnosis_in: Callable[[str], tuple[str, bool]]
     credits: Callable[[str, Sequence[Guideline]], dict[str, bool]]
+    # Why a diagnosis got no credit. None where nothing is left undecided.
+    uncredited_match: Callable[[str, Guideline], Match] | None
     positive: Callable[[str, str], bool]
     # 6 to 8: the resolver reads the orders, and every test gets an answer.
     resolves_orders: bool
@@ -52,6 +55,7 @@ RULES = {
         read_turn=read_paper_turn,
         diagnosis_in=paper.diagnosis_in,
         credits=paper.credits,
+        uncredited_match=None,
         positive=paper.positive,
         resolves_orders=False,
         corrected_lists=False,
@@ -71,6 +75,7 @@ RULES = {
         read_turn=read_corrected_turn,
         diagnosis_in=diagnosis.diagnosis_in,
         credits=diagnosis.credits,
+        uncredited_match=diagnosis.uncredited_match,
         positive=treatment.positive,
         resolves_orders=True,
         corrected_lists=True,

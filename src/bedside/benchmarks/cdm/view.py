@@ -10,6 +10,7 @@ from bedside.benchmarks.cdm.fields import diagnosis_label
 from bedside.benchmarks.cdm.scoring.diagnosis import diagnosis_in
 from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, NOT_UNDERSTOOD
 from bedside.core.blocks import (
+    UNDECIDED_MARK,
     Block,
     Mark,
     SideBySide,
@@ -23,6 +24,7 @@ from bedside.core.blocks import (
 from bedside.core.case_view import NO_ANSWER, CaseView, Material, ReplyView, ScoredCase, StoredCase
 from bedside.core.metrics import LABEL_MARK
 from bedside.core.roles import CANDIDATE
+from bedside.core.undecided import UNDECIDED
 from bedside.models.completion import THINKING_MARKERS, split_reasoning
 
 _TOOLS = "|".join((EXAMINATION, LABORATORY, IMAGING, CRITERIA))
@@ -57,6 +59,8 @@ def _observations(case: ScoredCase) -> list[str]:
 
 
 def _diagnosis_mark(tally: Mapping[str, float]) -> Mark:
+    if UNDECIDED in tally:
+        return UNDECIDED_MARK
     loosely = tally["gracious_diagnosis"] and not tally["diagnosis"]
     return Mark("part", "Gracious match") if loosely else right_or_wrong(tally["diagnosis"])
 
@@ -121,9 +125,11 @@ class DiagnosisView(CaseView):
 
     def blocks(self, case: ScoredCase) -> Iterator[Block]:
         tally = case.tally
-        note = "It does not name the disease."
-        if tally["gracious_diagnosis"]:
-            note = "It names the disease." if tally["diagnosis"] else "It counts only by the gracious match."
+        note = "It names the disease." if tally["diagnosis"] else "It does not name the disease."
+        if reason := case.details.get("rule_reason"):
+            note = f"By the rule: {reason}"
+        if tally["gracious_diagnosis"] and not tally["diagnosis"]:
+            note = f"{note if reason else ''} It counts only by the gracious match.".strip()
         if isinstance(case.reference, dict) and (discharge := case.reference.get("discharge_diagnosis")):
             note += f" The discharge diagnosis was: {' '.join(discharge.split())}"
         yield SideBySide.values("Diagnosis", case.answer, self.reference_text(case), note, _diagnosis_mark(tally))

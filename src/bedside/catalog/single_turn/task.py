@@ -37,6 +37,7 @@ _REASONING_TOKENS = 1024
 _REASON_FIRST = 'Work through this step by step. Then finish with "Answer:" on a new line, followed by {layout}.'
 _NOW_ANSWER = "Now give your final answer and nothing else."
 
+_RUBRICS = {"text": "clinical", "diagnosis": "diagnosis"}
 _LEARNT_AS: dict[str, Literal["one", "several", "ranked", "free"]] = {
     "label": "one",
     "labels": "several",
@@ -75,7 +76,7 @@ class SingleTurnTask(BenchmarkTask):
         self.blank_references = BlankReferences()
         self._remarks: list[str] = []
         self.default_judges = definition.judge
-        rubric = definition.rubric or ("clinical" if definition.answer == "text" else "answer")
+        rubric = definition.rubric or _RUBRICS.get(definition.answer, "answer")
         self.offered_rubric = str(file.parent / rubric) if rubric.casefold().endswith(".toml") else rubric
 
     def _cases_file(self) -> Path:

@@ -7,10 +7,22 @@ from typing import Any
 
 from bedside.catalog.single_turn.task import restore_answer_kind
 from bedside.core.benchmark import StoredTask
-from bedside.core.blocks import Block, Mark, SideBySide, Table, as_line, item_table, matched, right_or_wrong
+from bedside.core.blocks import (
+    UNDECIDED_MARK,
+    Block,
+    Mark,
+    SideBySide,
+    Table,
+    as_line,
+    item_table,
+    matched,
+    right_or_wrong,
+)
 from bedside.core.case_view import NO_ANSWER, PROMPT, CaseView, Material, ScoredCase, StoredCase
 from bedside.core.errors import pluralize
+from bedside.core.undecided import UNDECIDED
 from bedside.scoring.answers.choice import Choice
+from bedside.scoring.answers.diagnosis import Diagnosis, ranked
 from bedside.scoring.answers.kind import AnswerKind, AnswerSpec
 from bedside.scoring.answers.record.field import FieldMark
 from bedside.scoring.answers.record.record import NOT_STATED, UNREADABLE_FIELDS, Values, marks_in
@@ -135,6 +147,37 @@ class DateView(AnswerView):
         yield SideBySide.values("Answer", case.answer, case.reference, note)
 
 
+class DiagnosisView(AnswerView):
+    """Each diagnosis of the answer, with what the rule says of it."""
+
+    @property
+    def review_rubric(self) -> str:
+        return "diagnosis"
+
+    def blocks(self, case: ScoredCase) -> Iterator[Block]:
+        assert isinstance(self.kind, Diagnosis)
+        diagnoses, matches = ranked(case.answer), self.kind.matches(case.answer, case.reference)
+        mark = UNDECIDED_MARK if case.tally.get(f"{UNDECIDED}accuracy") else right_or_wrong(case.tally["accuracy"])
+        note = f"By the rule: {matches[0].details()['rule_reason']}" if matches else ""
+        yield SideBySide.values("Diagnosis", next(iter(diagnoses), None), case.reference, note, mark)
+        if len(diagnoses) > 1:
+            rows = [
+                (
+                    str(rank),
+                    diagnosis,
+                    UNDECIDED_MARK if found.is_undecided else right_or_wrong(found.is_same, ("Same", "Different")),
+                    f"It {found.reason}.",
+                )
+                for rank, (diagnosis, found) in enumerate(zip(diagnoses, matches, strict=True), 1)
+            ]
+            yield Table("Differential, by the rule", ["Rank", "Diagnosis", "Verdict", "Why"], rows)
+
+    def material(self, case: StoredCase) -> Material:
+        material = super().material(case)
+        first = next(iter(ranked(self.kind.read(material.answer))), material.answer)
+        return replace(material, diagnoses=(first, material.reference))
+
+
 class TextView(AnswerView):
     @property
     def review_rubric(self) -> str:
@@ -150,7 +193,7 @@ _FIELD_MARKS = {
     FieldMark.MISSED: Mark("absent", "Missed"),
     FieldMark.INVENTED: Mark("bad", "Invented"),
     FieldMark.UNREADABLE: Mark("absent", "Unreadable"),
-    FieldMark.UNDECIDED: Mark("part", "Undecided"),
+    FieldMark.UNDECIDED: UNDECIDED_MARK,
 }
 
 
@@ -226,6 +269,7 @@ _VIEWS: dict[str, type[AnswerView]] = {
     "entities": EntitiesView,
     "number": NumberView,
     "date": DateView,
+    "diagnosis": DiagnosisView,
     "text": TextView,
     "record": RecordView,
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from bedside.scoring.answers.choice import Choice
 from bedside.scoring.answers.codes import Codes
 from bedside.scoring.answers.date import Date
+from bedside.scoring.answers.diagnosis import Diagnosis
 from bedside.scoring.answers.entities import Entities
 from bedside.scoring.answers.kind import AnswerKind, AnswerSpec
 from bedside.scoring.answers.labels import Label, Labels
@@ -20,6 +21,7 @@ _KINDS: dict[str, type[AnswerKind]] = {
     "entities": Entities,
     "number": Number,
     "date": Date,
+    "diagnosis": Diagnosis,
     "text": Text,
 }
 

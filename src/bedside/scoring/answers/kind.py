@@ -39,9 +39,9 @@ _Name = Annotated[str, BeforeValidator(lambda value: as_text(value).strip()), Fi
 
 _APPLIES_TO = {
     "labels": ("label", "labels", "choice", "entities"),
-    "synonyms": ("label", "labels", "entities"),
+    "synonyms": ("label", "labels", "entities", "diagnosis"),
     "positive": ("label", "labels"),
-    "top_k": ("codes",),
+    "top_k": ("codes", "diagnosis"),
     "code_length": ("codes",),
     "tolerance": ("number", "date"),
     "date_order": ("date",),
@@ -66,8 +66,10 @@ def _amount_or_percentage(value: Any) -> float | str:
 class AnswerSpec(Options):
     """The keys of a task file that say what kind of answer is wanted, and how it is scored."""
 
-    answer: Literal["label", "labels", "choice", "codes", "entities", "number", "date", "text", "record"] = Field(
-        description="It is one of: label, labels, choice, codes, entities, number, date, text, record."
+    answer: Literal[
+        "label", "labels", "choice", "codes", "entities", "number", "date", "diagnosis", "text", "record"
+    ] = Field(
+        description="It is one of: label, labels, choice, codes, entities, number, date, diagnosis, text, record."
     )
     labels: list[_Name] = []
     synonyms: dict[str, list[_Name]] = {}
@@ -106,7 +108,9 @@ class AnswerSpec(Options):
                 raise ValueError(f'the field "{name}" cannot be told from "{other}" in a reply. Rename it')
         if self.unit is not None and unit_of(self.unit) is None:
             raise ValueError('"unit" is not one unit, such as "mm", "mg/dL" or "10^9/L". Correct it')
-        for label in [*self.synonyms, *([self.positive] if self.positive else [])]:
+        # The synonyms of a diagnosis are those of its references, which no list of labels names.
+        named = [] if self.answer == "diagnosis" else list(self.synonyms)
+        for label in [*named, *([self.positive] if self.positive else [])]:
             if label not in self.labels:
                 hint = did_you_mean(label, self.labels)
                 raise ValueError(f'"{label}" is not one of the labels: {some_of(self.labels, 20)}.{hint} Correct it')

@@ -262,6 +262,9 @@ def _from_field(prose: Prose, mention: Mention) -> Status | None:
     mark, value = after[len(title)], after[len(title) + 1 :]
     if Cue.COMMA in mark.cues:
         return None if _weight(title) > prose.domain.reach_after else _as_value(prose, value, _FROM_AFTER)
+    # In "adenitis (less likely: appendicitis)", the words in brackets are a title over what follows them.
+    if Cue.OPEN in mark.cues and any_has(value[1:2], Cue.FIELD) and any(word.place for word in value[2:4]):
+        return None
     if mark.has({Cue.FIELD, Cue.OPEN}):
         return _as_value(
             prose,

@@ -106,6 +106,16 @@ class Cue(StrEnum):
     DECLINES = auto()  # "I cannot tell"
     NOTHING = auto()  # "none"
     TALK = auto()  # "Hope that helps"
+    # Words around a diagnosis.
+    DIAGNOSIS = auto()  # A title over it: "most likely diagnosis".
+    FINAL = auto()  # Those of the titles above that outrank the others: "final diagnosis".
+    DIFFERENTIAL = auto()  # A title over several: "differential diagnosis".
+    SECTION = auto()  # A title over something else: "treatment".
+    TOPIC = auto()  # What a sentence that leads up to it is about: "the presentation", "the cause".
+    INTRODUCES = auto()  # "consistent with", "suggests"
+    RESTATES = auto()  # "specifically", "also known as"
+    CAUSE = auto()  # Those of the links that a cause follows: "due to".
+    ASIDE = auto()  # What follows is not the diagnosis: "in a patient with".
     # Words around numbers.
     OF = auto()  # A preposition that introduces a value: "a score of".
     TOTAL = auto()
@@ -143,12 +153,14 @@ class Domain:
     numbered: bool = False
     # Whether each item between commas speaks for itself, as in "no surgery, antibiotics and fluids".
     items_stand_alone: bool = False
+    # Whether English cues count in any text. A name such as "cri du chat" does not make a sentence French.
+    always_english: bool = False
 
 
 FINDINGS = Domain()
 VERDICTS = Domain(denied_by_any_verb=True, numbered=True)
 VALUES = Domain(reach_before=2, reach_after=1, has_owner=False)
-DIAGNOSES = Domain("diagnosis", items_stand_alone=True)
+DIAGNOSES = Domain("diagnosis", items_stand_alone=True, always_english=True)
 TREATMENTS = Domain("treatment", reach_before=10, reach_after=10, items_stand_alone=True)
 # What is given in place of a label or a list. Here "unknown" declines, which it does not in a sentence.
 SHORT_ANSWERS = Domain("short_answer")
@@ -294,9 +306,10 @@ def lexicon_for(text: str, domain: Domain) -> Lexicon:
     """The lexicon of the languages whose cue words the text uses most."""
     sample = _sample(text)
     votes = _votes(_TOKEN.findall(sample.casefold()))
-    latin = max(_RIVALS[0], key=lambda language: votes[language])
+    best = max(_RIVALS[0], key=lambda language: votes[language])
+    latin = ("en", best) if domain.always_english and best != "en" else (best,)
     if text.isascii():
-        return _lexicon((latin, "symbols"), domain.folder)
+        return _lexicon((*latin, "symbols"), domain.folder)
     cyrillic = ("ru",) if regex.search(r"\p{Cyrillic}{3}", sample) else ()
     han = "ja" if regex.search(r"[\p{Hiragana}\p{Katakana}]", sample) else "zh"
-    return _lexicon((latin, han, *cyrillic, "ko", "symbols"), domain.folder)
+    return _lexicon((*latin, han, *cyrillic, "ko", "symbols"), domain.folder)

@@ -1,33 +1,16 @@
 """An AgentClinic case as a chart."""
 
-import re
-import unicodedata
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from bedside.benchmarks.cdm.agentclinic.results import Result, results_of, tree_of, written
 from bedside.benchmarks.cdm.resolver.matching import ordered
 from bedside.benchmarks.cdm.resolver.names import Name
-from bedside.benchmarks.cdm.resources import facts
 from bedside.benchmarks.cdm.ward.corrected_labs import CorrectedLabReader
 from bedside.benchmarks.cdm.ward.corrected_scans import modality_of, region_of
 from bedside.benchmarks.cdm.ward.orders import EXAMINATION, IMAGING, INVALID, Order, Test
 from bedside.files.prompts import Prompts
-from bedside.scoring.spelling import normalised
-
-
-@cache
-def _synonyms(table: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(sorted(facts('terms')[table], key=len, reverse=True))})\b")
-
-
-def words_of(name: str, table: str, without: str) -> frozenset[str]:
-    terms = facts("terms")
-    unaccented = "".join(char for char in normalised(name, "NFKD") if not unicodedata.combining(char))
-    text = " ".join(re.findall(r"[^\W_]+", re.sub(r"['’]s\b", "", unaccented.lower())))
-    spelt = _synonyms(table).sub(lambda found: terms[table][found[0]], text).split()
-    return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in spelt if word not in terms[without])
 
 
 class CaseChart:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,10 @@ from bedside.benchmarks.cdm.scoring import adherence
 from bedside.benchmarks.cdm.scoring.conduct import conduct_metrics, conduct_tally, inputs_of, per_error
 from bedside.benchmarks.cdm.ward.orders import IMAGING, LABORATORY
 from bedside.benchmarks.cdm.ward.scans import broad
-from bedside.core.metrics import LABEL_MARK, Metric
+from bedside.core.metrics import LABEL_MARK, Metric, Tally
 from bedside.core.task import Score
 from bedside.scoring import tallies
+from bedside.scoring.diagnoses.scores import undecided_among
 
 _FIRST_SCANS = ("CT", "Ultrasound", "MRI", "Radiograph")
 
@@ -33,6 +34,7 @@ class DiagnosisScorer:
         self._guidelines = {each["name"]: Guideline.model_validate(each) for each in spec["guidelines"]}
         self._pathologies: list[str] = spec["universe"]
         self.metrics = self._metrics()
+        self.same_metric = "diagnosis_weighted" if self._rules.uncredited_match else None
 
     def _metrics(self) -> dict[str, Metric]:
         names = ("gracious_diagnosis", "diagnosis")
@@ -60,6 +62,29 @@ class DiagnosisScorer:
         pathology = reference["pathology"]
         diagnosis, repaired = self._rules.diagnosis_in(result["final"] or "")
         credits = self._rules.credits(diagnosis, list(self._guidelines.values()))
+        score = self._credited(result, reference, diagnosis, credits, repaired=repaired)
+        if credits or self._rules.uncredited_match is None:
+            return score
+        found = self._rules.uncredited_match(diagnosis, self._guidelines[pathology])
+
+        def tally_of(right: Sequence[bool]) -> Tally:
+            credited = {pathology: True} if right[0] else {}
+            return self._credited(result, reference, diagnosis, credited, repaired=repaired).tally
+
+        undecided = undecided_among([diagnosis], [found], pathology, tally_of)
+        return replace(score, details={**(score.details or {}), **found.details()}, undecided=undecided)
+
+    def _credited(
+        self,
+        result: Result,
+        reference: adherence.Course,
+        diagnosis: str,
+        credits: Mapping[str, bool],
+        *,
+        repaired: bool,
+    ) -> Score:
+        """The score if the diagnosis is credited with these diseases, each strictly or not."""
+        pathology = reference["pathology"]
         right = {"gracious_diagnosis": pathology in credits, "diagnosis": credits.get(pathology, False)}
         tally: dict[str, float] = {
             **right,

@@ -36,7 +36,7 @@ def treatment_in(answer: str) -> tuple[str, bool]:
     """All that follows the treatment's label, and whether that label was another word than Treatment."""
     text = strip_reasoning_and_markdown(answer)
     diagnosis = diagnosis_label(text)
-    if diagnosis and "treatment" in diagnosis.key:
+    if diagnosis and "treatment" in text[diagnosis.start : diagnosis.end].casefold():
         return text[diagnosis.end :].strip(), True
     if not (labels := _labels(text)):
         return "", False

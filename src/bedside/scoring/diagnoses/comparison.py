@@ -1,0 +1,200 @@
+"""Whether one name is the same disease as another, or a form of it.
+
+The answer must account for every term of the reference, with that term or by being a form of what the terms name.
+What the answer adds must then leave it that disease. Where it accounts for less, the terminology decides between
+another disease and one that cannot be told.
+"""
+
+from functools import lru_cache
+
+from bedside.scoring.diagnoses.abbreviations import spelt_out
+from bedside.scoring.diagnoses.names import Name, Terms, is_detail, respelt
+from bedside.scoring.diagnoses.terminology import Diseases, essential, key_of, terminology
+from bedside.scoring.diagnoses.verdicts import Match, best
+from bedside.scoring.diagnoses.words import NOT, STAGE, terms_in, vocabulary
+
+_DISEASE_ENDINGS = ("itis", "osis", "oma", "ia")
+
+
+@lru_cache(maxsize=8192)
+def compare(answer: Name, reference: Name) -> Match:
+    """The match of two names, each read in whichever way suits the answer best."""
+    reference = respelt(reference, answer.words)
+    answer = respelt(answer, reference.words)
+    if not answer.terms:
+        return Match.NOTHING
+    return best([_compare(one, other) for one in spelt_out(answer, reference) for other in spelt_out(reference, one)])
+
+
+def _term(word: str) -> str:
+    return vocabulary().terms_of(word)[0]
+
+
+def _accounted_for(answer: Name, reference: Name) -> tuple[Terms, Terms]:
+    """The terms of the reference that the answer accounts for, and those of the answer that do so."""
+    covered = used = answer.terms & reference.terms
+    for terms, diseases in answer.fullest.items():
+        kinds = diseases if terms & vocabulary().classes["apart"] else terminology().kinds(diseases)
+        for wanted, named in reference.known.items():
+            if not kinds.isdisjoint(named) or (
+                wanted == reference.core[0] and _is_filed_under(answer, terms, reference)
+            ):
+                covered, used = covered | wanted, used | (terms if wanted & reference.head else frozenset())
+    return covered, used
+
+
+def _is_filed_under(answer: Name, terms: Terms, reference: Name) -> bool:
+    """MeSH's tree is trusted where the noun stays, as from "hip fracture" to "femoral neck fracture"."""
+    has_noun = bool(terms & answer.head & reference.head - vocabulary().sites)
+    return has_noun and not terminology().in_mesh_under(answer.known[terms]).isdisjoint(reference.core[1])
+
+
+def _contradicts(term: str, added: Terms) -> bool:
+    """Whether something that the answer adds excludes a term that it lacks."""
+    if any(term in row and not row.isdisjoint(added) for row in vocabulary().contrasts):
+        return True
+    opposites = {NOT + term, term.removeprefix(NOT), term.replace("hyper", "hypo", 1), term.replace("hypo", "hyper", 1)}
+    if not opposites.isdisjoint(added):
+        return True
+    if term.isdigit():
+        return any(map(str.isdigit, added))
+    return (
+        len(term) == 1
+        and term.isascii()
+        and any(len(other) == 1 and other.isascii() and other.isalpha() for other in added)
+    )
+
+
+def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
+    words, table = vocabulary(), terminology()
+    if term in words.generic:
+        # "Cushing disease" and "Cushing syndrome" are two things, and so are "lung disease" and "lung infection".
+        both_exact = table.by_key(key_of(answer.terms)) and table.by_key(key_of(reference.terms))
+        return term not in essential(reference.terms) and not (both_exact and answer.terms & words.generic)
+    if term.startswith(STAGE):
+        return not any(other.startswith(STAGE) for other in answer.terms)
+    if term.startswith(NOT):
+        return False
+    if term in words.classes["ages"]:
+        # The case tells the age. But with a single noun it is often another disease, as "neonatal lupus" is.
+        return len(essential(reference.terms)) > 2 and answer.terms <= reference.terms
+    if term == _term("acute"):
+        # An inflammation is taken to be acute unless it is called chronic, and so is what has no chronic form.
+        if answer.noun_groups[0][-1].text.casefold().endswith(("itis", "炎")):
+            return True
+        chronic = Name(tuple(word for word in reference.words if term not in word.terms)) + Name.of("chronic")
+        return not any(_term("chronic") in terms and terms & reference.head for terms in chronic.known)
+    if term == _term("primary") and _term("cancer") in reference.terms:
+        return _term("metastatic") not in answer.terms
+    is_graded_otherwise = (
+        bool((answer.terms - reference.terms) & words.classes["grades"]) and term in words.classes["grades"]
+    )
+    return term in words.classes["minor"] and term not in reference.core[0] and not is_graded_otherwise
+
+
+def _has_another_noun(answer: Name, used: Terms) -> bool:
+    """Whether the words that match only describe something else, as in "torsion of the testicular appendage"."""
+    words = vocabulary()
+    harmless = words.generic | words.classes["trailing"] | words.sites
+    for place, group in enumerate(answer.noun_groups):
+        if place and not any(used.intersection(word.terms) for word in group):
+            continue
+        for word in reversed(group):
+            if used.issuperset(word.terms):
+                break
+            if not all(
+                is_detail(term) or term in harmless | used or any(map(str.isdigit, term)) for term in word.terms
+            ):
+                return True
+    return False
+
+
+def _is_known_to_differ(answer: Name, used: Terms) -> bool:
+    """Whether the terminology has a longer name that is no form of the shorter, as "systemic sclerosis" would be."""
+    words, table = vocabulary(), terminology()
+    for terms, diseases in answer.fullest.items():
+        shorter = answer.known.get(terms & used, frozenset())
+        harmless = words.generic if used & words.sites else words.generic | words.sites
+        adds = not all(is_detail(term) or term in harmless for term in terms - used)
+        if adds and shorter and table.filed_under(diseases).isdisjoint(shorter):
+            return True
+    return False
+
+
+def _is_elsewhere(answer: Name, reference: Name, used: Terms) -> bool:
+    """Whether the noun belongs to another organ than the reference's, as in "colon cancer, liver metastasis"."""
+    sites = vocabulary().sites
+    for group in answer.noun_groups:
+        noun = next((place for place, word in enumerate(group) if reference.head.issubset(word.terms)), 0)
+        before, after = terms_in(group[:noun]) & sites, terms_in(group[noun + 1 :]) & sites & reference.terms
+        if before and after and before.isdisjoint(used & reference.terms):
+            return True
+    return False
+
+
+def _lists_diseases(answer: Name, used: Terms) -> bool:
+    """Whether several other diseases are run together with it, with nothing between them."""
+    others = (word for word in answer.words if not used.issuperset(word.terms) and word.text.endswith(_DISEASE_ENDINGS))
+    return sum(Name((word,)).is_disease for word in others) > 1
+
+
+def _compare(answer: Name, reference: Name) -> Match:
+    if answer.terms == reference.terms:
+        return Match.SAME
+    words = vocabulary()
+    covered, used = _accounted_for(answer, reference)
+    lacking, added = reference.terms - covered, answer.terms - reference.terms
+    # Two names that differ only in their type are two diseases, even where a terminology has run them together.
+    unsaid = essential(reference.terms) - answer.terms
+    if any(_contradicts(term, added) for term in (unsaid if len(unsaid) == len(added) == 1 else lacking)):
+        return Match.CONTRADICTS
+    lacking = frozenset(term for term in lacking if not _may_be_left_out(term, answer, reference))
+    if not used or not all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking):
+        return _unmatched(answer, reference)
+    if (
+        (added - used) & words.classes["disclaiming"]
+        or _lists_diseases(answer, used)
+        or _is_elsewhere(answer, reference, used)
+    ):
+        return Match.OTHER
+    if _has_another_noun(answer, used) or _is_known_to_differ(answer, used):
+        return Match.RELATED
+    if lacking:
+        return (
+            Match.LACKS_QUALIFIER
+            if answer.terms & reference.head or not answer.is_known or answer.core[1] & reference.core[1]
+            else Match.RELATED
+        )
+    is_synonym = not answer.core[1].isdisjoint(reference.core[1]) and added <= answer.core[0] | words.generic
+    return Match.SAME if is_synonym or not added else Match.MORE_SPECIFIC
+
+
+def _is_under(lower: Diseases, upper: Diseases) -> bool:
+    return not terminology().filed_under(lower).isdisjoint(upper)
+
+
+def _unmatched(answer: Name, reference: Name) -> Match:
+    """The match of an answer that does not account for the reference."""
+    words, table = vocabulary(), terminology()
+    (_, given), (_, wanted) = answer.core, reference.core
+    if not (given and wanted):
+        return Match.UNKNOWN
+    if _is_under(given, wanted) and not (answer.terms - reference.terms) & words.classes["apart"]:
+        return Match.RELATED
+    if _is_under(wanted, given):
+        if not answer.is_known:
+            return Match.RELATED
+        # The next broader name, in other words, is often what a clinician calls the disease.
+        is_parent = any(table.parents(disease) & given for disease in wanted)
+        says_less = essential(answer.terms) < essential(reference.terms)
+        own_words = [word for word in answer.words if essential(answer.core[0]).intersection(word.terms)]
+        is_close = is_parent and not says_less and len(own_words) > 1
+        if is_close:
+            return Match.RELATED
+        return Match.LESS_SPECIFIC if given & (table.kinds(wanted) | table.in_mesh_under(wanted)) else Match.OTHER
+    shared = {term for term in answer.terms & reference.terms if not is_detail(term)} - words.generic
+    if answer.is_known and reference.is_known:
+        # As "chronic kidney disease" is beside "chronic kidney failure".
+        says_no_other = all(term in reference.terms | words.generic or term.startswith(STAGE) for term in answer.terms)
+        return Match.RELATED if says_no_other else Match.OTHER
+    return Match.RELATED if shared - {_term("inflammation")} else Match.OTHER

@@ -1,0 +1,238 @@
+"""A statement of a diagnosis, divided into the phrases that name something, each with the part that it plays."""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from itertools import pairwise, zip_longest
+
+from bedside.scoring.diagnoses.names import Name
+from bedside.scoring.diagnoses.terminology import terminology
+from bedside.scoring.diagnoses.words import base_form, is_chinese, vocabulary
+from bedside.scoring.patterns import deferred
+from bedside.scoring.text.assertion import DENIALS, mentions_in
+from bedside.scoring.text.lexicon import DIAGNOSES, Cue
+from bedside.scoring.text.prose import VERBS, Place, Prose, Status, Word, any_has
+
+_SIGNS = frozenset({Cue.COMMA, Cue.BREAK, Cue.FIELD, Cue.OPEN, Cue.CLOSE})
+GOVERNING = DENIALS | {
+    *(Cue.DOUBTS, Cue.FORESEES, Cue.RECALLS, Cue.RELATIVE, Cue.IF, Cue.UNLESS, Cue.HEDGES, Cue.CONCEDES, Cue.DECLINES),
+    *(Cue.DENIED, Cue.PAST, Cue.FORESEEN, Cue.IN_RELATIVE),
+}
+_JOINING = VERBS | {
+    *(Cue.AND, Cue.OR, Cue.LINKS, Cue.TURN, Cue.THEN, Cue.EXCEPT, Cue.THAT, Cue.ASIDE, Cue.INTRODUCES, Cue.RESTATES),
+    *(Cue.DIAGNOSIS, Cue.CONCLUDES),
+}
+_OPENS_REMARK = frozenset({Cue.TURN, Cue.THEN, Cue.EXCEPT, Cue.THAT, Cue.IF, Cue.UNLESS, Cue.VERB, Cue.PREPOSITION})
+_LAST_TOKEN = deferred(r"(?r)(\p{Han}|[^\W\p{Han}]++),?[ -]?$")
+_NEXT_TOKEN = deferred(r"\.?[ -]?(\p{Han}|[^\W\p{Han}]++)")
+_NEARBY = 40
+
+
+class Role(Enum):
+    """How a phrase stands to the diagnosis."""
+
+    LEAD = auto()
+    """The diagnosis itself, or one of the choices for it."""
+    RESTATED = auto()
+    """Another name for it, or a closer one: "(shingles)", "likely viral"."""
+    CAUSE = auto()
+    COMPANION = auto()
+    """After "with" or "causing"."""
+    JOINED = auto()
+    """After "and"."""
+    LISTED = auto()
+    """After a comma alone."""
+    REMARK = auto()
+    """In a clause that explains: "which has led to ..."."""
+    ASIDE = auto()
+    """The patient's background, or the differential."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phrase:
+    name: Name
+    start: int
+    end: int
+    role: Role
+    status: Status
+    hedged: bool
+    either: bool = False
+    """It is one of several choices, as in "A or B"."""
+
+    @property
+    def is_asserted(self) -> bool:
+        return self.status is Status.ASSERTED
+
+
+def _joint(text: str, word: Word) -> str:
+    """A word with its two neighbours, as the terminology lists the joints of its names."""
+    before = _LAST_TOKEN.search(text, max(word.start - _NEARBY, 0), word.start)
+    after = _NEXT_TOKEN.match(text, word.end)
+    spelt = text[word.start : word.end]
+    if after and is_chinese(spelt):
+        return spelt + after[1]  # A Chinese name may open with one, and then follow any character.
+    return " ".join(map(base_form, (before[1] if before else "", spelt, after[1]))) if after else ""
+
+
+def _divides(text: str, word: Word) -> bool:
+    spelt = text[word.start : word.end]
+    if word.has(_SIGNS):
+        return True
+    if "-" in (text[word.start - 1 : word.start], text[word.end : word.end + 1]) and not word.has(DENIALS):
+        return False  # "May-Thurner", "graft-versus-host"
+    if spelt.isupper() and len(spelt) == 2 and (terminology().by_key(spelt) or spelt in vocabulary().shorthand):
+        return False  # "AS" is aortic stenosis.
+    if word.has(GOVERNING | _JOINING):
+        return True
+    return Cue.PREPOSITION in word.cues and spelt.casefold() not in {*vocabulary().prepositions, "like"}
+
+
+def _dividers(prose: Prose, joints: Set[str]) -> list[Word]:
+    """The signs and cue words that stand between names, and not inside one."""
+    text = prose.text
+    inside = set[int]()
+    if is_chinese(text):
+        words = vocabulary().single_words(text)
+        inside = {
+            place for word in words if word.terms and is_chinese(word.text) for place in range(word.start + 1, word.end)
+        }
+    return [
+        word
+        for word in prose.words()
+        if _divides(text, word)
+        and inside.isdisjoint((word.start, word.end))
+        and (joint := _joint(text, word)) not in joints
+        and terminology().joints.isdisjoint((joint, joint[joint.find(" ") :]))
+    ]
+
+
+def joints_of(name: str) -> frozenset[str]:
+    """The cue words inside a reference that are part of its name, as the 有 of 有机磷中毒 is, with their neighbours."""
+    between_names = _SIGNS | {Cue.LINKS, Cue.AND, Cue.OR, Cue.DENIES_PHRASE, Cue.ASIDE}
+    inner = (word for word in _dividers(Prose(name, DIAGNOSES), frozenset()) if not word.has(between_names))
+    return frozenset(_joint(name, word) for word in inner) - {""}
+
+
+def _stretches(prose: Prose, joints: Set[str]) -> Iterator[tuple[Place, list[Word]]]:
+    """Each stretch that has terms, with the dividers before it."""
+    text, start, before = prose.text, 0, []
+    for divider in (*_dividers(prose, joints), Word(len(text), len(text))):
+        name = Name.of(text[start : divider.start])
+        if name.terms:
+            yield Place(name, start + name.words[0].start, start + name.words[-1].end), before
+            before = []
+        before.append(divider)
+        start = divider.end
+
+
+def _sets_aside(dividers: Sequence[Word]) -> bool:
+    """As "in a patient with" does, and a title such as "less likely:"."""
+    is_title = any(word.has(GOVERNING) and Cue.FIELD in mark.cues for word, mark in pairwise(dividers))
+    return is_title or any_has(dividers, Cue.ASIDE)
+
+
+def _role_after(dividers: Sequence[Word], earlier: Role) -> Role:
+    """The role of a phrase after these dividers, if the phrase before it had the `earlier` one."""
+    if earlier is Role.ASIDE or _sets_aside(dividers):
+        return Role.ASIDE
+    if earlier is Role.REMARK:
+        return earlier
+    for word in reversed(dividers):
+        if Cue.LINKS in word.cues:
+            return Role.CAUSE if Cue.CAUSE in word.cues else Role.COMPANION
+    if any_has(dividers, Cue.RESTATES, Cue.INTRODUCES) and not any_has(dividers, Cue.TURN, Cue.THAT):
+        return Role.RESTATED
+    if any(word.has(_OPENS_REMARK) for word in dividers):
+        return Role.REMARK
+    if any_has(dividers, Cue.OR) and not any_has(dividers, Cue.OPERATOR):
+        return earlier
+    if any_has(dividers, Cue.OPEN, Cue.FIELD, Cue.COPULA):
+        return Role.RESTATED
+    if any_has(dividers, Cue.AND, Cue.OR):
+        return earlier if earlier in (Role.CAUSE, Role.COMPANION) else Role.JOINED
+    return Role.LISTED
+
+
+def _mark_choices(phrases: list[Phrase], role: Role) -> None:
+    """Mark the phrases before an "or" as choices, back to the one that began the list."""
+    for place in reversed(range(len(phrases))):
+        phrase = phrases[place]
+        if phrase.role is Role.RESTATED and role is not Role.RESTATED:
+            continue
+        phrases[place] = replace(phrase, either=True)
+        if phrase.role is not Role.LISTED or phrase.name.is_modifier:
+            return
+
+
+def _describes_next(phrase: Phrase, following: Phrase) -> bool:
+    """Whether a phrase such as "acute" or "viral" waits for the noun of the phrase that follows it."""
+    goes_on = following.role in (Role.LISTED, Role.JOINED) or (following.either and phrase.either)
+    if not (goes_on and phrase.name.is_modifier and phrase.is_asserted and following.is_asserted):
+        return False
+    return len(following.name.words) > 1 or following.name.is_modifier or not phrase.name.core[1]
+
+
+def _with_modifiers_joined(phrases: Sequence[Phrase]) -> Iterator[Phrase]:
+    """Make one phrase of "acute, severe asthma", and two whole ones of "viral or bacterial meningitis"."""
+    waiting: list[Phrase] = []
+    for phrase, following in zip_longest(phrases, phrases[1:]):
+        may_open = bool(waiting) or phrase.role in (Role.LEAD, Role.CAUSE, Role.COMPANION)
+        if may_open and following and _describes_next(phrase, following):
+            waiting.append(phrase)
+            continue
+        if waiting and phrase.either:
+            noun = Name(phrase.name.words[1:])
+            yield from (replace(each, name=each.name + noun) for each in waiting)
+        elif waiting:
+            name = Name(tuple(word for each in (*waiting, phrase) for word in each.name.words))
+            phrase = replace(phrase, name=name, start=waiting[0].start, role=waiting[0].role)
+        waiting = []
+        yield phrase
+
+
+def phrases_in(statement: str, joints: Set[str] = frozenset()) -> list[Phrase]:
+    """The phrases of one plain sentence, in order. The first that is asserted leads."""
+    prose = Prose(statement, DIAGNOSES)
+    stretches = list(_stretches(prose, joints))
+    mentions = {mention.start: mention for mention in mentions_in(prose, [place for place, _ in stretches])}
+    phrases: list[Phrase] = []
+    role: Role | None = None
+    outside: list[Role | None] = []
+    for place, dividers in stretches:
+        if (mention := mentions.get(place.start)) is None:
+            continue
+        for divider in dividers:
+            if Cue.OPEN in divider.cues:
+                outside.append(role)
+            elif Cue.CLOSE in divider.cues and outside:
+                role = outside.pop()
+                dividers = dividers[dividers.index(divider) + 1 :]
+        is_asserted = mention.status is Status.ASSERTED
+        hedged = any_has(dividers, Cue.HEDGES) or (mention.hedged and role is None)
+        is_preferred = any_has(dividers, Cue.TURN) and any_has([*dividers, *mention.after[:3]], Cue.CHOOSES)
+        if is_asserted and is_preferred and all(each.hedged for each in phrases if each.role is Role.LEAD):
+            # "Asthma is possible, but COPD is most likely."
+            phrases, role = [replace(each, role=Role.ASIDE) for each in phrases], None
+        is_choice = role is not None and any(Cue.OR in word.cues and Cue.OPERATOR not in word.cues for word in dividers)
+        if role is None:
+            own = Role.LEAD if is_asserted and not _sets_aside(dividers) else Role.ASIDE
+        else:
+            own = _role_after(dividers, role)
+        if own is Role.LISTED and is_chinese(statement) and any_has(mention.after[:1], Cue.CAUSE):
+            own = Role.CAUSE  # Chinese puts 所致 after the cause.
+        is_choice = is_choice and is_asserted and phrases[-1].is_asserted
+        if is_choice:
+            _mark_choices(phrases, own)
+        phrases.append(
+            Phrase(
+                name=place.value,
+                start=place.start,
+                end=place.end,
+                role=own,
+                status=mention.status,
+                hedged=hedged,
+                either=is_choice,
+            )
+        )
+        role = own if role or own is Role.LEAD else None
+    return list(_with_modifiers_joined(phrases))
