@@ -4,7 +4,7 @@ import pytest
 
 from bedside.benchmarks.cdm.guidelines import load_guidelines
 from bedside.benchmarks.cdm.rules import RULES
-from bedside.benchmarks.clinicallab.diagnoses import final_correct
+from bedside.benchmarks.clinicallab.diagnoses import MatchedDiagnoses
 from bedside.scoring.answers import answer_kind
 from bedside.scoring.answers.kind import AnswerSpec
 from bedside.scoring.diagnoses.matcher import match
@@ -65,7 +65,7 @@ def verdicts(sentence):
         "diagnosis": answer_kind(AnswerSpec(answer="diagnosis")).score(sentence, DISEASE).tally["accuracy"] == 1,
         "cdm": rules.credits(diagnosis, GUIDELINES) == {"appendicitis": True},
         "agentclinic": match(diagnosis, DISEASE).is_nearly_same,
-        "clinicallab": final_correct(sentence, [DISEASE]),
+        "clinicallab": MatchedDiagnoses(sentence, "", [DISEASE]).final.is_same,
     }
 
 

@@ -11,7 +11,7 @@ import bedside
 from bedside.benchmarks.clinicallab import paper
 from bedside.benchmarks.clinicallab.cases import IMAGING, read_cases
 from bedside.benchmarks.clinicallab.departments import Departments, built_in
-from bedside.benchmarks.clinicallab.diagnoses import final_correct, preliminary_hit
+from bedside.benchmarks.clinicallab.diagnoses import MatchedDiagnoses
 from bedside.benchmarks.clinicallab.result_files import DIAGNOSIS
 from bedside.benchmarks.clinicallab.scorer import overlap
 from bedside.benchmarks.clinicallab.sections import LABELS, SECTIONS, joined, strict, tolerant
@@ -72,9 +72,10 @@ def test_six_part_answers(row):
     names = [gold["principal_diagnosis"], *gold["synonyms"]]
     original, sections = strict(row["answer"], row["language"]), tolerant(row["answer"], row["language"])
     assert (original, sections) == (row["upstream"]["sections"], expected["sections"])
-    assert final_correct(sections["principal_diagnosis"], names) == expected["final_correct"]
+    matched = MatchedDiagnoses(sections["principal_diagnosis"], sections["preliminary_diagnosis"], names)
+    assert matched.final.is_same == expected["final_correct"]
     assert paper.final_correct(original["principal_diagnosis"], names) == expected["final_correct_strict"]
-    assert preliminary_hit(sections["preliminary_diagnosis"], names) == expected["preliminary_hit"]
+    assert matched.preliminary_hit == expected["preliminary_hit"]
     for task, scores in expected["text"].items():
         theirs = {name.replace("rougeL", "rouge_l"): score for name, score in scores.items()}
         assert overlap(gold[task], sections[task]) == pytest.approx(theirs, abs=1e-6)

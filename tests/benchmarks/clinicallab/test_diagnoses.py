@@ -1,9 +1,17 @@
 import pytest
 
 from bedside.benchmarks.clinicallab import paper
-from bedside.benchmarks.clinicallab.diagnoses import final_correct, preliminary_hit
+from bedside.benchmarks.clinicallab.diagnoses import MatchedDiagnoses
 
 GOLD = ["Acute appendicitis", "急性阑尾炎"]
+
+
+def final_correct(section, names):
+    return MatchedDiagnoses(section, "", names).final.is_same
+
+
+def preliminary_hit(section, names):
+    return MatchedDiagnoses("", section, names).preliminary_hit
 
 
 @pytest.mark.parametrize(

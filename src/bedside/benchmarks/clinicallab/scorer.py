@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from bedside.benchmarks.clinicallab import diagnoses, paper
+from bedside.benchmarks.clinicallab import paper
 from bedside.benchmarks.clinicallab.departments import Departments
-from bedside.benchmarks.clinicallab.diagnoses import synonym_key
+from bedside.benchmarks.clinicallab.diagnoses import MatchedDiagnoses, synonym_key
 from bedside.benchmarks.clinicallab.sections import PARSERS, Sections
 from bedside.benchmarks.clinicallab.words import tokens
-from bedside.core.metrics import Metric
+from bedside.core.metrics import Metric, Tally
 from bedside.core.task import Score
 from bedside.scoring.bleu import bleu
 from bedside.scoring.rouge import rouge_l, rouge_n
@@ -44,6 +44,7 @@ class LabScorer:
         self._count: int = spec["per_run"]["k"]
         self._synonyms: Mapping[str, list[str]] = spec["synonyms"]
         self._rules, self._embeds = rules, bool(spec["per_run"]["bertscore"])
+        self.same_metric = None if rules == "paper" else "final_accuracy"
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -65,16 +66,11 @@ class LabScorer:
         sections, picks = PARSERS[self._rules](result["diagnosis"], language), self._departments.picks(result["guide"])
         difr_q, difr_n = self._departments.instruction_following(result["guide"], self._count, language)
         names = [gold, *self._synonyms.get(synonym_key(gold), ())]
-        matcher = paper if self._rules == "paper" else diagnoses
-        final = matcher.final_correct(sections["principal_diagnosis"], names)
         tally: dict[str, float] = {
             "guide_accuracy": reference["department"] in picks[: self._count],
             "difr": (difr_q + difr_n) / 2,
             "difr_q": difr_q,
             "difr_n": difr_n,
-            "preliminary_accuracy": matcher.preliminary_hit(sections["preliminary_diagnosis"], names),
-            "final_accuracy": final,
-            "cda": final and picks[:1] == [reference["department"]],
             "has_imaging": bool(reference["impressions"]),
             "no_principal_diagnosis": not sections["principal_diagnosis"],
             "empty_replies": sum(not reply.strip() for reply in result["turns"]),
@@ -86,8 +82,23 @@ class LabScorer:
             if self._embeds:
                 tally[f"{task}_bertscore"] = result["bertscore"][self._rules][task]
         qualities = ("rouge_l", "bertscore") if self._embeds else ("rouge_l",)
-        for score in qualities:
-            quality = fmean(tally[f"{task}_{score}"] for task in by_task)
-            tally |= {f"quality_{score}": quality, f"acceptability_{score}": tally["cda"] * quality}
+        quality = {score: fmean(tally[f"{task}_{score}"] for task in by_task) for score in qualities}
+        tally |= {f"quality_{score}": value for score, value in quality.items()}
+
+        def tally_of(final: bool, preliminary: bool) -> Tally:
+            cda = final and picks[:1] == [reference["department"]]
+            accepted = {f"acceptability_{score}": cda * value for score, value in quality.items()}
+            return {**tally, "preliminary_accuracy": preliminary, "final_accuracy": final, "cda": cda, **accepted}
+
+        principal, preliminary = sections["principal_diagnosis"], sections["preliminary_diagnosis"]
         details = {"picks": picks, "sections": sections, "impressions": result["imaging"]}
-        return Score(answer=sections["principal_diagnosis"] or None, tally=tally, details=details)
+        if self._rules == "paper":
+            verdicts = paper.final_correct(principal, names), paper.preliminary_hit(preliminary, names)
+            return Score(answer=principal or None, tally=tally_of(*verdicts), details=details)
+        matched = MatchedDiagnoses(principal, preliminary, names)
+        return Score(
+            answer=principal or None,
+            tally=tally_of(matched.final.is_same, matched.preliminary_hit),
+            details=details | matched.final.details(),
+            undecided=matched.undecided(tally_of),
+        )

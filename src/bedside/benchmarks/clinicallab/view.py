@@ -7,11 +7,13 @@ from bedside.benchmarks.clinicallab.cases import field_text
 from bedside.benchmarks.clinicallab.scorer import WRITTEN
 from bedside.benchmarks.clinicallab.sections import LABELS, SECTIONS, tolerant
 from bedside.core.blocks import (
+    UNDECIDED_MARK,
     Block,
     SideBySide,
     right_or_wrong,
 )
 from bedside.core.case_view import NO_ANSWER, CaseView, Material, ScoredCase, StoredCase
+from bedside.core.undecided import UNDECIDED
 
 
 class HospitalView(CaseView):
@@ -29,18 +31,17 @@ class HospitalView(CaseView):
 
     def blocks(self, case: ScoredCase) -> Iterator[Block]:
         tally, details, gold = case.tally, case.details, case.reference
-        sections = details["sections"]
+        sections, reason = details["sections"], details.get("rule_reason")
         note = "cda needs both the first department and the principal diagnosis right."
         yield SideBySide.values(
             "Department", details["picks"], gold["department"], note, right_or_wrong(tally["guide_accuracy"])
         )
         for section, column, note in (
-            ("principal_diagnosis", "final_accuracy", ""),
+            ("principal_diagnosis", "final_accuracy", f"By the rule: {reason}" if reason else ""),
             ("preliminary_diagnosis", "preliminary_accuracy", "It is right if it names the principal diagnosis."),
         ):
-            yield SideBySide.values(
-                _heading(section), sections[section], gold[section], note, right_or_wrong(tally[column])
-            )
+            mark = UNDECIDED_MARK if UNDECIDED + column in tally else right_or_wrong(tally[column])
+            yield SideBySide.values(_heading(section), sections[section], gold[section], note, mark)
         for section in WRITTEN:
             note = f"ROUGE-L {100 * tally[f'{section}_rouge_l']:.1f}, BLEU {100 * tally[f'{section}_bleu']:.1f}."
             yield SideBySide.overlap(_heading(section), sections[section], gold[section], note)

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from bedside.files.text import read_toml
 from bedside.scoring.spelling import normalised
-from bedside.scoring.text.lexicon import Token
 
 DATA = Path(__file__).with_name("data")
 
@@ -16,7 +15,6 @@ Language = Literal["en", "zh"]
 Tokens = tuple[str, ...]
 
 _TOKEN = re.compile(r"[\u4e00-\u9fff]|[^\W_\u4e00-\u9fff]+")
-_TOKEN_OR_AMPERSAND = re.compile(f"{_TOKEN.pattern}|&")
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 
 
@@ -28,14 +26,6 @@ def facts(name: str) -> dict[str, Any]:
 def tokens(text: str) -> Tokens:
     """Words, and single Chinese characters."""
     return tuple(_TOKEN.findall(normalised(text).casefold().replace("&", " and ")))
-
-
-def token_spans(text: str) -> list[Token]:
-    """The tokens of a normalised text, each with its place."""
-    return [
-        Token("and" if found[0] == "&" else found[0].casefold(), *found.span())
-        for found in _TOKEN_OR_AMPERSAND.finditer(text)
-    ]
 
 
 def language_of(text: str) -> Language:

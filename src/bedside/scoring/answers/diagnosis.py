@@ -85,16 +85,13 @@ class Diagnosis(AnswerKind):
     def _tally(self, are_right: Sequence[bool]) -> Tally:
         return {name: int(any(are_right[:depth])) for name, depth in _DEPTHS.items()}
 
-    def score_answer(self, answer: Answer | None, reference: str, *, first_is_right: bool | None = None) -> Score:
-        """The score of an answer as it was read. A person may have said whether its first diagnosis is right."""
+    def score_answer(self, answer: Answer | None, reference: str) -> Score:
+        """The score of an answer as it was read."""
         matches = self.matches(answer, reference)
-        details = matches[0].details() if matches else None
-        if first_is_right is not None and matches:
-            matches[0] = Match.SAME if first_is_right else Match.OTHER
         return Score(
             answer=answer,
             tally=self._tally([each.is_same for each in matches]),
-            details=details,
+            details=matches[0].details() if matches else None,
             undecided=undecided_among(ranked(answer), matches, reference, self._tally),
         )
 

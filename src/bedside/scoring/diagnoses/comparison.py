@@ -114,7 +114,9 @@ def _is_known_to_differ(answer: Name, used: Terms) -> bool:
     words, table = vocabulary(), terminology()
     for terms, diseases in answer.fullest.items():
         shorter = answer.known.get(terms & used, frozenset())
-        harmless = words.generic if used & words.sites else words.generic | words.sites
+        # "Adrenal pheochromocytoma" stands beside the shorter name, and "cardiac asthma" far from it.
+        is_beside = any(table.parents(one) & table.filed_under(shorter) for one in diseases) and not used & words.sites
+        harmless = words.generic | words.sites if is_beside else words.generic
         adds = not all(is_detail(term) or term in harmless for term in terms - used)
         if adds and shorter and table.filed_under(diseases).isdisjoint(shorter):
             return True
@@ -160,11 +162,9 @@ def _compare(answer: Name, reference: Name) -> Match:
     if _has_another_noun(answer, used) or _is_known_to_differ(answer, used):
         return Match.RELATED
     if lacking:
-        return (
-            Match.LACKS_QUALIFIER
-            if answer.terms & reference.head or not answer.is_known or answer.core[1] & reference.core[1]
-            else Match.RELATED
-        )
+        # "Social anxiety disorder" does not merely lack "generalized".
+        is_another = not all(map(is_detail, essential(answer.core[0]) - reference.terms - words.generic))
+        return Match.RELATED if is_another and answer.core[0] & reference.head else Match.LACKS_QUALIFIER
     is_synonym = not answer.core[1].isdisjoint(reference.core[1]) and added <= answer.core[0] | words.generic
     return Match.SAME if is_synonym or not added else Match.MORE_SPECIFIC
 
@@ -177,7 +177,7 @@ def _unmatched(answer: Name, reference: Name) -> Match:
     """The match of an answer that does not account for the reference."""
     words, table = vocabulary(), terminology()
     (_, given), (_, wanted) = answer.core, reference.core
-    if not (given and wanted):
+    if not (given and wanted) or any(not name.is_known and not name.is_disease for name in (answer, reference)):
         return Match.UNKNOWN
     if _is_under(given, wanted) and not (answer.terms - reference.terms) & words.classes["apart"]:
         return Match.RELATED

@@ -7,11 +7,10 @@ from functools import lru_cache
 from bedside.scoring.diagnoses.comparison import compare
 from bedside.scoring.diagnoses.names import Name, is_detail
 from bedside.scoring.diagnoses.phrases import Phrase, Role, joints_of, phrases_in
-from bedside.scoring.diagnoses.replies import LONGEST
+from bedside.scoring.diagnoses.replies import LONGEST, statements_in
 from bedside.scoring.diagnoses.terminology import terminology
 from bedside.scoring.diagnoses.verdicts import Match, best
 from bedside.scoring.diagnoses.words import NOT, vocabulary
-from bedside.scoring.text.layout import sentence_spans
 from bedside.scoring.text.lexicon import DIAGNOSES
 from bedside.scoring.text.lists import opens_by_declining
 from bedside.scoring.text.markup import name_key, plain, without_bullet
@@ -242,10 +241,12 @@ def diagnosed_phrases(statement: str) -> list[Phrase]:
 
 def is_named_in(text: str, reference: str) -> bool:
     """Whether any sentence of a text, such as the report of a test, asserts the disease or a form of it."""
-    name, text = as_statement(reference), plain(text)
-    wanted = [each.whole for each in _references(name)]
-    for span in sentence_spans(text):
-        for phrase in phrases_in(text[span.start : span.end][:LONGEST], joints_of(name)):
-            if phrase.is_asserted and any(compare(phrase.name, each).is_same for each in wanted):
+    name = as_statement(reference)
+    wanted, joints = [each.whole for each in _references(name)], joints_of(name)
+    phrases = (phrase for said in statements_in(plain(text)) for phrase in phrases_in(said[:LONGEST], joints))
+    for phrase in (each for each in phrases if each.is_asserted):
+        # The second is for "features of sarcoidosis".
+        for said in (phrase.name, Name(tuple(phrase.name.noun_groups[-1]))):
+            if any(compare(said, each).is_same for each in wanted):
                 return True
     return False

@@ -100,7 +100,7 @@ def _has_lead(statement: str) -> bool:
     return any(phrase.role is Role.LEAD for phrase in phrases_in(statement))
 
 
-def _sentences(text: str) -> Iterator[str]:
+def statements_in(text: str) -> Iterator[str]:
     """A text's sentences and the parts between its semicolons, without those under a title such as "Ruled out:"."""
     prose = Prose(text, DIAGNOSES)
     dismissed = list(governed_blocks(prose))
@@ -121,7 +121,7 @@ def leading_statement(text: str) -> str:
     text = text[:LONGEST]
     if '"' in text and isinstance(field := structured(text, _KEYS), str):
         text = field
-    readings = (_trimmed(sentence) for sentence in _sentences(text))
+    readings = (_trimmed(sentence) for sentence in statements_in(text))
     statements = list(islice(((said, is_introduced) for said, is_introduced in readings if said), _MOST_SENTENCES))
     if not statements:
         return ""
@@ -157,9 +157,9 @@ def _items_in(line: str) -> list[str]:
     if not (first := leading_statement(line)):
         return []
     sentence = next(iter(Prose(line, DIAGNOSES).sentences))
-    parts = list(_sentences(line[sentence.start : sentence.end]))
+    parts = list(statements_in(line[sentence.start : sentence.end]))
     if (len(parts) > 1 and without_bullet(line) == line.strip()) or _NUMBER_IN_LINE.search(line):
-        return [_trimmed(part)[0] for part in _sentences(line)]
+        return [_trimmed(part)[0] for part in statements_in(line)]
     starts = [
         each.start
         for each in phrases_in(first)
@@ -207,7 +207,7 @@ def _concluding_statement(prose: Prose) -> str:
 
 def _is_bare(text: str) -> bool:
     """Whether a text opens with a name, and not with a sentence."""
-    first = next(_sentences(text), "")
+    first = next(statements_in(text), "")
     words = up_to(Prose(first, DIAGNOSES).words(), (PUNCTUATION - {Cue.QUOTE}) | {Cue.THAT, Cue.TURN})
     return not any_has(words, *VERBS) and bool(past(words, SMALL_WORDS))
 
@@ -218,7 +218,7 @@ def _untitled(prose: Prose) -> list[str]:
         return [said]
     if any(span.bulleted for span in prose.sentences[:_MOST_SENTENCES]) or _is_bare(text):
         return listed_diagnoses(up_to_next_section(text[: MOST_RANKED * LONGEST]))
-    statements = [_trimmed(sentence[:LONGEST]) for sentence in islice(_sentences(text), MOST_RANKED)]
+    statements = [_trimmed(sentence[:LONGEST]) for sentence in islice(statements_in(text), MOST_RANKED)]
     named = [(said, is_introduced) for said, is_introduced in statements if names_a_disease(said)]
     introduced = [said for said, is_introduced in named if is_introduced]
     if len(introduced) == 1 or len(named) == 1:

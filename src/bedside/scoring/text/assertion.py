@@ -176,8 +176,10 @@ def _from_before(mention: Mention, domain: Domain) -> Status | None:
 def _closes(prose: Prose, cue: Word, following: Sequence[Word]) -> bool:
     """A cue that a noun follows is about that noun: "cough and absent breath sounds"."""
     following = past(following, {Cue.FILLER, Cue.QUOTE})
-    if not following or IS_UNSPACED.match(prose.text, cue.start):
+    if not following:
         return True
+    if IS_UNSPACED.match(prose.text, cue.start):
+        return not (cue.has(DENIALS) and following[0].place)
     if Cue.PAST in cue.cues and Cue.RECALLS not in cue.cues:
         return following[0].place is None
     return following[0].has(PUNCTUATION | _SCOPE_END | {Cue.AND, Cue.PREPOSITION})
