@@ -4,37 +4,20 @@ The providers' packages take seconds to import, so only the tests that check aga
 """
 
 import json
-import typing
 from pathlib import Path
 
 import pytest
-from pydantic import TypeAdapter
 
 import bedside
 from bedside import Message, Tool
 from tests.support.scripted import Http, chat, error
 from tests.support.tasks import Asking, ask
+from tests.support.vendors import conforms
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
 SCHEMA = {"type": "object", "properties": {"test": {"type": "string"}}, "required": ["test"]}
 ORDER = Tool(name="order", description="Order a test.", parameters=SCHEMA)
-
-
-def conforms(kind, body):
-    """pydantic drops unknown keys, so whatever survives validation is known to the vendor's types."""
-
-    def listed(value):
-        if isinstance(value, dict):
-            return {key: listed(item) for key, item in value.items()}
-        return (
-            [listed(item) for item in value]
-            if isinstance(value, typing.Iterable) and not isinstance(value, str)
-            else value
-        )
-
-    adapter = TypeAdapter(kind)
-    return listed(adapter.validate_python(body)) == body
 
 
 def work_up(server, model, **settings):

@@ -14,8 +14,10 @@ from pathlib import Path
 import pytest
 
 import bedside
-from bedside import BedsideError, Message, Tool
+from bedside import BedsideError, Message, Tool, ToolCall
 from bedside.core.calls import Request
+from bedside.core.deviations import ENDED_BY_CONTEXT
+from bedside.models.conversation import TOOLS_DESCRIBED
 from bedside.models.remote.context_window import WAS_CUT
 from bedside.models.remote.server import free_port
 from tests.support.tasks import Asking, ask, complete
@@ -27,6 +29,12 @@ FRESH = (
     "four borrowed ladders, and one very patient heron asking about rent."
 )
 SHORT = {"max_tokens": 8}
+RESPONSES = {"api": "responses"}
+ORDER = Tool(
+    name="order",
+    description="Order a test.",
+    parameters={"type": "object", "properties": {"test": {"enum": ["CRP"]}}, "required": ["test"]},
+)
 
 
 def program(name):
@@ -164,11 +172,78 @@ class TestRealServers:
         reply = ask(llama, QUESTION, model=model, prefill="Well, the capital of France is", settings=SHORT | settings)
         assert (reply.text.split()[0].strip(".,"), reply.deviations) == ("Paris", ())
 
-    def test_a_native_tool_call(self, llama):
-        schema = {"type": "object", "properties": {"test": {"enum": ["CRP"]}}, "required": ["test"]}
-        tool = Tool(name="order", description="Order a test.", parameters=schema)
-        settings = {"max_tokens": 80, "extra_body": {"tool_choice": "required"}}
-        reply = ask(llama, "Order a CRP.", model="openai/smol", tools=[tool], settings=settings)
+    def test_the_responses_api_says_what_the_chat_api_says(self, llama):
+        turns = [Message("user", "Hello."), Message("assistant", "Hello!"), Message("user", QUESTION)]
+        chat, responses = (
+            ask(llama, turns, system="Be brief.", model="openai/smol", settings={"max_tokens": 4} | api)
+            for api in ({}, RESPONSES)
+        )
+        assert (responses.text, responses.outcome) == (chat.text, "cut_off")
+        assert responses.usage.input_tokens == chat.usage.input_tokens
+
+    def test_constraints_through_the_responses_api(self, llama):
+        city = {"type": "object", "properties": {"city": {"const": "Paris"}}, "required": ["city"]}
+        chosen, formed = (
+            ask(llama, QUESTION, model="openai/smol", settings={"max_tokens": 40} | RESPONSES, **constraint)
+            for constraint in ({"choices": ["Lyon", "Paris"]}, {"schema": city | {"additionalProperties": False}})
+        )
+        assert (chosen.text, json.loads(formed.text)) == ("Paris", {"city": "Paris"})
+        assert chosen.deviations == formed.deviations == ()
+
+    @pytest.mark.parametrize("api", [{}, RESPONSES])
+    def test_a_conversation_goes_on_after_a_call_with_broken_arguments(self, llama, api):
+        call = ToolCall(id="c1", name="order", arguments='{"test": "CR')
+        turns = [
+            Message("user", "Order a CRP."),
+            Message("assistant", "", tool_calls=(call,)),
+            Message("tool", "That call was not valid.", tool_call_id="c1"),
+        ]
+        reply = ask(llama, turns, model="openai/smol", tools=[ORDER], settings={"max_tokens": 2} | api)
+        assert (reply.attempts, reply.usage.output_tokens > 0) == (1, True)
+
+    def test_tools_reach_a_model_whose_template_has_none(self, llama_command):
+        place = llama_command.index("--chat-template-file")
+        command = json.dumps(llama_command[:place] + llama_command[place + 2 :])
+        Path("bedside.toml").write_text(f'[models.smol]\nmodel = "openai/smol"\nserve = {command}\nmax_tokens = 1')
+
+        async def without_and_with_tools(models):
+            return [await models.candidate.ask("Order a CRP.", tools=tools) for tools in ([], [ORDER])]
+
+        bedside.run(task := Asking(without_and_with_tools), "smol")
+        plain, offered = task.results[0]
+        assert (offered.deviations, offered.usage.input_tokens > plain.usage.input_tokens + 30) == (
+            (TOOLS_DESCRIBED,),
+            True,
+        )
+
+    def test_a_reply_that_the_context_ends_at_once_is_too_long(self, llama):
+        prompt = "Count on: " + "1 2 3 4 5 " * 47
+        reply = ask(
+            llama,
+            prompt,
+            model="openai/smol",
+            settings={"max_tokens": 100, "extra_body": {"ignore_eos": True}} | RESPONSES,
+        )
+        assert (reply.outcome, reply.deviations) == ("too_long", (ENDED_BY_CONTEXT,))
+
+    @pytest.mark.parametrize(("server", "model"), [("llama", "openai/smol"), ("ollama", "ollama/smol")])
+    def test_sampling_takes_the_neutral_values_and_follows_its_seed(self, request, server, model):
+        address = request.getfixturevalue(server)
+        settings = {"max_tokens": 3, "temperature": 1.5, "context_length": 512}
+        texts = [
+            ask(address, "Name a word.", model=model, settings=settings | {"seed": seed}).text for seed in (1, 1, 2)
+        ]
+        assert texts[0] == texts[1] != texts[2]
+
+    @pytest.mark.parametrize("model", ["ollama/smol", "openai/smol"])
+    def test_a_model_that_ollama_runs_itself_gets_restricted_cases(self, ollama, triage, model):
+        run = bedside.run(triage(1), model, base_url=ollama, max_tokens=2)
+        assert (run.complete, run.results[0].deviations) == (True, [])
+
+    @pytest.mark.parametrize("api", [{}, RESPONSES])
+    def test_a_native_tool_call(self, llama, api):
+        settings = {"max_tokens": 80, "extra_body": {"tool_choice": "required", "parallel_tool_calls": False}} | api
+        reply = ask(llama, "Order a CRP.", model="openai/smol", tools=[ORDER], settings=settings)
         assert [(call.name, json.loads(call.arguments)) for call in reply.tool_calls][:1] == [
             ("order", {"test": "CRP"})
         ]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
@@ -55,9 +55,6 @@ class Dispatcher:
     def replies(self) -> int:
         """The number of calls that got a reply."""
         return sum(self._successes.values())
-
-    def expect_names(self, model: Model, names: Iterable[str]) -> None:
-        self._versions[model].expect(names)
 
     def recall(self, model: Model, earlier: Meter) -> None:
         """Note what the model's replies in earlier commands show: the names that it had, and whether it reasons."""

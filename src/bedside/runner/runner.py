@@ -194,7 +194,7 @@ class Runner:
         # A worker that waited in the queue must find the version that the others had.
         meters = records_of(self._folder, spec).meters if shard else records.meters
         for role in part.models.keys() & meters.keys():
-            self._dispatcher.expect_names(part.models[role], meters[role].served_by)
+            self._dispatcher.recall(part.models[role], meters[role])
         if part.models[CANDIDATE].generates and (meter := records.meters.get(CANDIDATE)) and meter.last_time:
             self.earlier_times += [meter.first_time, meter.last_time]
         mostly_blank = is_mostly_blank(spec, records)

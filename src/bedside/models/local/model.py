@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bedside.core.benchmark_task import Limits
 from bedside.core.calls import Message, Reply, Request, Slot, Usage
 from bedside.core.encoding import well_formed
-from bedside.core.errors import CallFailedError
+from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models.chat_format import ChatFormat, Prompt, format_identity
 from bedside.models.completion import Completion, markers_of, split_reasoning, to_reply
 from bedside.models.conversation import CALL_TAGS, extract_tool_calls
@@ -33,6 +33,8 @@ class LocalModel(Model):
     takes_token_limit = True
 
     def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
+        if settings.api == "responses":
+            raise BedsideError("api=responses is for openai/ and azure/, and not for hf/. Leave it out.")
         require_local(f"Running hf/{source} in this process", "llguidance", "accelerate")
         from bedside.models.local.checkpoint import Checkpoint
 

@@ -30,6 +30,11 @@ _NEVER_DROPPED = {
 }
 
 
+def ends_with(reason: str) -> str:
+    """The quirk of a server that has this word of its own for a normal ending."""
+    return f"ends with {reason}"
+
+
 def _fallback(setting: str) -> str:
     return f"fallback {setting}"
 

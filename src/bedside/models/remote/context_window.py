@@ -52,6 +52,8 @@ def overflow_advice(name: str, message: str, estimated_prompt: int) -> list[str]
 
 
 _LEAST_ROOM = 256
+# As Anthropic and Gemini say that the prompt overflows by itself.
+_PROMPT_ALONE = re.compile("prompt is too long|input token count", re.I)
 
 
 def smaller_room(request: Request, message: str) -> int:
@@ -59,6 +61,8 @@ def smaller_room(request: Request, message: str) -> int:
     window, reply, prompt = (_count(pattern, message) for pattern in (_WINDOW, _REPLY, _PROMPT))
     if window and reply and prompt and prompt + reply > window + 1:
         return max(request.thinking_room - (prompt + reply - window), 0)
+    if _PROMPT_ALONE.search(message):
+        return 0
     half = request.thinking_room // 2
     return half if half >= _LEAST_ROOM else 0
 

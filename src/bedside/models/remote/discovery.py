@@ -1,5 +1,6 @@
 """What a server says of itself before it gets a case: which program it is, what it can take, and where it relays to."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,13 @@ from yarl import URL
 
 from bedside.core.encoding import to_json
 from bedside.models.model import Destination
-from bedside.models.remote.dialects.dialect import SELF_HOSTED, Dialect, count_of, table_in
+from bedside.models.remote.dialects.dialect import Dialect, count_of, table_in
 from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.faults import FaultError, Kind, classify
 from bedside.models.remote.transport import Response, Transport
 
-# A gateway may fail on these routes for good, and serve its model all the same.
-_MOST_ATTEMPTS = 3
+# Ollama's name for the owner of a model without a namespace.
+_OLLAMAS_OWNER = "library"
 _MEET_EVERY_REQUEST = (Kind.UNREACHABLE, Kind.CERTIFICATE, Kind.PROXY_LOGIN)
 
 
@@ -40,31 +41,48 @@ def relay_in(body: Any) -> Destination | None:
         return Destination(host="unnamed", port=443, kind="cloud service")
 
 
+def _is_busy(response: Response | None) -> bool:
+    return response is None or response.status == 429 or response.status >= 500
+
+
 class Discovery:
-    """Asks one server about itself. Nothing that it sends holds any case text."""
+    """Asks one server about itself. Nothing that it sends holds any case text.
+
+    A gateway may fail on these routes for good, and serve its model all the same. So a question that gets no answer
+    holds no call back, and is put again before each until the server `has_served` one.
+    """
 
     def __init__(self, dialect: Dialect, endpoint: Endpoint, transport: Transport) -> None:
         self._model = str(dialect.settings.extra_body.get("model", dialect.model))
         self._endpoint, self._transport = endpoint, transport
         self._models_route = dialect.models_route
-        self.facts = ServerFacts(software=dialect.server or "", may_be_ollama=dialect.server == "ollama")
-        may_be_known = (dialect.may_be_self_hosted or dialect.spoken_by_ollama) and not dialect.is_vendors(endpoint.url)
-        self._attempts_left = _MOST_ATTEMPTS if may_be_known and self._models_route else 0
+        self._given_context = dialect.settings.context_length
+        self.facts = ServerFacts(software=dialect.server, may_be_ollama=dialect.server == "ollama")
+        self.relay: Destination | None = None
+        self.has_served = False
+        may_be_own = (dialect.may_be_self_hosted or dialect.spoken_by_ollama) and not dialect.is_vendors(endpoint.url)
+        self._has_facts = not (may_be_own and self._models_route)
+        self._asking = asyncio.Lock()
+
+    @property
+    def context_length(self) -> int | None:
+        return self.facts.context_length or self._given_context
 
     async def learn_facts(self, *, insist: bool) -> None:
         """Find out the `facts`, unless that is settled. If you `insist`, a busy server raises FaultError."""
-        if not self._attempts_left:
+        if self._has_facts:
             return
-        response = await self._get(self._endpoint.at(self._models_route))
-        is_loading = response and response.status == 503 and "loading" in str(response.body).casefold()
-        if response and response.status in (429, 503) and (insist or is_loading):
+        async with self._asking:
+            if not self._has_facts:
+                self._has_facts = await self._ask_for_facts(insist=insist) or self.has_served
+
+    async def _ask_for_facts(self, *, insist: bool) -> bool:
+        response = await self._ask(self._endpoint.at(self._models_route))
+        if response and response.status in (429, 503) and (insist or "loading" in str(response.body).casefold()):
             raise classify(response.status, response.headers, "", {}, ())
-        if response is None or response.status == 429 or response.status >= 500:
-            self._attempts_left = max(self._attempts_left - 1, 0)
-            return
-        if response.status == 200:
+        if response and response.status == 200:
             self.facts = await self._facts_from(response.body)
-        self._attempts_left = 0
+        return not _is_busy(response)
 
     async def _facts_from(self, listing: Any) -> ServerFacts:
         listed = listing.get("data") if isinstance(listing, dict) else None
@@ -72,16 +90,18 @@ class Discovery:
         if not models:
             return ServerFacts(may_be_ollama=isinstance(listing, dict))
         own = next((model for model in models if model.get("id") == self._model), models[0])
-        software = str(own.get("owned_by") or "")
-        if software == "llamacpp":
+        owner = str(own.get("owned_by") or "")
+        if owner == "llamacpp":
             return await self._facts_of_llama_server()
-        if software in SELF_HOSTED:
-            return ServerFacts(software=software, context_length=count_of(own, "max_model_len") or None)
-        # Ollama lists every model with its tag.
-        return ServerFacts(software=software, may_be_ollama=any(":" in str(model.get("id")) for model in models))
+        return ServerFacts(
+            software=owner if owner in ("vllm", "sglang", _OLLAMAS_OWNER) else "",
+            context_length=count_of(own, "max_model_len") or None,
+            # Ollama lists every model with its tag.
+            may_be_ollama=any(":" in str(model.get("id")) for model in models),
+        )
 
     async def _facts_of_llama_server(self) -> ServerFacts:
-        response = await self._get(self._at_root("/props").update_query(model=self._model))
+        response = await self._ask(self._at_root("/props").update_query(model=self._model))
         props = response.body if response else None
         template = table_in(props, "chat_template_caps")
         return ServerFacts(
@@ -90,20 +110,23 @@ class Discovery:
             takes_tools=template.get("supports_tools") is not False,
         )
 
-    async def described_by_ollama(self) -> dict[str, Any] | None:
-        """Ollama's description of the model, or None if the server gives none."""
-        response = await self._transport.send(self._at_root("/api/show"), to_json({"model": self._model}))
-        if response.status == 429 or response.status in (502, 503, 504):
-            raise classify(response.status, response.headers, "", {}, ())
-        return response.body if response.status == 200 and isinstance(response.body, dict) else None
+    async def learn_relay(self) -> bool:
+        """Ask Ollama where the model runs. False if the server does not say. A busy Ollama raises FaultError."""
+        response = await self._ask(self._at_root("/api/show"), to_json({"model": self._model}))
+        if self.facts.software in ("ollama", _OLLAMAS_OWNER) and _is_busy(response):
+            raise FaultError(kind=Kind.TRANSIENT, summary="Ollama does not say where the model runs")
+        if response is None or response.status != 200:
+            return False
+        self.relay = relay_in(response.body)
+        return True
 
     def _at_root(self, route: str) -> URL:
         url = self._endpoint.url
         return url.with_path(url.path.rstrip("/").removesuffix("/v1") + route, keep_query=True)
 
-    async def _get(self, url: URL) -> Response | None:
+    async def _ask(self, url: URL, body: bytes | None = None) -> Response | None:
         try:
-            return await self._transport.send(url, None)
+            return await self._transport.send(url, body)
         except FaultError as fault:
             if fault.kind in _MEET_EVERY_REQUEST:
                 raise

@@ -1,41 +1,28 @@
 """One attempt at a call: written in the server's dialect, sent, and read back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from yarl import URL
 
-from bedside.core.calls import Message, Reply, Request, Slot, ToolCall, Usage, replace_fields
-from bedside.core.deviations import CONSTRAINT_IN_WORDS, REASONED_ANYWAY
+from bedside.core.calls import Message, Reply, Request, Slot, Usage, replace_fields
 from bedside.core.encoding import to_json
 from bedside.models.chat_format import Prompt
-from bedside.models.completion import Completion, has_reasoned, ignores_constraint, markers_of, to_reply
-from bedside.models.conversation import UNREADABLE_CALL, extract_tool_calls, without_signatures
-from bedside.models.model import Destination, RelayGuard
-from bedside.models.remote.adapter import NO_STORE, NO_TOOLS, OPENS_THINKING, THINKS, Adapted, Adapter
-from bedside.models.remote.context_window import (
-    MAYBE_CUT,
-    TruncationWatch,
-    fills_window,
-    judged_by_window,
-    overflow_advice,
-    smaller_room,
-)
+from bedside.models.completion import Completion
+from bedside.models.conversation import without_signatures
+from bedside.models.model import RelayGuard
+from bedside.models.remote.adapter import NO_STORE, NO_TOOLS, Adapted, Adapter
+from bedside.models.remote.context_window import smaller_room
 from bedside.models.remote.dialects.dialect import BrokenOffError, Dialect
-from bedside.models.remote.dialects.gemini import ignored_sampling
 from bedside.models.remote.discovery import Discovery, relay_in
 from bedside.models.remote.endpoint import Endpoint, overlaid
 from bedside.models.remote.faults import FaultError, Kind, classify
+from bedside.models.remote.reading import OUTCOMES, ReplyReader
 from bedside.models.remote.transport import Response, Transport
-from bedside.models.tokens import estimate_tokens, prompt_tokens
 
 HARMLESS_PROMPT = "Reply with the word OK."
 
-STORE_REJECTED = "the server does not take store=false, so its own settings decide whether requests are kept"
 REASONING_NOT_REPLAYED = "the reasoning of earlier turns was left out, since the server did not take it back"
-
-_AS_OUTCOMES = (Kind.REFUSED, Kind.TOO_LONG, Kind.LIMIT_REACHED, Kind.BROKEN_TOOL_CALL)
 
 
 def harmless_like(request: Request) -> Request:
@@ -67,15 +54,12 @@ class Exchange:
         self._endpoint = endpoint
         self._secrets = endpoint.secrets
         self._transport = transport
-        self._count = count
         self._guards = guards
         self._is_vendors = dialect.is_vendors(endpoint.url)
         self._urls: dict[Dialect, URL] = {}
-        self._markers = markers_of(dialect.settings)
-        self._discovery = Discovery(dialect, endpoint, transport)
-        self._truncation = TruncationWatch()
-        self._relay: Destination | None = None
-        self._knows_relay = False
+        self._server = Discovery(dialect, endpoint, transport)
+        self._reader = ReplyReader(name, self.adapter, self._server, endpoint.secrets, count)
+        self._has_asked_for_relay = False
         # The highest token limit that the server may take, once it has rejected a higher one.
         self._highest_limit: int | None = None
 
@@ -88,10 +72,6 @@ class Exchange:
         if (dialect := self._dialect) not in self._urls:
             self._urls[dialect] = self._endpoint.at(dialect.route(self._endpoint.url), **dialect.query())
         return self._urls[dialect]
-
-    @property
-    def _window(self) -> int | None:
-        return self._discovery.facts.context_length or self._dialect.settings.context_length
 
     @property
     def sends_store(self) -> bool:
@@ -108,53 +88,64 @@ class Exchange:
         Raises FaultError for anything but a completion, a refusal or an overflow.
         """
         await self._get_to_know_server(request, slot)
-        request, deviations = self._within_limits(request), []
+        request = whole = self._within_limits(request)
+        overflow: FaultError | None = None
         while True:
             quirks, adapted = self.adapter.quirks, self.adapter.adapt(request)
-            adapted.deviations += deviations
+            if request.messages is not whole.messages:
+                adapted.deviations.append(REASONING_NOT_REPLAYED)
             try:
                 completion, prompt = await self._send(adapted, slot, omit_store=omit_store)
             except FaultError as fault:
-                # These rejections are not billed, and concern only what Bedside added to this one request.
-                if request.thinking_room and self._blames_limit(fault, request, quirks):
-                    request = request.with_thinking_room(smaller_room(request, fault.message))
-                    if fault.kind is Kind.SETTING:
-                        self._highest_limit = request.decoding["max_tokens"]
+                if lighter := self._lighter(request, whole, fault, quirks):
+                    request, overflow = lighter, fault if fault.kind is Kind.TOO_LONG else None
                     continue
-                if fault.kind in (Kind.STALE_REASONING, Kind.TOO_LONG) and _has_signatures(request):
-                    request = replace_fields(request, messages=without_signatures(request.messages))
-                    deviations = [REASONING_NOT_REPLAYED]
-                    continue
-                if fault.kind not in _AS_OUTCOMES:
+                # The context may have left less room than the least budget for thinking.
+                cause = overflow if overflow and fault.setting == "enable_thinking" else fault
+                if cause.kind not in OUTCOMES:
                     raise
-                completion, prompt = self._outcome_of(fault, adapted.request, slot), None
-            return self._reply(completion, prompt, request, adapted, slot)
+                completion, prompt = self._reader.outcome_of(cause, adapted.request, slot), None
+            self._server.has_served = True
+            return self._reader.reply(completion, prompt, request, adapted, slot)
+
+    def _lighter(self, request: Request, whole: Request, fault: FaultError, quirks: frozenset[str]) -> Request | None:
+        """The request with less of what Bedside added to it, if that may cure the rejection. Those are not billed."""
+        if request.thinking_room and self._blames_limit(fault, request, quirks):
+            request = request.with_thinking_room(smaller_room(request, fault.message))
+            if fault.kind is Kind.SETTING:
+                self._highest_limit = request.decoding["max_tokens"]
+            return request
+        if fault.kind in (Kind.STALE_REASONING, Kind.TOO_LONG) and _has_signatures(request):
+            return replace_fields(whole, messages=without_signatures(request.messages))
+        return None
 
     async def _get_to_know_server(self, request: Request, slot: Slot) -> None:
         """Servers ignore each other's constraints and defaults in silence, and Ollama may be a way to its cloud."""
-        await self._discovery.learn_facts(insist=bool(request.choices or request.prefill))
-        facts = self._discovery.facts
-        self._dialect.server = facts.software
-        if not (facts.takes_tools or NO_TOOLS in self.adapter.quirks):
+        server = self._server
+        if self._dialect.may_be_self_hosted or self._guards or request.tools:
+            await server.learn_facts(insist=bool(request.choices or request.prefill))
+        self._dialect.server = server.facts.software
+        if not (server.facts.takes_tools or NO_TOOLS in self.adapter.quirks):
             self.adapter.learn(NO_TOOLS)
-        if self._guards and facts.may_be_ollama and not self._knows_relay:
-            if (description := await self._discovery.described_by_ollama()) is not None:
-                self._relay = relay_in(description)
-            elif facts.software == "ollama":  # A proxy may hide that route, but Ollama's replies name the host too.
+        if self._guards and server.facts.may_be_ollama and not self._has_asked_for_relay:
+            is_described = await server.learn_relay()
+            if not is_described and server.facts.software == "ollama":
+                # A proxy may hide that route, but Ollama's own replies name the host too.
                 await self._send(self.adapter.adapt(harmless_like(request)), slot, is_harmless=True)
-            self._knows_relay = True
+                is_described = True
+            self._has_asked_for_relay = is_described or server.has_served
         self._check_relay(has_sent_case=False)
 
     def _check_relay(self, *, has_sent_case: bool) -> None:
-        if self._relay:
+        if relay := self._server.relay:
             for guard in self._guards:
-                guard(self._relay, has_sent_case)
+                guard(relay, has_sent_case)
 
     def _within_limits(self, request: Request) -> Request:
         """The request with no more room for reasoning than the server is known to have."""
         if not request.thinking_room:
             return request
-        highest = min(filter(None, (self._highest_limit, self._window, request.decoding["max_tokens"])))
+        highest = min(filter(None, (self._highest_limit, self._server.context_length, request.decoding["max_tokens"])))
         return request.with_thinking_room(max(request.thinking_room - (request.decoding["max_tokens"] - highest), 0))
 
     def _blames_limit(self, fault: FaultError, request: Request, quirks: frozenset[str]) -> bool:
@@ -171,7 +162,7 @@ class Exchange:
             body["store"] = False
         response = await self._post(body, request, slot)
         if relay := relay_in(response.body):
-            self._relay = relay
+            self._server.relay = relay
             self._check_relay(has_sent_case=not is_harmless)
         try:
             completion = self._read(response, request, dialect, with_store=with_store)
@@ -215,125 +206,6 @@ class Exchange:
         if billed:
             fault.kind, fault.usage = Kind.UNUSABLE if fault.kind is Kind.TRANSIENT else fault.kind, billed
         raise fault
-
-    def _outcome_of(self, fault: FaultError, request: Request, slot: Slot) -> Completion:
-        """An error that says what became of the call, as a completion."""
-        completion = Completion(detail=f"{fault.summary}: {fault.message}", usage=fault.usage)
-        input_tokens = prompt_tokens(request, estimate_tokens)
-        if fault.kind is Kind.REFUSED:
-            completion.finish = "refused"
-        elif fault.kind is Kind.TOO_LONG:
-            completion.finish = "too_long"
-            completion.deviations = overflow_advice(self._name, fault.message, input_tokens)
-        elif fault.kind is Kind.LIMIT_REACHED:
-            # The error has no counts, but the tokens were generated, and so may be billed.
-            completion.finish, completion.hidden_reasoning = "length", True
-            written = request.decoding.get("max_tokens", 0)
-            completion.usage = Usage(input_tokens=input_tokens, output_tokens=written, estimated=True)
-        else:
-            completion.tool_calls = (ToolCall(id=f"call{slot.turn:05}", name=UNREADABLE_CALL, arguments="{}"),)
-            completion.usage = None
-        return completion
-
-    def _reply(
-        self, completion: Completion, prompt: Prompt | None, request: Request, adapted: Adapted, slot: Slot
-    ) -> Reply:
-        """The reply in a completion. Raises FaultError if it lacks what was asked for, or is in doubt."""
-        sent = adapted.request
-        self._hide_secrets(completion)
-        self._find_cut(completion, adapted)
-        completion.deviations = [*adapted.deviations, *completion.deviations, *(prompt.deviations if prompt else ())]
-        completion.deviations += self._deviations_in(completion, adapted)
-        completion.began_thinking = bool(prompt and prompt.began_thinking) or self._may_begin_thinking(adapted)
-        if prompt:
-            completion.stops, completion.may_repeat_prefill = prompt.stops, False
-        if not request.tools:  # A server may find a malformed call where no tool was offered.
-            completion.tool_calls = tuple(call for call in completion.tool_calls if call.name != UNREADABLE_CALL)
-        elif prompt or not sent.tools:
-            extract_tool_calls(completion, self._markers, slot.turn)
-        completion.usage = completion.usage or self._own_count(sent, completion)
-        reply = to_reply(completion, replace_fields(request, schema=sent.schema), self._markers)
-        if reply.reasoning:
-            self.adapter.learn(THINKS)
-        if sent.forbids_reasoning and (reply.hidden_reasoning or has_reasoned(reply.reasoning)):
-            reply = replace_fields(reply, deviations=(*reply.deviations, REASONED_ANYWAY))
-        if request.logprobs and reply.text and not reply.logprobs:
-            raise FaultError(kind=Kind.NO_LOGPROBS, summary="a reply without log probabilities", usage=reply.usage)
-        if not request.session:  # An agent that keeps state cannot be asked again.
-            self._check_form(reply, completion.unknown_ending, request, adapted)
-        return judged_by_window(reply, sent, self._window)
-
-    def _check_form(self, reply: Reply, unknown_ending: str, request: Request, adapted: Adapted) -> None:
-        if unknown_ending and f"ends with {unknown_ending}" not in self.adapter.quirks:
-            quotes_case = any(unknown_ending in message.content for message in request.messages)
-            named = "" if quotes_case else f" ({self._secrets.hide(unknown_ending)})"
-            summary = f"the reply ended for an unknown reason{named}"
-            raise FaultError(
-                kind=Kind.UNKNOWN_ENDING, summary=summary, setting=unknown_ending, usage=reply.usage, reply=reply
-            )
-        can_ask_otherwise = not request.schema_if_possible and CONSTRAINT_IN_WORDS not in adapted.deviations
-        if can_ask_otherwise and ignores_constraint(reply, request):
-            setting = "choices" if adapted.dialect.bare_choices(request, adapted.fallbacks) else "schema"
-            summary = "a reply that ignores its constraint"
-            raise FaultError(kind=Kind.CONSTRAINT_IGNORED, summary=summary, setting=setting, usage=reply.usage)
-
-    def _may_begin_thinking(self, adapted: Adapted) -> bool:
-        """Whether the server's chat template may have opened the reasoning tag, so that the reply lacks it."""
-        request, dialect = adapted.request, adapted.dialect
-        is_seen_to = OPENS_THINKING in self.adapter.quirks and not (request.forbids_reasoning or request.prefill)
-        is_told_to = dialect.settings.thinking or bool(request.decoding.get("enable_thinking"))
-        return dialect.thinks_in_content and (is_seen_to or is_told_to)
-
-    def _find_cut(self, completion: Completion, adapted: Adapted) -> None:
-        """Tell from the counts what the server does not say: that the limit ended the reply, or reasoning used it."""
-        usage, limit = completion.usage, adapted.request.decoding.get("max_tokens")
-        if usage and completion.finish == "stop" and not adapted.dialect.reports_cut_replies:
-            is_full = fills_window(usage.output_tokens, usage.input_tokens, self._window)
-            if is_full or (limit and usage.output_tokens >= limit):
-                completion.finish = "length"
-        shows_nothing = not (completion.content or completion.tool_calls)
-        if completion.finish == "length" and shows_nothing and usage and limit and 2 * usage.output_tokens > limit:
-            completion.hidden_reasoning = True
-
-    def _deviations_in(self, completion: Completion, adapted: Adapted) -> list[str]:
-        request, dialect = adapted.request, adapted.dialect
-        deviations = dialect.deviations(request) + ignored_sampling(request, completion.served_by, dialect.model)
-        if self._relay:  # Only the vendor's host is named, since this goes into reports.
-            host = "ollama.com" if self._relay.host == "ollama.com" else "another host"
-            deviations.append(f"the server passed the request on to {host}")
-        if NO_STORE in self.adapter.quirks:
-            deviations.append(STORE_REJECTED)
-        counted = completion.usage.input_tokens if completion.usage and not completion.usage.estimated else 0
-        was_read = dialect.counts_prompt and completion.finish in ("stop", "length")
-        if was_read and self._truncation.suspects(request, counted):
-            deviations.append(MAYBE_CUT)
-        return deviations
-
-    def _hide_secrets(self, completion: Completion) -> None:
-        hide = self._secrets.hide_in_answer
-        if completion.logprobs and hide(spoken := "".join(entry.token for entry in completion.logprobs)) != spoken:
-            completion.logprobs = tuple(replace(entry, token="", alternatives={}) for entry in completion.logprobs)
-        completion.content, completion.reasoning = hide(completion.content), hide(completion.reasoning)
-        completion.detail, completion.served_by = self._secrets.hide(completion.detail), hide(completion.served_by)
-        completion.tool_calls = tuple(
-            ToolCall(
-                id=hide(call.id),
-                name=hide(call.name),
-                arguments=hide(call.arguments),
-                signature=call.signature and hide(call.signature),
-            )
-            for call in completion.tool_calls
-        )
-
-    def _own_count(self, request: Request, completion: Completion) -> Usage:
-        def count(text: str) -> int:
-            return self._count(text) or estimate_tokens(text)
-
-        return Usage(
-            input_tokens=prompt_tokens(request, count),
-            output_tokens=count(completion.reasoning + completion.content),
-            estimated=self._count("") is None,
-        )
 
 
 def _target(url: URL, location: str) -> str:

@@ -1,9 +1,7 @@
 """Taking a call to one of the six outcomes, or stopping the run for a fault that every call would meet."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,16 +9,15 @@ from typing import NoReturn
 
 from bedside.core.calls import Outcome, Reply, Request, Slot, Usage, replace_fields
 from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError
-from bedside.models.completion import markers_of, opens_thinking_itself
 from bedside.models.remote.adapter import NO_STORE, OPENS_THINKING
 from bedside.models.remote.context_window import WAS_CUT, TruncationCheck
 from bedside.models.remote.endpoint import Endpoint, shown
-from bedside.models.remote.exchange import HARMLESS_PROMPT, Exchange, harmless_like  # noqa: F401
+from bedside.models.remote.exchange import Exchange, harmless_like
 from bedside.models.remote.faults import FaultError, Kind
 from bedside.models.remote.pacing import Pacer, backoff
+from bedside.models.remote.probes import Probes, may_be_about_store
+from bedside.models.remote.reading import taken_as_complete
 from bedside.models.settings import ModelSettings
-
-_log = logging.getLogger("bedside")
 
 _EMPTY_ATTEMPTS = 5
 # Fewer than for a transport fault, since each is billed.
@@ -29,8 +26,6 @@ _RATE_LIMITS_PER_ATTEMPT = 3
 _ATTEMPTS_AT_FIRST_CONTACT = 3
 _ATTEMPTS_BEFORE_PROBING = 5
 _PROBE_ATTEMPTS = 3
-# Enough for a reasoning model to think about the harmless prompt.
-_PROBE_TOKENS = 1024
 _LONGEST_WAIT = 3600
 _UNBILLED = Usage()
 
@@ -67,10 +62,6 @@ class _Call:
         return sum(map(self.faults.count, kinds))
 
 
-def _may_be_about_store(fault: FaultError) -> bool:
-    return fault.kind is Kind.REJECTED or fault.setting == "store"
-
-
 class Retrier:
     """The retry loop of one model, shared by all its calls."""
 
@@ -87,10 +78,7 @@ class Retrier:
         self._alone = asyncio.Lock()
         self._tried = self._reached = self._has_answered = self._gives_logprobs = False
         self._fatal: Exception | None = None
-        self._markers = markers_of(settings)
-        # What harmless requests have been sent to find out. They go one at a time, and each only once.
-        self._probing = asyncio.Lock()
-        self._probed: set[str] = set()
+        self._probes = Probes(name, exchange)
 
     async def complete(self, request: Request, slot: Slot) -> Reply:
         call = _Call(request=request, slot=slot)
@@ -145,12 +133,15 @@ class Retrier:
         except FaultError as fault:
             seconds = time.monotonic() - call.sent_at
             reply = await self._after_fault(fault, call)
-        if reply is None or await self._was_cut_in_reasoning(reply, call):
+        if reply is None:
+            return None
+        send = partial(self._send, call=call)
+        if OPENS_THINKING not in call.quirks and await self._probes.was_cut_in_reasoning(reply, call.request, send):
             return None
         # If the test fails, the reply stands with the note that its prompt may have been cut.
         with suppress(FaultError):
             can_tell = self._exchange.adapter.dialect.counts_prompt
-            if can_tell and await self._truncation.was_cut(call.request, reply, partial(self._send, call=call)):
+            if can_tell and await self._truncation.was_cut(call.request, reply, send):
                 reply = Reply(outcome=Outcome.TOO_LONG, deviations=(WAS_CUT,))
         if reply.outcome is Outcome.EMPTY:
             call.empty += 1
@@ -162,82 +153,22 @@ class Retrier:
         """Learn from a fault, or else deal with it. A reply that was only in doubt may stand after all."""
         if fault.reply:
             return await self._with_unknown_ending(fault, fault.reply, call)
-        has_learned = self._exchange.adapter.learn_from(fault, call.request, call.quirks, self._reason(fault))
-        if not (has_learned or await self._was_about_store(fault, call)):
+        if self._exchange.adapter.learn_from(fault, call.request, call.quirks, self._reason(fault)):
+            return None
+        is_suspect, send = may_be_about_store(fault) and NO_STORE not in call.quirks, partial(self._send, call=call)
+        if not (is_suspect and await self._probes.rejects_store(call.request, send, has_answered=self._has_answered)):
             await self._deal_with(fault, call)
         return None
 
-    async def _probe(self, quirk: str, shows_it: Callable[[], Awaitable[bool]]) -> bool:
-        """Whether the server has a quirk. The first call that needs to know tests it."""
-        async with self._probing:
-            if quirk not in self._probed:
-                self._probed.add(quirk)
-                if await shows_it():
-                    self._exchange.adapter.learn(quirk)
-        return quirk in self._exchange.adapter.quirks
-
-    async def _fault_of_harmless(self, call: _Call, *, omit_store: bool = False) -> FaultError | None:
-        try:
-            await self._send(harmless_like(call.request), call, omit_store=omit_store)
-        except FaultError as fault:
-            return fault
-        return None
-
-    async def _was_about_store(self, fault: FaultError, call: _Call) -> bool:
-        """Whether a request was rejected for saying `store: false`. No case is sent without that to find out."""
-        if not _may_be_about_store(fault) or NO_STORE in call.quirks:
-            return False
-
-        async def rejects_store() -> bool:
-            if self._has_answered or not self._exchange.sends_store:
-                return False
-            if not (fault := await self._fault_of_harmless(call)) or not _may_be_about_store(fault):
-                return False
-            if (fault := await self._fault_of_harmless(call, omit_store=True)) and _may_be_about_store(fault):
-                return False
-            _log.warning("%s does not take store=false; going on without it.", self._name)
-            return True
-
-        return await self._probe(NO_STORE, rejects_store)
-
     async def _with_unknown_ending(self, fault: FaultError, reply: Reply, call: _Call) -> Reply | None:
         """A reply is complete if a harmless one ends for the same reason. Otherwise it is asked for once more."""
-
-        async def ends_so_normally() -> bool:
-            other = await self._fault_of_harmless(call)
-            return other is not None and (other.kind, other.setting) == (fault.kind, fault.setting)
-
-        if await self._probe(f"ends with {fault.setting}", ends_so_normally):
-            return replace_fields(reply, deviations=(*reply.deviations, f"{fault.summary}, and was taken as complete"))
+        if await self._probes.ends_normally_with(fault.setting, call.request, partial(self._send, call=call)):
+            return taken_as_complete(reply, fault.summary)
         call.faults.append(fault.kind)
         if call.met(fault.kind) == 1:
             return None
         deviations = (*reply.deviations, f"{fault.summary}, and was taken as cut off")
         return replace_fields(reply, outcome=Outcome.CUT_OFF, deviations=deviations)
-
-    async def _was_cut_in_reasoning(self, reply: Reply, call: _Call) -> bool:
-        """Whether a reply that looks like a cut-off answer is reasoning, whose tag the chat template had opened.
-
-        vLLM and SGLang leave that in the content unless they are given a reasoning parser.
-        """
-        request = call.request
-        if reply.outcome is not Outcome.CUT_OFF or reply.reasoning or OPENS_THINKING in call.quirks:
-            return False
-        if (
-            self._exchange.adapter.dialect.server not in ("vllm", "sglang")
-            or request.forbids_reasoning
-            or request.prefill
-        ):
-            return False
-
-        async def opens_thinking() -> bool:
-            decoding = {key: value for key, value in request.decoding.items() if key != "stop"}
-            roomy = replace_fields(request, decoding=decoding | {"max_tokens": _PROBE_TOKENS}, thinking_room=0)
-            with suppress(FaultError, BedsideError):
-                return opens_thinking_itself((await self._send(harmless_like(roomy), call)).raw, self._markers)
-            return False
-
-        return await self._probe(OPENS_THINKING, opens_thinking)
 
     async def _deal_with(self, fault: FaultError, call: _Call) -> None:
         """Fail the call, stop the run, or wait until it is time to ask again."""

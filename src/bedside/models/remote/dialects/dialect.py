@@ -27,7 +27,6 @@ _NO_PENALTIES = {"presence_penalty": 0.0, "frequency_penalty": 0.0}
 _LIKE_VLLM = ({"repetition_penalty": 1.0, **_NO_PENALTIES}, {"top_p": 1.0, "top_k": -1, "min_p": 0.0})
 _LIKE_LLAMA_CPP = ({"repeat_penalty": 1.0, **_NO_PENALTIES}, {"top_p": 1.0, "top_k": 0, "min_p": 0.0})
 _NEUTRAL = {"vllm": _LIKE_VLLM, "sglang": _LIKE_VLLM, "llamacpp": _LIKE_LLAMA_CPP, "ollama": _LIKE_LLAMA_CPP}
-SELF_HOSTED = frozenset(_NEUTRAL)
 
 
 class Dialect(ABC):
@@ -64,8 +63,8 @@ class Dialect(ABC):
     def __init__(self, model: str, settings: ModelSettings) -> None:
         self.model = model
         self.settings = settings
-        # What the server calls itself; None until it has been asked.
-        self.server: str | None = None
+        # Which program the server is, where that is known.
+        self.server = ""
 
     @abstractmethod
     def route(self, base: URL) -> str: ...
@@ -119,20 +118,22 @@ class Dialect(ABC):
 
     @property
     def is_self_hosted(self) -> bool:
-        return self.server in SELF_HOSTED
+        return self.server in _NEUTRAL
 
     @property
     def reports_cut_replies(self) -> bool:
         """False if the server calls a reply complete that reached its token limit."""
         return True
 
-    def neutral_settings(self, request: Request) -> Body:
+    def neutral_settings(self, request: Request, fallbacks: Collection[str] = ()) -> Body:
         """Fields that keep a server from applying penalties and samplers that nobody asked for.
 
         It takes them from the model's files, and the same weights would answer otherwise than on another server.
         Without a temperature, sampling is left to the model, and so is any setting that the user has unset.
         """
-        penalties, samplers = _NEUTRAL.get(self.server or "", ({}, {}))
+        if self.server not in _NEUTRAL or "neutral" in fallbacks:
+            return {}
+        penalties, samplers = _NEUTRAL[self.server]
         neutral = penalties | samplers if request.decoding.get("temperature") else penalties
         decided = {*request.decoding, *self.settings.model_fields_set}
         if "repetition_penalty" in decided:

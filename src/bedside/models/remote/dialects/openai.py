@@ -19,6 +19,7 @@ from bedside.models.settings import ModelSettings
 # What servers want back with a turn's tool calls: the reasoning of open models, and Gemini's or Claude's signatures.
 _OF_A_TURN = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 _OF_A_CALL = ("extra_content", "provider_specific_fields")
+NOT_NEUTRAL = "the server rejects neutral penalties and samplers, so its own defaults applied"
 _LIMIT_TOO_HIGH = re.compile(r"too (large|high)|greater than|at most|less than|exceed|maximum|range|<=", re.I)
 
 
@@ -109,7 +110,11 @@ class OpenAI(Dialect):
         "tools": ("tools", "tool choice"),
         "logprobs": ("logprobs", "top_logprobs"),
     }
-    fallbacks: ClassVar = {"max_tokens": "the token limit was sent as max_completion_tokens", "choices": ""}
+    fallbacks: ClassVar = {
+        "max_tokens": "the token limit was sent as max_completion_tokens",
+        "neutral": NOT_NEUTRAL,
+        "choices": "",
+    }
     thinks_in_content = True
     may_be_self_hosted = True
     spoken_by_ollama = True
@@ -131,13 +136,16 @@ class OpenAI(Dialect):
         return super().is_vendors(url) or (url.scheme == "https" and (url.host or "").endswith(".api.openai.com"))
 
     def has_fallback(self, setting: str, message: str, request: Request) -> bool:
-        return setting == "max_tokens" and setting in self.fallbacks and not _LIMIT_TOO_HIGH.search(message)
+        return setting in self.fallbacks and not (setting == "max_tokens" and _LIMIT_TOO_HIGH.search(message))
+
+    def sent_names(self, request: Request) -> dict[str, str]:
+        return super().sent_names(request) | dict.fromkeys(self.neutral_settings(request), "neutral")
 
     def bare_choices(self, request: Request, fallbacks: Collection[str] = ()) -> Body:
         if not request.choices or "choices" in fallbacks:
             return {}
         grammar = f"root ::= {' | '.join(json.dumps(choice, ensure_ascii=False) for choice in request.choices)}"
-        by_server: dict[str | None, Body] = {
+        by_server: dict[str, Body] = {
             "llamacpp": {"grammar": grammar},
             "sglang": {"ebnf": grammar},
             # Older versions read the first field, and newer ones the second.
@@ -151,7 +159,7 @@ class OpenAI(Dialect):
             body["max_completion_tokens"] = body.pop("max_tokens")
         if "repetition_penalty" in body:
             body["repeat_penalty"] = body["repetition_penalty"]  # llama-server's name; it ignores vLLM's.
-        body |= self.neutral_settings(request)
+        body |= self.neutral_settings(request, fallbacks)
         if bare := self.bare_choices(request, fallbacks):
             body |= bare
         elif schema := dialect.schema_of(request):

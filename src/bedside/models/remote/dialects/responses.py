@@ -12,7 +12,7 @@ from bedside.models.completion import Completion
 from bedside.models.conversation import valid_arguments
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, BrokenOffError, Ending, count_of, ending_of, text_of
-from bedside.models.remote.dialects.openai import Azure, OpenAI, described_schema
+from bedside.models.remote.dialects.openai import NOT_NEUTRAL, Azure, OpenAI, described_schema
 
 # OpenAI rejects a lower limit.
 _LEAST_TOKENS = 16
@@ -85,7 +85,7 @@ class Responses(OpenAI):
         "tools": ("tools", "tool choice"),
         "logprobs": ("logprobs", "top_logprobs"),
     }
-    fallbacks: ClassVar = {"choices": "", "include": ""}
+    fallbacks: ClassVar = {"neutral": NOT_NEUTRAL, "choices": "", "include": ""}
     takes_prefill = False
     has_responses_api = False
     # It is sent whatever the server, since this API stores every response unless it is told not to.
@@ -99,7 +99,7 @@ class Responses(OpenAI):
         return ({"include": "include"} if asks_for_reasoning_items else {}) | super().sent_names(request)
 
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
-        body: Body = {"model": self.model, "store": False, **self.neutral_settings(request)}
+        body: Body = {"model": self.model, "store": False, **self.neutral_settings(request, fallbacks)}
         body |= self.plain_settings(request, "enable_thinking", "reasoning_effort") | self._reasoning(request)
         body["input"] = [item for message in request.messages for item in _items(message)]
         if "max_output_tokens" in body and not self.is_self_hosted:
