@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from yarl import URL
@@ -105,7 +105,7 @@ class OpenAI(Dialect):
         "seed": ("seed",),
         "stop": ("stop",),
     }
-    feature_names: ClassVar = {
+    feature_names: ClassVar[Mapping[str, Sequence[str]]] = {
         "schema": ("response_format", "json_schema"),
         "tools": ("tools", "tool choice"),
         "logprobs": ("logprobs", "top_logprobs"),
