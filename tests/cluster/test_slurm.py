@@ -158,6 +158,15 @@ def test_a_study_keeps_within_one_budget_and_is_concluded_by_the_job_that_merges
     )
 
 
+def test_the_parts_of_a_study_pay_once_for_a_case_whichever_worker_has_it(slurm, serve, triage):
+    parts = "[parts.few]\nsample = 3\n[parts.all]\n[parts.again]\n"
+    Path("parts.toml").write_text(f'tasks = "{triage(8)}"\nmodels = ["openai/m"]\n{parts}')
+    server = slurm.inside(serve)
+    done = slurm.bedside("study", "parts.toml", "--base-url", server.url, "--slurm", "--workers", 2, "--json")
+    sizes = [each["n"] for each in json.loads(done.stdout)["scores"]]
+    assert (done.returncode, sizes, len(server.seen)) == (0, [3, 8, 8], 8)
+
+
 def test_what_slurm_or_a_worker_refuses_is_told_and_leaves_no_job(slurm, serve, triage):
     server = slurm.inside(lambda: serve(Http(401, {"error": {"message": "Incorrect API key"}})))
     command = ("run", triage(), "--model", "openai/m", "--base-url", server.url, "--slurm", "--workers", 1)

@@ -150,7 +150,7 @@ def test_a_study_that_was_cut_short_says_so_wherever_it_is_shown(paper, cli):
     shutil.rmtree(f"{paper}/bridge/large")
     Path(paper, "summary.json").unlink()
     shown = cli("show", paper)
-    assert (shown.exit_code, "2 not begun): INCOMPLETE" in " ".join(shown.stdout.split())) == (1, True)
+    assert (shown.exit_code, "8 runs so far): INCOMPLETE" in " ".join(shown.stdout.split())) == (1, True)
     assert "Paired" not in shown.stdout
     assert bedside.show(paper).cases()["run_incomplete"].all()
 
@@ -217,7 +217,7 @@ def test_results_have_short_reprs_and_tables_without_case_text(study):
         (study.comparisons[1], "accuracy +33.33", "0.0859"),
     ):
         text, table = repr(shown).replace(str(study.path), ""), shown._repr_html_()
-        assert (in_text in text, len(text) < 500, in_table in table, table.count("<tr>") < 25) == (True,) * 4, text
+        assert (in_text in text, len(text) < 500, in_table in table, table.count("<tr>") < 30) == (True,) * 4, text
         assert not re.search("chest|lisinopril|Hmm|0010", table.replace(str(study.path), ""))
 
 
@@ -257,6 +257,6 @@ def test_data_frames_agree_with_the_results(study):
 
 def test_without_pandas_a_data_frame_says_what_to_install(study, monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
-    assert "<table>" in study._repr_html_()
+    assert "<table" in study._repr_html_()
     with pytest.raises(BedsideError, match="pip install pandas"):
         study.cases()

@@ -76,7 +76,8 @@ def test_a_study_stored_with_every_task_in_every_run_resumes_as_it_is(lab):
     for tone in ("plain", "kind"):
         bedside.run(["triage.toml", "own.py"], "openai/m", base_url=lab.server.url, tone=tone, out=f"old/tone={tone}")
     Path("old/sample_ids.txt").touch()
-    Path("old/summary.json").write_text(json.dumps({"runs": {"tone=plain": {}, "tone=kind": {}}}))
+    assert not bedside.show("old").complete
+    Path("old/summary.json").write_text(json.dumps({"complete": True, "runs": {"tone=plain": {}, "tone=kind": {}}}))
     assert lab.new_calls() == {"triage": 12, "own": 6}
     shown = bedside.show("old")
     assert [Path(each.first.run).name for each in shown.comparisons] == ["tone=plain"] * 2

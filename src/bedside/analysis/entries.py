@@ -13,7 +13,7 @@ from bedside.core.errors import BedsideError, did_you_mean, some_of
 from bedside.core.roles import CANDIDATE
 from bedside.store.manifest import FILE_NAME
 from bedside.store.run import StoredPart, open_run
-from bedside.store.study import StoredCell, StudyIndex, is_study, read_index, runs_in
+from bedside.store.study import StoredCell, StudyIndex, is_study, read_index, runs_in, was_completed
 
 _log = logging.getLogger("bedside")
 
@@ -60,8 +60,8 @@ class Layout:
     entries: Sequence[Entry]
     is_study: bool
     description: str = ""
-    not_begun: Sequence[str] = ()
-    """The names of the study's other runs."""
+    lacks_runs: bool = False
+    """Whether the study has more runs, which have not begun."""
 
     @property
     def parts(self) -> list[StoredPart]:
@@ -166,7 +166,7 @@ def study_layout(folder: Path, index: StudyIndex, runs: Mapping[str, Sequence[St
         entries=_in_sections(entry for cells in by_part.values() for entry in _entries_of_cells(cells, runs)),
         is_study=True,
         description=index.description,
-        not_begun=[name for name in index.runs if name not in runs],
+        lacks_runs=any(name not in runs for name in index.runs),
     )
 
 
@@ -259,4 +259,10 @@ def open_layout(paths: Sequence[Path], rules: str | None) -> Layout:
         return study_layout(folder, index, runs)
     is_early_study = is_one_folder and is_study(folder)
     runs = _with_common_references(runs, by_id=is_early_study)
-    return Layout(folder=folder, runs=runs, entries=_entries_of_runs(runs), is_study=is_early_study)
+    return Layout(
+        folder=folder,
+        runs=runs,
+        entries=_entries_of_runs(runs),
+        is_study=is_early_study,
+        lacks_runs=is_early_study and not was_completed(folder),
+    )

@@ -252,9 +252,9 @@ class CaseTable:
             for name, parts in layout.runs.items()
             for part in parts
         }
-        if layout.not_begun:
-            _log.warning("The study is incomplete, and so is this export: %s has not begun.", layout.not_begun[0])
-        return cls(layout.parts, origins, lacks_runs=bool(layout.not_begun))
+        if layout.lacks_runs:
+            _log.warning("The study in %s is incomplete, and so is this export. Repeat its command.", layout.folder)
+        return cls(layout.parts, origins, lacks_runs=layout.lacks_runs)
 
     def _placed(self, part: StoredPart, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         opening = {"task": part.task, "model": part.model, **self._origins.get(part, {})}

@@ -9,7 +9,7 @@ from bedside.analysis.results import Result, Run
 from bedside.analysis.summaries import Summary
 from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import leads
-from bedside.output.document import Cell, Column, Table, cell_text
+from bedside.output.document import Cell, Column, Row, Table, cell_text
 from bedside.output.formatting import number, options_text, with_interval
 from bedside.output.tables import AGAINST, CASES, DOUBTS, METRIC, P_VALUE, SYSTEM, TASK, doubt_labels
 from bedside.output.tables import comparisons as comparison_tables
@@ -28,7 +28,8 @@ def _text(text: object) -> str:
 
 
 def _cell(tag: str, text: str, column: Column) -> str:
-    return f'<{tag} style="text-align:{"right" if column.is_numeric else "left"}">{_text(text)}</{tag}>'
+    style = "text-align:right;white-space:nowrap" if column.is_numeric else "text-align:left"
+    return f'<{tag} style="{style}">{_text(text)}</{tag}>'
 
 
 def _with_mark(cell: Cell, column: Column) -> str:
@@ -43,7 +44,7 @@ def _table(table: Table) -> Iterator[str]:
         each for each in table.columns if each is not SECTION and any(row.get(each) is not None for row in table.rows)
     ]
     headings = "".join(_cell("th", column.full_heading, column) for column in columns)
-    yield f"<table><thead><tr>{headings}</tr></thead><tbody>"
+    yield f'<table style="margin-bottom:1em"><thead><tr>{headings}</tr></thead><tbody>'
     room = _MOST_ROWS
     for title, rows in sections_of(table).items():
         if title and room > 0:
@@ -137,6 +138,8 @@ def _(study: Study) -> str:
     if study.total:
         calls = sum(role.calls for role in study.total.roles.values())
         return f"<Study {study.path}: dry run of {pluralize(len(study.forecasts), 'run')}, {pluralize(calls, 'call')}>"
+    if not study.is_study:
+        return f"<Study of the runs {some_of(study.runs, _MOST_NAMED)}{_state(complete=study.complete)}>"
     counts = f"{pluralize(len(study.runs), 'run')}, {pluralize(len(study.comparisons), 'comparison')}"
     return f"<Study {study.path}: {counts}{_state(complete=study.complete)}>"
 
@@ -180,10 +183,16 @@ def _(comparisons: Comparisons) -> str:
     return "[" + ",\n ".join(lines) + "]"
 
 
+def _primary_difference(comparison: Comparison) -> Row:
+    first, second = comparison.first, comparison.second
+    (row,) = comparison_tables.differences_table([comparison], lambda side, _: "A" if side is first else "B").rows
+    return {SECTION: f"B: {second.model} ({second.run}), against A: {first.model} ({first.run})", **row}
+
+
 @html_of.register
 def _(comparisons: Comparisons) -> str:
-    table = comparison_tables.differences_table([*comparisons.overall, *comparisons], lambda side, _: side.run)
-    table = table.without(*_LEFT_OUT).with_headings({SYSTEM: "B: run", AGAINST: "A: against"})
+    rows = [_primary_difference(each) for each in (*comparisons.overall, *comparisons)]
+    table = Table("differences", "", rows).without(SYSTEM, AGAINST, *_LEFT_OUT)
     title = pluralize(len(comparisons), "comparison")
     if comparisons.check:
         title += f". The check was {'passed' if comparisons.check.passed else 'not passed'}"

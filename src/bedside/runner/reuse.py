@@ -1,20 +1,30 @@
 """Replies that another run of the same study has paid for, which a run takes in place of asking again."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from bedside.core.calls import Outcome, Reply
 from bedside.core.encoding import digest
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, pluralize
 from bedside.runner.part import Part
 from bedside.store.journal import Call
 from bedside.store.manifest import FILE_NAME, Manifest, PartSpec, read_manifest
 from bedside.store.records import Records, reply_from
 
 _log = logging.getLogger("bedside")
+
+
+class _Journal(NamedTuple):
+    """A part of another run, with the index of its calls."""
+
+    run: Path
+    spec: PartSpec
+    records: Records
 
 
 def _is_repeatable(part: Part, call: Call) -> bool:
@@ -52,8 +62,8 @@ class EarlierReplies:
             return self._manifests[folder][1]
         return None
 
-    def journals_like(self, own: PartSpec, but: Path) -> Iterator[tuple[PartSpec, Records]]:
-        """The other runs' parts that have the same task and model, each with the index of its calls."""
+    def journals_like(self, own: PartSpec, but: Path) -> Iterator[_Journal]:
+        """The other runs' parts that have the same task and model."""
         if own.model != self._model:  # A study goes model by model.
             self._model, self._indexes = own.model, {}
         for folder in self._folders:
@@ -65,7 +75,7 @@ class EarlierReplies:
                         self._indexes[place] = Records.unread(folder, spec, all_calls=True)
                     with suppress(OSError):
                         self._indexes[place].read()
-                    yield spec, self._indexes[place]
+                    yield _Journal(folder, spec, self._indexes[place])
 
     def plan(self, mark: str) -> bool:
         """Note a call that a dry run has come to, and say whether an earlier run of the study would make it."""
@@ -80,8 +90,8 @@ class PartReuse:
     def __init__(self, earlier: EarlierReplies, folder: Path, part: Part) -> None:
         self._earlier, self._folder, self._part = earlier, folder, part
         self._history: dict[tuple[str, int], str] = {}
-        self._journals: list[tuple[PartSpec, Records]] | None = None
-        self._reused = 0
+        self._journals: list[_Journal] | None = None
+        self._reused: Counter[Path] = Counter()
 
     @cached_property
     def _spec(self) -> PartSpec:
@@ -89,9 +99,10 @@ class PartReuse:
 
     def release(self) -> None:
         """Let go of the other runs' indexes until they are needed again, and say what they gave."""
-        if self._reused:
-            _log.info("%s: %s of these calls had been made by another run.", self._part.task.name, f"{self._reused:,}")
-        self._journals, self._reused = None, 0
+        for run, count in self._reused.items():
+            _log.info("%s: %s had been made by %s already.", self._part.task.name, pluralize(count, "call"), run)
+        self._journals = None
+        self._reused.clear()
 
     def reply(self, call: Call) -> Reply | None:
         """The reply that the same model gave to the same request for the same case, if another run has it."""
@@ -100,13 +111,13 @@ class PartReuse:
         if self._journals is None:
             self._journals = list(self._earlier.journals_like(self._spec, but=self._folder))
         conditions = _conditions(self._spec, call.role)
-        for spec, records in self._journals:
+        for run, spec, records in self._journals:
             # Another command may have merged or rebuilt that journal since it was indexed.
             with suppress(OSError, ValueError, LookupError, TypeError), records:
                 found = records.call(call.key)
                 is_same = found and found["key"] == call.key and _conditions(spec, call.role) == conditions
                 if found and is_same and _is_reusable(reply := reply_from(found["reply"])):
-                    self._reused += 1
+                    self._reused[run] += 1
                     return reply
         return None
 

@@ -12,6 +12,7 @@ from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.results import Run
 from bedside.analysis.stability import Stability
 from bedside.analysis.study_results import Contrast, EntryScores, contrasts_of, scores_of, stabilities_of
+from bedside.core.errors import BedsideError
 from bedside.runner.dry_run import Forecast
 from bedside.runner.totals import total_of_forecasts
 
@@ -56,6 +57,10 @@ class Study(WithFrames):
         return total_of_forecasts(self.path, self.forecasts.values()) if self.forecasts else None
 
     def __fspath__(self) -> str:
+        if not self.is_study:
+            raise BedsideError(
+                "Runs that were shown together have no folder of their own. Give `*shown.runs.values()`."
+            )
         return str(self.path)
 
     def to_dict(self) -> dict[str, Any]:
@@ -75,7 +80,7 @@ class Study(WithFrames):
 
 def study_of(layout: Layout, runs: Mapping[str, Run], costs: ErrorCosts | None = None) -> Study:
     """The study with this layout, given the results of its runs."""
-    complete = not layout.not_begun and all(run.complete for run in runs.values())
+    complete = not layout.lacks_runs and all(run.complete for run in runs.values())
     compared = layout.entries if complete and layout.is_study else ()
     return Study(
         path=layout.folder,

@@ -70,6 +70,13 @@ def is_study(folder: Path) -> bool:
     return (folder / INDEX_FILE).is_file() or (folder / SAMPLE_FILE).is_file()
 
 
+def was_completed(folder: Path) -> bool:
+    """Whether a study's summary says that it was complete. Without an index, nothing else tells of runs not begun."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return bool(json.loads((folder / SUMMARY_FILE).read_bytes())["complete"])
+    return False
+
+
 def runs_in(folder: Path) -> list[Path]:
     """The runs in a folder. A study's keep its order, since the first is what the others are compared with."""
     found = dict.fromkeys(find_runs(folder))

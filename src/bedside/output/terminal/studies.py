@@ -52,8 +52,8 @@ def _print_notes(study: Study, *, every_note: bool) -> None:
 def _print_heading(study: Study) -> None:
     assert study.layout
     title = pluralize(len(study.runs), "run")
-    if study.layout.not_begun:
-        title += f", and {len(study.layout.not_begun):,} not begun"
+    if study.layout.lacks_runs:
+        title += " so far"
     if study.layout.description:
         title = f"{study.layout.description} ({title})"
     say_wrapped(title if study.complete else f"{title}: INCOMPLETE", "bold")
