@@ -41,6 +41,8 @@ def read(text):
         ("CSF: glucose, protein", "Glucose (CSF); Protein (CSF)"),
         ("Gram stain and culture of sputum", "Gram stain (sputum); Culture (sputum)"),
         ("Factors VIII and IX", "Factor VIII; Factor IX"),
+        ("CBC with liver panel", "Complete blood count; Liver function tests"),
+        ("colonoscopy and stool studies, anti-Jo-1", "Colonoscopy; Stool studies; anti-Jo-1"),
         ("CBC, IgG", "Complete blood count; Immunoglobulins (IgG)"),
         ("CBC to check for infection and lipase to rule out pancreatitis", "Complete blood count; Lipase"),
         ("colonoscopy with biopsy", "Colonoscopy; Biopsy (colon)"),

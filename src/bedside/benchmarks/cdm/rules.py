@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bedside.benchmarks.cdm.guidelines import Guideline, Treatment
 from bedside.benchmarks.cdm.resources import facts
 from bedside.benchmarks.cdm.scoring import diagnosis, paper, treatment
-from bedside.benchmarks.cdm.ward.chart import Chart
 from bedside.benchmarks.cdm.ward.orders import Conclusion, Order
 from bedside.benchmarks.cdm.ward.turns import read_corrected_turn, read_paper_turn
 from bedside.scoring.diagnoses.verdicts import Match
@@ -18,8 +18,8 @@ class RuleSet:
 
     # 1: the full-information text has the laboratory tests of the true disease.
     lists_by_label: bool
-    # 2 and 8.
-    read_turn: Callable[[str, Chart], Order | Conclusion]
+    # 2 and 8. Each takes the kind of chart that its rules keep.
+    read_turn: Callable[[str, Any], Order | Conclusion]
     # 2 to 5.
     diagnosis_in: Callable[[str], tuple[str, bool]]
     credits: Callable[[str, Sequence[Guideline]], dict[str, bool]]

@@ -76,7 +76,7 @@ class AuthorsScorer(LabScorer):
 
     def _rates(self, replies: Mapping[str, str], language: Language) -> dict[str, float]:
         """Whether each further reply has the right number of departments, and nothing but listed names."""
-        rates = {}
+        rates: dict[str, float] = {}
         for count, reply in replies.items():
             number, names = self._departments.instruction_following(reply, int(count), language)
             rates |= {f"difr_q_{count}": number, f"difr_n_{count}": names == 1}

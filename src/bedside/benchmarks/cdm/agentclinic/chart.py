@@ -28,10 +28,6 @@ class CaseChart:
         named = [result for result in self._results if result.answers(order)]
         return named or [result for result in self._results if result.speaks_of(order)]
 
-    def hits(self, tool: str, text: str) -> int:
-        """Only the paper's rules ask for this, and they do not apply here."""
-        return 0
-
     def order(self, tool: str, text: str, repairs: int) -> Order:
         if not (names := ordered(text)):
             return Order(INVALID, repairs=repairs)

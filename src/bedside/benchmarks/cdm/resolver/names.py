@@ -96,7 +96,8 @@ def _names_of(phrase: Phrase, text: str) -> Iterator[Name]:
     if words or not all(map(known.is_substance, tests)):
         words |= {test for test in tests[:-1] if known.is_substance(test) and known.group[tests[-1]] != "other"}
         tests = [test for test in tests if test not in words]
-    for test in tests or [None]:
+    named: list[str | None] = [*tests]
+    for test in named or [None]:
         variants, own_words = set(phrase.variants), set(words)
         if known.is_substance(test):
             own_words |= variants & _ANOTHER_TEST
@@ -132,7 +133,7 @@ def _inherited(name: Name, phrase: Phrase, before: Name, *, in_list: bool) -> fr
 def _placed(name: Name, phrase: Phrase, inherited: frozenset[str]) -> Name:
     """The name with the places that it states, or else that its test implies, or else that its context gives."""
     known = vocabulary()
-    implied = frozenset([known.place_of[name.test]] if name.test in known.place_of else [])
+    implied = frozenset([known.place_of[name.test]] if name.test and name.test in known.place_of else [])
     if name.test is None:
         return replace(name, places=name.places or inherited)
     if not known.is_sited(name.test):

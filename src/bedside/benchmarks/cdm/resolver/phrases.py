@@ -69,10 +69,14 @@ class Phrase:
     def is_scan(self) -> bool:
         return any(vocabulary().group[test] == "scans" for test in self.tests)
 
+    @property
+    def has_assay(self) -> bool:
+        return any(vocabulary().axis[variant] in _SEROLOGY for variant in self.variants)
+
     def accepts(self, fragment: "Phrase") -> bool:
         """Whether the fragment can be about this test. In "CBC, IgG" and "lipase, urine" it is a test of its own."""
         known = vocabulary()
-        if any(known.axis[variant] in _SEROLOGY for variant in fragment.variants):
+        if fragment.has_assay:
             return self.is_sited or all(known.group[test] == "targets" for test in self.tests)
         if fragment.places and fragment.joint == AND:
             return self.is_sited or bool(self.places)
@@ -80,6 +84,7 @@ class Phrase:
 
 
 def _cut(terms: Sequence[Term]) -> Iterator[Phrase]:
+    """The terms between each two separators, links or reasons. Some of these phrases are blank."""
     depth, phrase = 0, Phrase(COMMA)
     # A reason runs to the next comma, or to an "and" that is followed by a test.
     reason, reason_ends = False, False
@@ -123,9 +128,13 @@ def _belongs_to_next(fragments: Sequence[Phrase], before: Phrase | None, after: 
 
 def _is_remark(phrase: Phrase, before: Phrase) -> bool:
     """Whether unknown words only comment on the test before them, as in "CT abdomen, triple phase"."""
-    if phrase.tests or phrase.is_fragment:
+    if phrase.tests or phrase.is_fragment or not before.tests:
         return False
-    return bool(before.tests) and (before.is_scan or (phrase.joint in (LINK, REASON, COLON) and not phrase.in_brackets))
+    is_attached = phrase.joint in (LINK, REASON, COLON)
+    # "Liver panel" and "anti-Jo-1" are tests, although no word of theirs is one.
+    if (phrase.says_panel and not phrase.words) or phrase.has_assay:
+        return before.is_scan and is_attached
+    return before.is_scan or (is_attached and not phrase.in_brackets)
 
 
 def _attach(fragment: Phrase, phrases: list[Phrase]) -> None:
@@ -138,6 +147,7 @@ def _attach(fragment: Phrase, phrases: list[Phrase]) -> None:
 
 
 def phrases_in(terms: Sequence[Term]) -> list[Phrase]:
+    """The phrases that name a test, each with the fragments and remarks around it taken in."""
     phrases: list[Phrase] = []
     fragments: list[Phrase] = []
 
@@ -161,8 +171,8 @@ def phrases_in(terms: Sequence[Term]) -> list[Phrase]:
         elif before and phrase.in_brackets and phrase.tests == before.tests != [] and not fragments:
             before.take(phrase)  # "Thyroxine (T4)"
         elif phrase.is_fragment or (before and _is_remark(phrase, before) and not fragments):
-            if not phrase.is_fragment:
-                phrase.joint = REASON if phrase.joint == COMMA else phrase.joint
+            if not phrase.is_fragment and phrase.joint == COMMA:
+                phrase.joint = REASON  # A region in a remark is only a hint: "CT head, history of lung cancer".
             fragments.append(phrase)
         else:
             settle(phrase)

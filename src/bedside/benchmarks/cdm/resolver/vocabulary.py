@@ -173,7 +173,7 @@ class Vocabulary:
             elif meaning and meaning[0][0] != "separator":
                 last_test = stems[place : place + length] if meaning[0][0] == "test" else []
             start, end = tokens[place].start, tokens[place + max(length, 1) - 1].end
-            terms += [Term(kind, value, start, end) for kind, value in meaning or [("unknown", stem)]]
+            terms += [Term(kind, value, start, end) for kind, value in meaning] or [Term("unknown", stem, start, end)]
             place += max(length, 1)
         return terms
 

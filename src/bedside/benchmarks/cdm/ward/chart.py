@@ -31,9 +31,6 @@ class Chart(Protocol):
     @property
     def history(self) -> str: ...
 
-    def hits(self, tool: str, text: str) -> int:
-        """How many signs the text has of being an input for imaging, or for the laboratory."""
-
     def order(self, tool: str, text: str, repairs: int) -> Order:
         """An invalid one if the text resolves to nothing."""
 
@@ -66,6 +63,7 @@ class PatientChart:
         self.history = findings.history.strip()
 
     def hits(self, tool: str, text: str) -> int:
+        """How many signs the text has of being an input for imaging, or for the laboratory."""
         return (self._services.scans if tool == IMAGING else self._services.labs).hits(text)
 
     def order(self, tool: str, text: str, repairs: int) -> Order:
