@@ -132,9 +132,9 @@ class BenchmarkTask(Task):
         """What decides the requests besides the options, such as the prompt's text. It identifies a run."""
         return {}
 
-    def further_requests(self) -> Any:
-        """What asks for more replies and leaves the others as they are. A finished run takes these on in place."""
-        return None
+    def further_steps(self) -> Sequence[str]:
+        """The steps whose calls leave all others as they are, so that they can be added to a finished run."""
+        return ()
 
     def scorer_spec(self) -> Mapping[str, Any] | None:
         """What rebuilds the scorer from a run folder. None if that needs the user's code."""

@@ -223,7 +223,7 @@ class Part:
         key = self.selection.grouping
         if options:
             key += digest(options)
-        if further := self.task.further_requests():
+        if further := self.task.further_steps():
             key += digest(further)
         if CONFIDENCE in self.solvers:  # So that the question about confidence can be added to a finished run.
             key += CONFIDENCE

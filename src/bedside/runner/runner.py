@@ -244,9 +244,9 @@ class Runner:
         async def stored_reply(call: Call) -> Reply:
             if reply := work.records.reply(call.key):
                 return reply
-            if call.slot.step == CONFIDENCE_STEP:
+            if call.slot.step in (CONFIDENCE_STEP, *work.part.task.further_steps()):
                 work.records.reopen(attempt.index, attempt.repeat)
-                raise CallFailedError("its confidence has not been asked for yet")
+                raise CallFailedError(f"its {call.slot.step} has not been asked for yet")
             raise BedsideError(
                 f"{self._folder} holds a run in which {work.part.task.name} asked something else: "
                 f'case {attempt.case.id}, step "{call.slot.step}" has changed.\n'

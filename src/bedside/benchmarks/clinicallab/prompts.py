@@ -19,6 +19,10 @@ def load_prompts(own: Path | None) -> Prompts:
     return Prompts(facts("prompts"), own, _ESSENTIAL)
 
 
+def further_step(count: int) -> str:
+    return f"guide {count}"
+
+
 def replies(guide: str, diagnosis: str, imaging: Mapping[str, str]) -> dict[str, Any]:
     """A result. Its `turns` are what an export hands back to be scored again."""
     return {"guide": guide, "diagnosis": diagnosis, "imaging": imaging, "turns": [guide, diagnosis, *imaging.values()]}
@@ -50,7 +54,7 @@ class Questions:
 
     async def further_guides(self, model: Role, case: Fields, counts: Sequence[int]) -> dict[str, str]:
         """The guide's replies when it is asked for other numbers of departments, by the number."""
-        asked = (self._ask_guide(model, case, count, f"guide {count}") for count in counts)
+        asked = (self._ask_guide(model, case, count, further_step(count)) for count in counts)
         return dict(zip(map(str, counts), await asyncio.gather(*asked), strict=True))
 
     async def _diagnosis(self, model: Role, case: Fields) -> str:

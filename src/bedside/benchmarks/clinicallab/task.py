@@ -14,7 +14,7 @@ from bedside.benchmarks.clinicallab.departments import Departments, built_in, re
 from bedside.benchmarks.clinicallab.diagnoses import read_synonyms
 from bedside.benchmarks.clinicallab.options import SCORING_OPTIONS, LabOptions
 from bedside.benchmarks.clinicallab.panel import Panel
-from bedside.benchmarks.clinicallab.prompts import Fields, Questions, given_replies, load_prompts
+from bedside.benchmarks.clinicallab.prompts import Fields, Questions, further_step, given_replies, load_prompts
 from bedside.benchmarks.clinicallab.roster import Roster, case_mark, read_roster, role_of
 from bedside.benchmarks.clinicallab.scorer import SCORER_KIND, written_pairs
 from bedside.benchmarks.clinicallab.sections import LABELS, PARSERS, SECTIONS
@@ -169,7 +169,7 @@ class LabTask(BenchmarkTask):
     async def _given(self, case: Case[Fields], models: Roles) -> dict[str, Any]:
         counts = FURTHER_COUNTS if case.id in self._with_further else ()
         ask = models.candidate.ask
-        further = {str(count): (await ask(case.input["patient"], step=f"guide {count}")).text for count in counts}
+        further = {str(count): (await ask(case.input["patient"], step=further_step(count))).text for count in counts}
         result = await given_replies(models.candidate, case.input)
         models.remark(_BLANK, applies=not all(result["turns"]))
         return result | {FURTHER: further} if further else result
@@ -210,8 +210,8 @@ class LabTask(BenchmarkTask):
         names = [[each.en, each.zh] for each in self._departments.listed.values()]
         return {"prompts": self._prompts.used(tables), "departments": names}
 
-    def further_requests(self) -> Sequence[int]:
-        return self._further
+    def further_steps(self) -> Sequence[str]:
+        return list(map(further_step, self._further))
 
     def scorer_spec(self) -> Mapping[str, Any]:
         return self._spec
