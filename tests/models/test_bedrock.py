@@ -184,6 +184,9 @@ def test_a_setting_that_the_family_lacks_is_refused(bedrock):
 
 def test_a_model_that_reasons_gets_room_for_it(bedrock):
     def script(seen):
+        if seen.body["inferenceConfig"]["maxTokens"] > 8192:
+            words = "The maximum tokens you requested exceeds the model limit of 8192. Try again with a lower value."
+            return aws_error(400, "ValidationException", words)
         if seen.body["inferenceConfig"]["maxTokens"] > 1000:
             return converse("gout")
         return converse({"reasoningContent": {"reasoningText": {"text": "Let me"}}}, stop="max_tokens", outputTokens=64)

@@ -152,9 +152,9 @@ def test_an_azure_gateway_keeps_its_own_prefix(serve, triage, given, asked):
 
 
 def test_no_secret_reaches_the_terminal_the_run_folder_or_the_report(cli, serve, triage, monkeypatch):
-    monkeypatch.setenv("GATEWAY", "value-of-a-variable")
+    monkeypatch.setenv("GATEWAY", "value-of-a-variable-1")
     headers = {"X-Team": "${GATEWAY}", "Ocp-Apim-Subscription-Key": "typed-subscription", "X-Route": "blue-route"}
-    secrets = [FIRST, SECOND, "value-of-a-variable", "typed-subscription", "in-the-arguments"]
+    secrets = [FIRST, SECOND, "value-of-a-variable-1", "typed-subscription", "in-the-arguments"]
 
     def script(seen):
         if key_of(seen) == FIRST and len(server.seen) > 1:

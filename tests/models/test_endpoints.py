@@ -144,6 +144,17 @@ def test_a_wrong_path_is_found_in_two_requests_and_nothing_is_scored(serve, tria
     assert len(server.seen) == 2
 
 
+def test_a_slip_in_another_path_is_told(serve, caplog):
+    ask(declare(serve({"answer": "gout", "steps": []}), PLAIN + '\nreply.trace = "Steps"'))
+    assert "has nothing at reply.trace" in caplog.text
+
+
+def test_a_headers_plain_value_may_be_the_answer(serve, monkeypatch):
+    monkeypatch.setenv("WARD", "gastroenterology")
+    model = declare(serve({"answer": "gastroenterology"}), PLAIN + '\nextra_headers.X-Ward = "${WARD}"')
+    assert ask(model).text == "gastroenterology"
+
+
 def test_one_case_without_text_fails_alone(serve, triage):
     server = serve(lambda seen: {} if "number 0 " in seen.body["question"] else {"answer": "urgent"})
     run = bedside.run(triage(), declare(server))
@@ -180,7 +191,7 @@ def test_a_slip_in_the_declaration_is_refused_before_any_request(serve, triage, 
 class Consultation(bedside.Task):
     """Three turns. The agent is right if its last reply is all that it was told, once and in order."""
 
-    name, access = "consultation", "open"
+    name, access, decoding = "consultation", "open", {"max_tokens": 50}
     metrics = {"accuracy": bedside.Metric.mean("correct")}
 
     def cases(self):
@@ -234,6 +245,8 @@ def test_each_case_and_repeat_has_a_session_that_hears_only_what_is_new(serve):
         ("a1", {"answer": ""}, 7),
         ("a2", error(429), 6),
         ("a2", error(502), 8),
+        ("a2", error(500, "The model's rate limit was reached."), 8),
+        ("a2", {"answer": "<think>Let me see", "why": "length"}, 8),
         ("a3", DROP, 9),
         ("a3", error(404, "No such session."), 9),
         ("a2", {"status": "busy"}, 8),
@@ -241,7 +254,9 @@ def test_each_case_and_repeat_has_a_session_that_hears_only_what_is_new(serve):
 )
 def test_a_turn_that_may_have_been_heard_is_never_sent_into_its_session_again(serve, turn, fault, calls):
     agent = Memory({turn: fault})
-    model = declare(serve(agent), STATEFUL)
+    model = declare(
+        serve(agent), STATEFUL.replace("{ m", '{ most = "{{ max_tokens }}", m') + '\nreply.finish_reason = "why"'
+    )
     run = bedside.run(Consultation(), model)
     assert (accuracy(run), agent.calls) == (100, calls)
 

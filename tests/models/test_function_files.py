@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import bedside
 from bedside.core.encoding import as_stored
 from bedside.models.given_reply import storable
+from tests.viewer.client import Client
 
 AGENT = """
 import re
@@ -50,6 +51,14 @@ def test_a_function_in_a_file_is_scored_and_its_citations_and_trace_are_exported
         assert row["trace"] == {"steps": [row["id"]]}
     with bedside.export("run", out="rows.csv").open(encoding="utf-8-sig") as file:
         assert json.loads(next(csv.DictReader(file))["citations"])[0]["page"] == 3
+
+
+def test_the_viewer_shows_citations_and_the_trace_as_text(triage, agent):
+    bedside.run(triage(1), agent, out="runs/mine")
+    with bedside.serve("runs") as viewer:
+        page = Client(viewer.url).page("case", run="mine", part=1, case=1)
+    assert 'Citations title: Triage <b>guide</b> page: 3 Trace { "steps": [ "c0" ] }' in page.text
+    assert "<b>guide" not in page.html
 
 
 def test_the_same_command_resumes_until_the_file_or_a_module_that_it_imports_changes(triage, agent):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bedside.core.calls import Outcome, Reply, Request, replace_fields
 from bedside.core.deviations import ROOM_GIVEN
-from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError
+from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError
 from bedside.models.model import Model
 from bedside.runner.blanks import BlankWatch
 from bedside.runner.budget import Budget
@@ -71,6 +71,8 @@ class Dispatcher:
                 async with self._rooms[model].after_first_reply():
                     if reply := await self._attempt(model, call, journal, was_blank=was_blank):
                         return reply
+                if call.request.session:  # The agent has heard this turn.
+                    raise SessionLostError("reasoning used up the token limit")
 
     def _reserving(self, model: Model, request: Request) -> AbstractAsyncContextManager[Request]:
         return self._budget.reserving(model, request) if self._budget else nullcontext(request)

@@ -187,10 +187,18 @@ def header_identity(settings: ModelSettings) -> dict[str, Any]:
     return {"extra_headers": stored} if stored else {}
 
 
-def _header_secrets(settings: ModelSettings) -> list[str]:
-    typed = [value for name, value in settings.extra_headers.items() if _is_credential_header(name)]
-    values = [*typed, *(os.environ.get(name, "").strip() for name in header_variables(settings))]
-    return [*values, *(value.rpartition(" ")[2] for value in values)]  # Also without "Bearer" or "Basic".
+def _header_secrets(settings: ModelSettings) -> tuple[list[str], list[str]]:
+    """The credentials in `extra_headers`, and the values that may be such. A department's name may be an answer too."""
+    certain, possible = [], []
+    for header, template in settings.extra_headers.items():
+        variables = {name: os.environ.get(name, "").strip() for name in _VARIABLE.findall(template)}
+        for name, value in {header: template, **variables}.items():
+            is_random = _LIKE_A_KEY.search(value) and re.search(r"\d", value) and name != header
+            if is_random or _is_credential_header(f"{header} {name}"):
+                certain += [value, value.rpartition(" ")[2]]  # Also without "Bearer" or "Basic".
+            elif name != header or _LIKE_A_KEY.search(value):
+                possible.append(value)
+    return certain, possible
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -225,15 +233,15 @@ class Endpoint:
             key, login = "", KeyCommand(settings.api_key_command, folder)
         proxy = _proxy_for(url, settings)
         credentials, possible_keys = keys_in(overlaid(settings.body or {}, settings.extra_body))
-        secrets = [key, *credentials, *_header_secrets(settings), *_secrets_in(url), *_secrets_in(proxy)]
-        possible_keys += filter(_LIKE_A_KEY.search, settings.extra_headers.values())
+        in_headers, possible_in_headers = _header_secrets(settings)
+        secrets = [key, *credentials, *in_headers, *_secrets_in(url), *_secrets_in(proxy)]
         return cls(
             url=url,
             proxy=proxy,
             key=key,
             key_variable=variable if _is_variable(variable) else "the variable that api_key_env names",
             login=login,
-            secrets=Secrets(secrets, possible_keys),
+            secrets=Secrets(secrets, [*possible_keys, *possible_in_headers]),
             settings=settings,
         )
 

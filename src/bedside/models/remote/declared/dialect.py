@@ -1,6 +1,7 @@
 """An endpoint's declaration, checked, as a dialect."""
 
 import json
+import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,8 @@ from bedside.models.remote.declared.template import PLACEHOLDER, texts_in
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, ending_of
 from bedside.models.settings import ModelSettings
+
+_log = logging.getLogger("bedside")
 
 _PLACEHOLDERS = ("prompt", "messages", "system", "session", "case_id", *sorted(Decoding.__optional_keys__))
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens")
@@ -107,6 +110,7 @@ class Declared(Dialect):
         in_address = _placeholders(name, "base_url", settings.base_url, ["session"])
         self.used |= in_address | _placeholders(name, "extra_headers", settings.extra_headers, ["session"])
         self._paths = _compiled_paths(name, settings.reply)
+        self.has_answered = False
         self.names_own_sessions = "session" in self._paths
         if self.names_own_sessions and (in_address or "session" not in self.used):
             raise BedsideError(f"{name}: with reply.session, write {{{{ session }}}} in the body or in a header.")
@@ -151,6 +155,10 @@ class Declared(Dialect):
         finish, unknown = ending_of(reason)
         if text is None and finish == "stop":
             raise NoTextError(list(_paths_to_texts(body)), self.usage(body))
+        if not self.has_answered:
+            self.has_answered = True
+            if absent := [f"reply.{key}" for key in self._paths if key != "text" and self._at(key, body) is None]:
+                _log.warning("The first reply of endpoint/%s has nothing at %s.", self.model, ", ".join(absent))
         session = self._text_at("session", body) or ""
         return Completion(
             content=text or "",

@@ -43,7 +43,6 @@ class _DeclaredExchange(Exchange):
         super().__init__(*arguments, **keywords)
         assert isinstance(self._dialect, Declared)
         self._declared = self._dialect
-        self._has_had_text = False
         for quirk in (NO_TOOLS, NO_CONSTRAINTS, "schema"):
             self.adapter.learn(quirk)
         if not self._declared.used & {"system", "messages"}:
@@ -55,7 +54,7 @@ class _DeclaredExchange(Exchange):
         except NoTextError as missing:
             usage = missing.usage or Usage()
         # One case may well get no text. If a harmless request gets none either, the path is wrong.
-        if not self._has_had_text:
+        if not self._declared.has_answered:
             try:
                 harmless = await self._send_in_session(self.adapter.adapt(harmless_like(adapted.request)), slot)
             except NoTextError as missing:
@@ -72,8 +71,13 @@ class _DeclaredExchange(Exchange):
             if "session" in declared.used and not declared.names_own_sessions:
                 request = replace_fields(request, session=str(uuid.uuid4()))
         adapted.request = request
-        completion, _ = await super()._send(adapted, slot)
-        self._has_had_text = True
+        try:
+            completion, _ = await super()._send(adapted, slot)
+        except FaultError as fault:
+            # An agent that fails for its own model's rate limit has heard the turn, unlike one that turns it away.
+            if request.session and fault.kind is Kind.RATE_LIMIT and not fault.summary.startswith("HTTP 429"):
+                fault.kind = Kind.TRANSIENT
+            raise
         hide = self._secrets.hide_in_answer
         completion.citations, completion.trace = (
             citations_of(completion.citations, hide),
