@@ -44,17 +44,11 @@ _PREPOSITIONS = frozenset(
     )
 )
 _OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
-_FILED_BY_SITE = frozenset(
-    {
-        "neoplasm",
-        "cancer",
-        "benign neoplasm",
-        "uncertain neoplasm",
-        "metastasis",
-        "neuroendocrine neoplasm",
-        "tuberculosis",
-    }
+_NEOPLASMS = frozenset(
+    {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "neuroendocrine neoplasm", "metastasis"}
 )
+_FILED_BY_SITE = _NEOPLASMS | {"tuberculosis"}
+_ALIKE_ANYWHERE = frozenset({"operation", "imaging", "rash", "numbness", "rejection", "adverse", "postprocedural"})
 
 Segment = list[Mention]
 
@@ -133,8 +127,14 @@ class Clause:
 
     @property
     def is_filed_by_site(self) -> bool:
-        """Whether its category goes by the site, whatever the histology."""
+        """Whether its category goes by the site, as a neoplasm's does, and that of a vessel within an organ."""
+        if self._takes_two_subjects and subjects()[next(iter(self.subjects))].kind == "tissues":
+            return True
         return not _FILED_BY_SITE.isdisjoint(self._wanted)
+
+    @property
+    def names_an_organism(self) -> bool:
+        return "tuberculosis" in self._wanted or not self.stems.isdisjoint(self._words.organisms)
 
     @property
     def is_inflammation(self) -> bool:
@@ -147,7 +147,7 @@ class Clause:
     @property
     def needs_no_site(self) -> bool:
         """Whether its process has much the same category at any site."""
-        return self.is_filed_by_site or self.is_operation
+        return self.is_filed_by_site or not _ALIKE_ANYWHERE.isdisjoint(self._wanted)
 
     @property
     def names_a_disease(self) -> bool:
@@ -160,11 +160,15 @@ class Clause:
         if self.is_operation:
             return None
         named = {concept.name: each for each in self._mentions for concept in _of_kind(each, "aspect")}
+        if operation := next((each for each in self._mentions if _is_a(each, "operation")), None):
+            named.setdefault("postprocedural", operation)  # As in "abscess of the nephrectomy bed".
         if "cancer" in self._lineage and not self._has_spread_to_a_site():
             named.pop("metastatic", None)  # "Metastatic lung cancer" is the primary.
         for name, concept in processes().items():
             if name in named and not set(concept.parents).intersection(self._lineage):
                 limits = concept.cells.get("of")
+                if limits is None and not _NEOPLASMS.isdisjoint(self._lineage):
+                    continue  # An ectopic parathyroid adenoma is no malformation.
                 if limits is None or set(limits.split(",")).intersection(self._lineage if self.head else ["nothing"]):
                     return named[name], name
         return None
@@ -174,11 +178,16 @@ class Clause:
         there = [segment for segment in later if segment[0].stems[0] in ("to", "in", stem("involving"))]
         return bool(there) and not any(_of_kind(each, *SITES) for each in first)
 
+    @property
+    def is_postprocedural(self) -> bool:
+        return self.aspect is not None and self.aspect[1] == "postprocedural"
+
     @cached_property
     def _wanted(self) -> list[str]:
         """The processes to find a code for, the most exact first."""
         if not self.aspect:
-            return list(self._lineage)
+            is_device = not self.head and any(_of_kind(each, "devices") for each in self._mentions)
+            return ["status"] if is_device else list(self._lineage)  # A device that is named alone is there.
         _, aspect = self.aspect
         return [*(f"{aspect} {process}" for process in self._lineage), *process_lineage(aspect), *self._lineage]
 
@@ -196,13 +205,22 @@ class Clause:
         """The subjects, the leading one first: a part before its whole, then by kind, then nearest to the head."""
         segments = self._without_primary() if "metastasis" in self._wanted else self._segments
         found: dict[str, Mention] = {}
-        for segment in segments:
+        # In "intestinal adenocarcinoma of the stomach", the adjective is the histology.
+        for segment in sorted(segments, key=lambda segment: (segment[0].stems != ("of",), self.head not in segment)):
             for mention in reversed(segment):
                 for concept in reversed(_of_kind(mention, *KINDS)):
                     found.setdefault(concept.name, mention)
         wholes = {whole for name in found for whole in subject_lineage(name)[1:]}
         order = sorted(found, key=lambda name: (name in wholes, KINDS.index(subjects()[name].kind)))
         return {name: found[name] for name in order}
+
+    @property
+    def lead_stems(self) -> frozenset[str]:
+        return frozenset(next((mention.stems for mention in self.subjects.values()), ()))
+
+    @property
+    def ends_with_a_device(self) -> bool:
+        return bool(self._segments and _of_kind(self._segments[0][-1], "devices"))
 
     @property
     def has_site(self) -> bool:
@@ -215,21 +233,19 @@ class Clause:
         return self.stems & (self._words.slight | self._words.sites).union(listed)
 
     @cached_property
+    def _takes_two_subjects(self) -> bool:
+        return code_for(list(self.subjects)[:1], self._wanted) != self.code()
+
+    @cached_property
     def telling_stems(self) -> frozenset[str]:
         """The stems of its head, its aspect, and the subjects that its code depends on."""
-        names = list(self.subjects)
-        if code_for(names[:1], self._wanted) == self.code():
-            names = names[:1]
+        names = list(self.subjects)[: None if self._takes_two_subjects else 1]
         mentions = [self.head, *(self.subjects[name] for name in names), self.aspect[0] if self.aspect else None]
         return self.stems.intersection(word for mention in mentions if mention for word in mention.stems)
 
     def code(self) -> str | None:
         """The ICD-10-CM code of the process at its subjects."""
-        wanted = self._wanted
-        if not wanted and self.head is None and not self.has_site:
-            wanted = ["status", "stoma"]  # A device that is named alone is there.
-            return code_for([name for name in self.subjects if subjects()[name].kind == "devices"], wanted)
-        return code_for(list(self.subjects), wanted)
+        return code_for(list(self.subjects), self._wanted)
 
     def code_without_site(self) -> str | None:
         return code_for([NO_SITE], self._wanted)

@@ -7,7 +7,7 @@ from bedside.scoring.text.assertion import DENIALS, status_at
 from bedside.scoring.text.lexicon import DIAGNOSES, Cue
 from bedside.scoring.text.prose import Prose, Status, any_has, past
 
-Frame = Literal["personal", "family", "status", "use"]
+Frame = Literal["personal", "family", "status", "use", "refusal", "risk", "exposure", "screening"]
 
 _LONGEST = 300
 _JSON_KEY = re.compile(r"""["']\w+["']\s*:""")
@@ -62,9 +62,16 @@ _FRAMES: dict[Frame, re.Pattern[str]] = {
         re.I,
     ),
     "status": re.compile(
-        r"^(?:status[- ]post|post(?![- ](?:op|trau|part|surg))|presence of)\b|\b(?:in situ|in place|present)$", re.I
+        r"^(?:status[- ]post|post(?![- ](?:op|trau|part|surg))|presence of)\b|\b(?:in situ|in place|present|status)$",
+        re.I,
     ),
     "use": re.compile(r"^(?:(?:currently|maintained) )?on\b", re.I),
+    "refusal": re.compile(
+        r"^(?:patient(?:'s)? )?(?:refusal of|refused|refuses|declined|declines)\b| (?:declined|refused)$", re.I
+    ),
+    "risk": re.compile(r"^(?:at )?(?:high |increased )?risk (?:of|for)\b", re.I),
+    "exposure": re.compile(r"^(?:\w+ )?(?:exposure to|contact with)\b", re.I),
+    "screening": re.compile(r"^(?:encounter for )?screening (?:\w+ )?for\b| screening$", re.I),
 }
 
 

@@ -25,7 +25,9 @@ def _chapter(category: str, version: IcdVersion) -> str:
 def _is_of_another_organ(term: Within, clause: Clause, by_site: str, version: IcdVersion) -> bool:
     """Whether the term names one organ's disease and the clause another organ, as in "pitting edema of the scrotum"."""
     lead = next(iter(clause.subjects), None)
-    if lead is None or subjects()[lead].kind != "organs" or term.stems.issuperset(clause.subjects[lead].stems):
+    if clause.head is None or (clause.head.meaning and not clause.head.is_listed):
+        return False  # A word such as "lymphangiectasia" has its own site in it.
+    if lead is None or subjects()[lead].kind != "organs" or term.stems >= clause.lead_stems & clause.stems:
         return False
     of_term, of_site = _chapter(term.category, version), _chapter(by_site, version)
     return of_term != of_site and not of_term.startswith(_OF_ANY_ORGAN) and not of_site.startswith("Injury")
@@ -36,6 +38,8 @@ def _term_decides(term: Within, clause: Clause, by_site: str | None, version: Ic
     is_particular = bool(term.stems - clause.plain_stems)
     if term.stems >= clause.telling_stems:
         return is_particular or bool(clause.subjects)
+    if clause.is_postprocedural and clause.subjects and len(clause.telling_stems - term.stems) == 1 < len(term.stems):
+        return True  # A postoperative pulmonary embolism is a pulmonary embolism.
     if by_site is None:
         return is_particular
     # In "transitional cell carcinoma of the ureter", the site decides, though the term alone means the bladder.
@@ -53,7 +57,7 @@ def by_structure(clause: Clause, index: TermIndex, version: IcdVersion) -> str |
             return term.category
     if "syndrom" in clause.stems and (term := index.within(clause.stems, "syndrom")) and len(term.stems) > 2:
         return term.category
-    term = index.within(clause.stems, clause.head.stems[-1]) if clause.head else None
+    term = index.within(clause.stems, clause.head.stems[-1], clause.lead_stems) if clause.head else None
     by_site = category_of(clause.code(), version)
     if term and _term_decides(term, clause, by_site, version):
         return term.category

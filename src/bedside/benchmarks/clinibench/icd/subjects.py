@@ -13,7 +13,7 @@ from bedside.benchmarks.clinibench.icd.codes import undotted
 from bedside.benchmarks.clinibench.icd.tables import own_rows
 
 # Each has a file. Of the subjects in one phrase, that of the earliest kind leads.
-KINDS = ("devices", "analytes", "tissues", "organs", "regions", "drugs")
+KINDS = ("devices", "specimens", "analytes", "tissues", "organs", "regions", "drugs")
 SITES = frozenset({"tissues", "organs", "regions"})
 NO_SITE = "no site"
 # The subject that all of a kind inherit from.
@@ -103,7 +103,10 @@ def _cells(lead: str, others: Iterable[str], wanted: Sequence[str]) -> Iterator[
 
 def code_for(named: Sequence[str], wanted: Sequence[str]) -> str | None:
     """The code of the first subject that has one for any of the `wanted` processes, of which the first counts."""
-    named = [*named, *(region for name in named for region in regions_of(name))]
+    # In "dislocation of the radial head", the forearm comes before the head.
+    lying_in = [region for name in named for region in regions_of(name)]
+    first_region = next((place for place, name in enumerate(named) if subjects()[name].kind == "regions"), len(named))
+    named = [*named[:first_region], *lying_in, *named[first_region:]]
     for place, lead in enumerate(named):
         for name, cell in _cells(lead, named[place + 1 :], wanted):
             if code := subjects()[name].cells.get(cell):

@@ -100,6 +100,14 @@ def _ranked_terms(space: LabelSpace) -> list[list[tuple[str, str]]]:
     return [own, list(space.titles.items()), borrowed, converted]
 
 
+def _swaps_a_consonant(word: str, other: str) -> bool:
+    """Whether two words differ as "phonophobia" and "photophobia" do, which is seldom a slip."""
+    if len(word) != len(other):
+        return False
+    differences = [pair for pair in zip(word, other, strict=True) if pair[0] != pair[1]]
+    return len(differences) == 1 and not set(differences[0]) <= set("aeiouy")
+
+
 class _Term(NamedTuple):
     category: str
     rank: int
@@ -189,15 +197,22 @@ class TermIndex:
         known = self._by_initial.get(word[0], [])
         for other, edits, _ in process.extract(word, known, scorer=OSA.distance, score_cutoff=2):
             # Two edits turn hypo- into hyper-, and -otomy into -ectomy. One at the end turns -oma into -osis.
-            if word[:-1] != other[:-1] and (edits == 1 or (word[:7] == other[:7] and word[-4:] == other[-4:])):
+            if (
+                word[:-1] != other[:-1]
+                and not _swaps_a_consonant(word, other)
+                and (edits == 1 or (word[:7] == other[:7] and word[-4:] == other[-4:]))
+            ):
                 return other
         return word
 
     def exact(self, stems: frozenset[str]) -> str | None:
         return self._exact.get(stems)
 
-    def within(self, stems: frozenset[str], head: str) -> Within | None:
-        """Of the terms that have the `head` and that say no more than the phrase, the one that says most."""
+    def within(self, stems: frozenset[str], head: str, site: frozenset[str] = frozenset()) -> Within | None:
+        """Of the terms that have the `head` and that say no more than the phrase, the one that says most.
+
+        The stems of its `site` count twice, so "postoperative ocular hypertension" is no "postoperative hypertension".
+        """
         if head not in self._required:
             return None
         shared = np.zeros(len(self._terms), int)
@@ -217,6 +232,7 @@ class TermIndex:
         def merit(number: int) -> float:
             term = self._terms[number]
             said = sum(self._weights[word] for word in sorted(term.required & stems))
+            said += _SITE_WEIGHT * len(term.required & site)
             said += _OPTIONAL_SHARE * sum(self._weights[word] for word in sorted(term.optional & stems))
             return float((said - _SLIGHT_WEIGHT * len(term.required - stems)) * self._priors[number])
 

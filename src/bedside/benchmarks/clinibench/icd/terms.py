@@ -18,6 +18,7 @@ from bedside.benchmarks.clinibench.icd.vocabulary import vocabulary
 from bedside.benchmarks.clinibench.icd.written_codes import written_code
 
 _FLOOR = 0.45
+_FLOOR_IF_WORDS_DIFFER = 0.6
 _MOST_PARTS = 6
 _CANDIDATES = 10
 # The words that a frame stands for in a term, in the order in which they are tried.
@@ -26,6 +27,18 @@ _FRAME_WORDS: dict[phrases.Frame, tuple[str, ...]] = {
     "personal": ("history", "status"),
     "status": ("status", "history"),
     "use": ("use",),
+    "refusal": (),
+    "risk": ("risk",),
+    "exposure": ("exposure",),
+    "screening": ("encounter for screening",),
+}
+# Under these frames, the patient does not have the subject. This is the code if history.txt has no better one.
+_NOT_THE_PATIENTS: dict[phrases.Frame, str] = {
+    "family": "Z8489",
+    "refusal": "Z5320",
+    "risk": "Z9189",
+    "exposure": "Z779",
+    "screening": "Z139",
 }
 # What the subject of a frame may be in the grid, if the frame says nothing else of it: "on rituximab".
 _FRAME_PROCESSES: dict[phrases.Frame, tuple[str, ...]] = {
@@ -103,10 +116,13 @@ class TermMatcher:
         for words in _FRAME_WORDS[frame]:
             if found := self._by_leading_parts(parts, adding=self._words.stems(words)):
                 return found
+        if frame in _NOT_THE_PATIENTS:
+            found = self._find_plain(parts)
+            return (found and self._as_history(frame, found)) or self._by_code(_NOT_THE_PATIENTS[frame])
         if found := self._as_care(frame, parts):
             return found
         if found := self._find_plain(parts):
-            return self._as_history(frame, found)
+            return self._as_history(frame, found) or found
         if text.lower().startswith("status post") and self._words.names_something(self._words.stems(parts[0])):
             return self._by_code(code_for([NO_SITE], ["operation"]))
         return None
@@ -118,14 +134,13 @@ class TermMatcher:
     def _as_care(self, frame: phrases.Frame, parts: list[str]) -> _Found | None:
         """The category of an operation, a device or a treatment that the patient has had or has."""
         clause = self._clause(*parts[: self._parts_in_first_clause(parts)])
-        if frame == "family":
-            return None
         term = self._index.within(clause.stems | {"status"}, "status") if frame != "use" else None
-        if term and clause.head and term.stems.issuperset(clause.head.stems):
+        named = clause.telling_stems.union(*(mention.stems for mention in clause.subjects.values())) & clause.stems
+        if term and named and term.stems >= named:
             return _Found(term.category, "structure")
         if clause.is_operation:
             return self._by_code(clause.code() or clause.code_without_site())
-        if clause.process in (None, "use") and (clause.process or not clause.names_a_disease):
+        if clause.process == "use" or clause.ends_with_a_device or not (clause.process or clause.names_a_disease):
             return self._by_code(code_for(list(clause.subjects), _FRAME_PROCESSES[frame]))
         return None
 
@@ -133,11 +148,11 @@ class TermMatcher:
         category = category_of(code, self._space.version)
         return _Found(category, "structure") if category else None
 
-    def _as_history(self, frame: phrases.Frame, found: _Found) -> _Found:
+    def _as_history(self, frame: phrases.Frame, found: _Found) -> _Found | None:
         for kind, first, last, category in self._histories:
             if kind == frame and len(first) == len(found.category) and first <= found.category <= last:
                 return _Found(category, "fuzzy")
-        return found
+        return None
 
     def _find_plain(self, parts: list[str]) -> _Found | None:
         """The first diagnosis decides, unless a term covers more than that, or it means nothing alone."""
@@ -158,12 +173,11 @@ class TermMatcher:
 
     def _parts_in_first_clause(self, parts: list[str]) -> int:
         """In "liver and lung metastases" and "abscess, left psoas", a diagnosis has two parts."""
-        organisms = self._words.organisms
         for count in range(1, len(parts)):
             clause, following = self._clause(*parts[:count]), self._clause(parts[count])
             is_open = not clause.subjects or parts[count].startswith("and ")
             wants_subject = clause.process and is_open and following.subjects and not following.head
-            wants_cause = clause.is_inflammation and _CAUSED_BY.match(parts[count]) and following.stems & organisms
+            wants_cause = clause.is_inflammation and _CAUSED_BY.match(parts[count]) and following.names_an_organism
             if not (wants_subject or wants_cause) and (clause.head or clause.aspect or not clause.has_site):
                 return count
         return len(parts)
@@ -178,7 +192,9 @@ class TermMatcher:
         """The nearest term, unless it lacks the phrase's head or is of a site that the phrase does not name."""
         clause = self._clause(*parts)
         near = self._index.nearest(clause.stems)
-        if not near or near.score < _FLOOR or (near.stems - clause.stems) & self._words.sites:
+        if not near or near.score < _FLOOR_IF_WORDS_DIFFER or (near.stems - clause.stems) & self._words.sites:
+            return None
+        if clause.process and clause.head and near.stems.isdisjoint(clause.head.stems):
             return None
         return _Found(near.category, "fuzzy")
 

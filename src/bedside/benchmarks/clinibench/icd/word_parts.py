@@ -64,9 +64,13 @@ class Glossary:
                 yield Mention(name, self._names[name], is_listed=True)
                 start += len(name)
             else:
-                word = stems[start]
-                yield Mention((word,), self._by_parts(word, written.get(word, word)), is_listed=False)
+                yield self._of_one_word(stems[start], written)
                 start += 1
+
+    def _of_one_word(self, word: str, written: Mapping[str, str]) -> Mention:
+        if word.startswith(("micro", "macro")) and (meaning := self._names.get((word[5:],))):
+            return Mention((word,), meaning, is_listed=meaning[0].kind == "process")
+        return Mention((word,), self._by_parts(word, written.get(word, word)), is_listed=False)
 
     def _taken_apart(self, word: str, written: str) -> Meaning:
         if len(word) > _LONGEST_WORD or word in self._words.slight:
