@@ -14,6 +14,7 @@ from bedside import BedsideError
 from tests.support.scripted import chat, error
 from tests.support.tasks import everything_in
 from tests.test_docs import ROOT, blocks
+from tests.viewer.client import Client
 
 TASK = "registry/registry.toml"
 FIELDS = {"surgery_date": "Surgery date", "histology": "Histology", "size_mm": "Size", "er": "ER", "drugs": "Drugs"}
@@ -280,6 +281,45 @@ def test_what_is_shared_has_no_value_and_no_share_of_a_few_patients():
     shared, metrics = everything_in("report"), Path("report/tables/all-metrics.md").read_text()
     assert [word for word in ("ramipril", "B101", "2024-03-12") if word in shared] == []
     assert ("69.23" in metrics, "size_mm: right" in metrics, "size_mm: invented" in metrics) == (True, True, False)
+
+
+def test_the_viewer_shows_a_case_field_by_field():
+    bedside.run(TASK, lambda messages: in_lines(messages).replace("levothyroxine", "<q>thyroxine"), out="runs/run")
+    with bedside.serve("runs") as viewer:
+        client = Client(viewer.url)
+        case, unlabelled = (client.page("case", run="run", case=number) for number in (4, 14))
+        assert "size_mm 20 mm not stated ✗ Invented er positive positive ✓ Right drugs <q>thyroxine" in case.text
+        assert "<q>" not in case.html
+        assert "in no score. Record Field As read surgery_date not stated" in unlabelled.text
+        assert "size_mm: 1.2 mm | surgery_date" in client.page("cases", run="run").text
+        assert "er=positive 6 0 1" in client.page("confusion", run="run").text
+
+
+def test_costs_of_errors_are_refused():
+    Path("costs.csv").write_text("reference,answer,cost\n*,*,1")
+    with pytest.raises(BedsideError, match="Leave out --costs"):
+        bedside.show(bedside.run(TASK, "baseline/majority"), costs="costs.csv")
+
+
+def test_a_diagnosis_that_the_rule_leaves_open_goes_to_a_judge_alone(exported):
+    Path("dx.csv").write_text("note,dx,age\nHeart attack,Myocardial infarction,60\nThe grumbles,Crohn disease,60\n")
+    fields = '[fields.dx]\nanswer = "diagnosis"\nreference = "dx"\n[fields.age]\nanswer = "number"\nreference = "age"'
+    Path("dx.toml").write_text(f'data = "dx.csv"\nprompt = "{{{{ note }}}}"\nanswer = "record"\n{fields}')
+    asked = []
+
+    def model(messages):
+        return json.dumps({"dx": messages[0]["content"].partition("\n")[0], "age": 60})
+
+    def judge(messages):
+        asked.append(json.loads(messages[-1]["content"]))
+        return '{"reason": "Alike.", "same_diagnosis": "yes"}'
+
+    run = bedside.run("dx.toml", model)
+    assert [row["marks"]["dx"] for row in exported(run)] == ["right", "undecided"]
+    assert (values(run, "accuracy"), run.results[0].ranges["accuracy"]) == ([50], (50, 100))
+    run = bedside.run("dx.toml", model, judge=judge)
+    assert asked == [{"reference": "Crohn disease", "answer": "The grumbles"}]
+    assert values(run, "accuracy", "dx_accuracy", "field_wrong") == [100, 100, 0]
 
 
 def test_a_hundred_fields():

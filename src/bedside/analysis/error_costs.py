@@ -174,7 +174,8 @@ class ErrorCosts:
         counted = next((each.labels for each in scoring.metrics.values() if each.labels and "tp" in each.top), ())
         known = set(counted)
         labels = {label: self._name_of(label, known) for label in counted}
-        if not labels:
+        # A record has labels in several fields, and a table of costs is for one.
+        if not labels or "field_accuracy" in scoring.metrics:
             return scoring
         self._met.update(labels.values())
         rows = (self._with_costs(row, labels) for row in scoring.rows)

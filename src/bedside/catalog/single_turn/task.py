@@ -76,7 +76,9 @@ class SingleTurnTask(BenchmarkTask):
         self.blank_references = BlankReferences()
         self._remarks: list[str] = []
         self.default_judges = definition.judge
-        rubric = definition.rubric or _RUBRICS.get(definition.answer, "answer")
+        # The rules score a record's other fields, so a judge is paid only to settle its diagnoses.
+        has_diagnosis = any(field.answer == "diagnosis" for field in definition.fields.values())
+        rubric = definition.rubric or _RUBRICS.get("diagnosis" if has_diagnosis else definition.answer, "answer")
         self.offered_rubric = str(file.parent / rubric) if rubric.casefold().endswith(".toml") else rubric
 
     def _cases_file(self) -> Path:

@@ -210,14 +210,21 @@ class RecordView(AnswerView):
             value = [f"{text} ({kind[0]})" if kind else text for text, *kind in _mentions(value)]
         return f"{as_line(value)} {spec.unit or ''}".strip()
 
-    def _line(self, values: Values | None) -> str:
-        return " | ".join(f"{name}: {self._value(name, values, '')}" for name in values or ())
+    def _line(self, values: Values | None, case: ScoredCase) -> str:
+        """A list has room for a few fields only, so those with a mistake come first."""
+        if not values:
+            return ""
+        marks = marks_in(case.tally, self.kind.spec.fields)
+        names = sorted(self.kind.spec.fields, key=lambda name: marks.get(name) in (None, FieldMark.RIGHT))
+        return " | ".join(
+            f"{name}: {self._value(name, values, '?')}" for name in names if name in values or name in marks
+        )
 
     def answer_text(self, case: ScoredCase) -> str:
-        return self._line(case.answer)
+        return self._line(case.answer, case)
 
     def reference_text(self, case: ScoredCase) -> str:
-        return self._line(case.reference)
+        return self._line(case.reference, case)
 
     def _as_read(self, name: str, case: ScoredCase) -> str:
         why = case.details.get(UNREADABLE_FIELDS, {}).get(name)

@@ -250,9 +250,9 @@ class Field:
     # Scores
 
     def column(self, name: str) -> str:
-        """A column of the kind's tally as the record has it. Two fields may share a label, so that is renamed too."""
+        """A column of the kind's tally as the record has it: `er_read` for `read`, and `tp:er=yes` for `tp:yes`."""
         column, mark, label = name.partition(LABEL_MARK)
-        return f"{self.name}_{column}{mark}{self.qualified(label) if mark else ''}"
+        return f"{column}{mark}{self.qualified(label)}" if mark else f"{self.name}_{column}"
 
     def qualified(self, label: str) -> str:
         return f"{self.name}={label}"
@@ -293,15 +293,15 @@ class Field:
         def renamed(weights: Mapping[str, float]) -> dict[str, float]:
             return {cases if name == CASES else self.column(name): weight for name, weight in weights.items()}
 
+        def of_field(name: str, metric: Metric) -> Metric:
+            metric = replace(metric, better=metric.direction(name))
+            if metric.labels is not None:
+                return replace(metric, labels=tuple(map(self.qualified, metric.labels)))
+            return replace(metric, top=renamed(metric.top), bottom=renamed(metric.bottom))
+
         own = {
-            f"{self.name}_{name}": replace(
-                metric,
-                top=renamed(metric.top),
-                bottom=renamed(metric.bottom),
-                labels=None if metric.labels is None else tuple(map(self.qualified, metric.labels)),
-                better=metric.direction(name),
-            )
-            for name, metric in self.kind.metrics.items()
+            f"{self.name}_{name}": of_field(name, each)
+            for name, each in self.kind.metrics.items()
             if name != "accuracy"
         }
         return outcome_metrics(self.name, "accuracy", can_be_none=self.spec.can_be_none) | own
@@ -313,6 +313,8 @@ class Field:
         spec = self.spec
         shown = json.dumps([spec.shown(each) for each in spec.labels] if labels is None else labels, ensure_ascii=False)
         form = _FORMS[spec.answer].format(labels=shown[1:-1])
+        if spec.answer == "diagnosis" and self.kind.several:
+            form = f"a list of up to {spec.top_k} diagnoses, the most likely first"
         if spec.answer == "entities" and spec.labels:
             form += f', each as {{"text": ..., "type": ...}} with a type among: {shown[1:-1]}'
         return f"{form}, in {spec.unit}" if spec.unit else form
@@ -321,6 +323,8 @@ class Field:
         """A value as JSON has it in the ideal reply."""
         if _is_nothing(value) or self.spec.answer == "entities":
             return value
+        if self.spec.answer == "diagnosis":
+            return [value] if self.kind.several and isinstance(value, str) else value
         if self.spec.is_list:
             return [self.kind.write([item]) for item in value]
         if self.spec.answer == "number":

@@ -78,7 +78,8 @@ class Record(AnswerKind):
             _TOKENS_A_LIST if each.is_list or each.answer == "text" else _TOKENS_A_VALUE
             for each in spec.fields.values()
         )
-        self.same_metric = "accuracy" if any(same_metric_of(field.kind) for field in self.scored.values()) else None
+        undecidable = (f"{name}_accuracy" for name, field in self.scored.items() if same_metric_of(field.kind))
+        self.same_metric = next(undecidable, None)
 
     @cached_property
     def _keys(self) -> FieldKeys:
