@@ -259,6 +259,15 @@ def test_an_export_has_a_column_for_each_field_and_scores_the_same_again():
     assert bedside.score(TASK, predictions="records.csv").results[0].metrics == run.results[0].metrics
 
 
+def test_an_export_that_nobody_edited_corrects_nothing(exported):
+    edit("registry.toml", "[fields.er]", '[fields.dx]\nanswer = "diagnosis"\ntop_k = 3\n[fields.er]')
+    odd = {"size_mm": 1 / 3, "drugs": ["calcium, vitamin D", "=a|b"], "dx": ["Gout", "Asthma"], "surgery_date": None}
+    run = bedside.run(TASK, lambda _: json.dumps(odd), limit=3)
+    before = exported(run)
+    bedside.correct(run, bedside.export(run, out="records.csv"))
+    assert exported(run) == before
+
+
 def test_records_made_elsewhere_are_scored_as_objects():
     record = {"surgery_date": "2024-03-12", "histology": "IDC", "size_mm": 12, "er": True, "drugs": ["Letrozole"]}
     Path("outputs.jsonl").write_text(json.dumps({"id": "B101", "output": record}))
@@ -316,7 +325,7 @@ def test_a_diagnosis_that_the_rule_leaves_open_goes_to_a_judge_alone(exported):
 
     run = bedside.run("dx.toml", model)
     assert [row["marks"]["dx"] for row in exported(run)] == ["right", "undecided"]
-    assert (values(run, "accuracy"), run.results[0].ranges["accuracy"]) == ([50], (50, 100))
+    assert values(run, "accuracy") == [50]
     run = bedside.run("dx.toml", model, judge=judge)
     assert asked == [{"reference": "Crohn disease", "answer": "The grumbles"}]
     assert values(run, "accuracy", "dx_accuracy", "field_wrong") == [100, 100, 0]

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bedside.core.blocks import as_line
+from bedside.files.literals import cell_items
+from bedside.files.tables import as_text
 from bedside.scoring.answers.record.record import COUNTS, NOT_STATED, marks_in
 from bedside.store.manifest import PartSpec
 from bedside.store.rows import TallyRow
@@ -33,7 +35,11 @@ def _cell(values: Mapping[str, Any] | None, name: str) -> Any:
     """A value as it would be typed for a reference. One that was not read, or is not labelled, is blank."""
     if not values or name not in values:
         return None
-    return NOT_STATED if values[name] is None else as_line(values[name])
+    if (value := values[name]) is None:
+        return NOT_STATED
+    # A list that would be split in other places when it is read back goes as JSON.
+    is_plain = not isinstance(value, list) or not value or cell_items(as_line(value)) == value
+    return as_line(value) if is_plain else as_text(value)
 
 
 def with_field_columns(row: dict[str, Any]) -> dict[str, Any]:

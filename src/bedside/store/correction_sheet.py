@@ -100,7 +100,8 @@ def read_sheet(path: Path, *, needs_values: bool) -> Iterator[SheetRow]:
     """The sheet's rows. With `needs_values`, it must have a column of them, and rows without any are passed by."""
     is_escaped = format_of(path) == "delimited"
     names: list[str] = []
-    for row in read_rows(path, ["id", *COLUMNS, "why"]):
+    # An export of records has none of `COLUMNS` in its header, and may have "reference" and "right" in a row.
+    for row in read_rows(path, ["id", *COLUMNS, "why", "task", "repeat", "output"]):
         if list(row.cells) != names:
             names = list(row.cells)
             _check_columns(row, needs_values=needs_values)
