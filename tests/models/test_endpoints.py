@@ -281,6 +281,17 @@ def test_a_resume_begins_an_open_conversation_again_and_leaves_finished_ones(ser
         assert len({call["reply"]["session"] for call in row["calls"]}) == 1
 
 
+@pytest.mark.parametrize("is_silent_again", [False, True])
+def test_a_silent_turn_is_paid_for_at_most_twice_however_often_the_run_is_resumed(serve, is_silent_again):
+    agent, silence = Memory(), {"answer": ""}
+    server = serve(lambda seen: agent(seen) if "Reply" not in seen.body["message"] else {"answer": "OK"})
+    model = declare(server, STATEFUL)
+    for resume in range(4):
+        agent.faults = {"a3": silence} if is_silent_again or not resume else {}
+        run = bedside.run(Consultation(), model)
+    assert (accuracy(run), agent.calls) == (50 if is_silent_again else 100, 6 + 3)
+
+
 def test_a_conversation_that_always_breaks_fails_its_case(serve):
     agent = Memory()
     run = bedside.run(

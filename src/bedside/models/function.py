@@ -14,16 +14,13 @@ from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models import conversation
 from bedside.models.completion import listed_reply, markers_of, to_reply
-from bedside.models.given_reply import completion_from
 from bedside.models.model import Model, in_daemon_thread
-from bedside.models.remote.endpoint import Secrets
 from bedside.models.settings import ModelSettings
 
 CANNOT_CONSTRAIN = "the model is a function, which is not told of constraints or tools"
 
 _IDS = frozenset({"case_id", "conversation_id"})
 _REPLY_KEYS = ("text", "citations", "trace", "reasoning")
-_NO_SECRETS = Secrets([])
 
 
 def names_a_function(name: str) -> bool:
@@ -90,14 +87,16 @@ class FunctionModel(Model):
         return replace_fields(self._reply(output, request), session=session)
 
     def _reply(self, output: object, request: Request) -> Reply:
+        from bedside.models.given_reply import completion_from  # It brings in the HTTP client.
+
         given = self._as_reply(output)
         if isinstance(given.text, list | tuple) and all(isinstance(item, str) for item in given.text):
-            beside = completion_from(self.name, replace_fields(given, text=""), _NO_SECRETS)
+            beside = completion_from(self.name, replace_fields(given, text=""))
             kept = {"reasoning": beside.reasoning, "citations": beside.citations, "trace": beside.trace}
             return replace_fields(listed_reply(given.text), usage=beside.usage or Usage(), **kept)
         if isinstance(given.text, bool) or not isinstance(given.text, str | int | float):
             raise CallFailedError(f"{self.name} returned {type(given.text).__name__}, and not text or a list of texts")
-        completion = completion_from(self.name, replace_fields(given, text=str(given.text)), _NO_SECRETS)
+        completion = completion_from(self.name, replace_fields(given, text=str(given.text)))
         if request.prefill:
             completion.deviations.append(conversation.PREFILL_ASKED)
         if request.choices or request.schema or request.tools:

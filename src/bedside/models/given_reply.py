@@ -21,6 +21,7 @@ _FINISHES: dict[Outcome, Finish] = {
     Outcome.TOO_LONG: "too_long",
 }
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+_NO_SECRETS = Secrets([])
 # A stored trace lies a few levels down in its record.
 _DEEPEST = NESTING // 2
 
@@ -53,7 +54,7 @@ def citations_of(value: Any, hide: Callable[[str], str]) -> tuple[Any, ...]:
     return (stored,) if stored else ()
 
 
-def completion_from(name: str, reply: Reply, secrets: Secrets) -> Completion:
+def completion_from(name: str, reply: Reply, secrets: Secrets = _NO_SECRETS) -> Completion:
     """The reply of the model `name` as a completion. Raises CallFailedError if it is a failure or is malformed."""
     hide = secrets.hide_in_answer
     try:

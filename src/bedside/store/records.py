@@ -310,7 +310,11 @@ class Records:
         else:
             self._blank_units.pop(unit, None)
         if self.blank_calls:
-            self._units_of_blank_calls.update((key, unit) for key in case["calls"] if key in self.blank_calls)
+            for key in filter(self.blank_calls.__contains__, case["calls"]):
+                self._units_of_blank_calls[key] = unit
+                # A case that began again has paid under other keys too.
+                if (call := self.blank_calls[key]).payments and "restarts" in case:
+                    self.blank_calls[key] = call._replace(payments=max(call.payments, case["restarts"] + 1))
 
     def _index_case(self, case: CaseRecord, place: int) -> int:
         unit, finished = self._unit_of(case), case["outcome"] != Outcome.FAILED
@@ -365,8 +369,9 @@ class Records:
         """Withhold the replies of these blank calls, and count their cases as unfinished."""
         for key in keys:
             self._asked_again.add(key)
-            if key in self._units_of_blank_calls:
-                self._finished[self._units_of_blank_calls[key]] = 0
+            # The call is no longer its case's, if that has since begun again in a new session.
+            if (unit := self._units_of_blank_calls.get(key)) is not None and key in self.unit(unit)["calls"]:
+                self._finished[unit] = 0
 
     def asks_again(self, keys: Iterable[str]) -> bool:
         """Whether any of these calls is to be made again."""
