@@ -6,6 +6,7 @@ from typing import Any
 
 from bedside.core.encoding import digest
 from bedside.core.metrics import Metric, Tally
+from bedside.core.undecided import UNDECIDED, is_open
 from bedside.stats.metrics import case_value
 
 _FULL_MARKS = 100 - 1e-6
@@ -50,9 +51,9 @@ def right_by(metrics: Mapping[str, Metric]) -> str | None:
 
 
 def is_right(name: str, metric: Metric, tally: Tally) -> bool | None:
-    """Whether a case has full marks on a `pooled` metric. None if it gives the metric nothing to divide by."""
+    """Whether a case has full marks on a `pooled` metric. None if it is undecided, or has nothing to divide by."""
     score = case_value(metric, tally)
-    if score is None:
+    if score is None or (UNDECIDED in tally and is_open(metric, tally)):
         return None
     if metric.direction(name) == "lower":
         score = 100 - score

@@ -7,7 +7,8 @@ from math import isclose
 from typing import Any, Literal
 
 from bedside.analysis.cases import CaseScores, common_cases
-from bedside.core.metrics import Better
+from bedside.core.metrics import Better, Metric, Tally
+from bedside.core.undecided import UNDECIDED, as_right
 from bedside.stats.metrics import case_value, pooled
 from bedside.store.run import StoredPart
 
@@ -28,15 +29,23 @@ class Change:
     new: float | None
 
 
+def _may_be_unchanged(metric: Metric, before: Tally, after: Tally) -> bool:
+    """Whether a case is undecided in either run, and its two ranges meet."""
+    if UNDECIDED not in before and UNDECIDED not in after:
+        return False
+    one, other = ([case_value(metric, each) or 0.0 for each in (tally, as_right(tally))] for tally in (before, after))
+    return max(min(one), min(other)) <= min(max(one), max(other))
+
+
 def changes(old: CaseScores, new: CaseScores, name: str, better: Better) -> Iterator[Change]:
-    """The common cases whose own value of the metric `name` differs between the runs."""
+    """The common cases whose own value of the metric `name` differs between the runs, however any is settled."""
     metric, usual = pooled(old.metrics[name]), old.result.metrics.get(name)
     # An answer that the metric does not count, as a negative one in `ppv`, leaves the score where it was.
     neutral = usual.value if usual and usual.value is not None else metric.scale / 2
     for case in common_cases(old, new):
         before, after = old.cases[case], new.cases[case]
         first, second = case_value(metric, before.mean()), case_value(metric, after.mean())
-        if first is None and second is None:
+        if (first is None and second is None) or _may_be_unchanged(metric, before.mean(), after.mean()):
             continue
         if first is None and before.silent:
             yield Change(case, "better", first, second)

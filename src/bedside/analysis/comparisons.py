@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import combinations
@@ -19,15 +19,16 @@ from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import SMALL
 from bedside.analysis.results import answering_usage
 from bedside.analysis.unanswered import best_of_mean, gains_on_f1
+from bedside.analysis.undecided import HOW_TO_SETTLE, bounded_differences
 from bedside.analysis.win_rates import NO_WIN_RATES, WinRates, win_rates_among
 from bedside.catalog.glossary import describe, descriptions_of
 from bedside.core.calls import Outcome
 from bedside.core.errors import BedsideError, pluralize, some_of
-from bedside.core.metrics import CASES, Better, Description, Estimate, Metric
+from bedside.core.metrics import CASES, Better, Description, Estimate, Metric, Tally
 from bedside.stats.intervals import UNDEFINED
 from bedside.stats.metrics import case_value, pooled
 from bedside.stats.paired import Difference, Trials, cases_needed, differences, holm, mean_difference
-from bedside.stats.units import FrozenTally, with_case_count
+from bedside.stats.units import with_case_count
 from bedside.store.run import StoredPart
 from bedside.store.spending import Spending
 from bedside.store.tallies import cautions_on_version
@@ -166,6 +167,7 @@ def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates = NO_WIN
             *_notes_on_side(first, common),
             *_notes_on_side(second, common),
             *notes,
+            *_notes_on_undecided(first, second, primary, gaps[primary]),
             *_notes_on_denominator(first, second, common_to_primary, primary),
             *cautions(first, second, common),
         ],
@@ -177,13 +179,30 @@ def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates = NO_WIN
 def _differences(
     first: CaseScores, second: CaseScores, metrics: Mapping[str, Metric], cases: Sequence[str]
 ) -> dict[str, Difference]:
-    def paired_tallies() -> Iterator[tuple[Hashable | None, FrozenTally, FrozenTally]]:
-        for case in cases:
-            one, other = first.cases[case], second.cases[case]
-            yield one.patient or other.patient, with_case_count(one.mean()), with_case_count(other.mean())
-
     of_sample = any(side.result.of_sample or len(cases) < len(side.cases) for side in (first, second))
-    return differences(metrics, paired_tallies(), of_sample=of_sample)
+    pairs = [(first.cases[case], second.cases[case]) for case in cases]
+
+    def of_tallies(own: Mapping[str, Metric], tallies: Iterable[tuple[Tally, Tally]]) -> dict[str, Difference]:
+        patients = (one.patient or other.patient for one, other in pairs)
+        frozen = ((with_case_count(one), with_case_count(other)) for one, other in tallies)
+        clustered = ((patient, *pair) for patient, pair in zip(patients, frozen, strict=True))
+        return differences(own, clustered, of_sample=of_sample)
+
+    if not (first.result.open_cases or second.result.open_cases):
+        return of_tallies(metrics, ((one.mean(), other.mean()) for one, other in pairs))
+    paired = [(one.mean(), other.mean(), one.answers == other.answers) for one, other in pairs]
+    return bounded_differences(metrics, paired, of_tallies)
+
+
+def _notes_on_undecided(first: CaseScores, second: CaseScores, name: str, gap: Difference) -> Iterator[str]:
+    if gap.least is not None and gap.most is not None:
+        yield (
+            f"Undecided cases count as wrong here. Once they are settled, the difference in {name} will lie between "
+            f"{gap.least:+.2f} and {gap.most:+.2f}, and the interval and the test allow for that. {HOW_TO_SETTLE}"
+        )
+    judges = [side.part.spec.jury_key for side in (first, second)]
+    if (first.result.settled or second.result.settled) and None not in judges and judges[0] != judges[1]:
+        yield "The runs' undecided cases were not settled by the same judges and rubrics."
 
 
 def _side(scores: CaseScores, rates: WinRates) -> Side:

@@ -23,12 +23,14 @@ from bedside.analysis.groups import SMALL, Group, Grouping, groupable, groups_of
 from bedside.analysis.samples import Sample, units_of_rows
 from bedside.analysis.summaries import Summaries, Summary
 from bedside.analysis.unanswered import Unanswered, headline
+from bedside.analysis.undecided import doubts_on_undecided
 from bedside.catalog.glossary import descriptions_of
 from bedside.core.calls import Outcome
 from bedside.core.deviations import as_applied
 from bedside.core.errors import pluralize
 from bedside.core.metrics import CASES, Better, Description, Estimate, Metric
 from bedside.core.roles import CANDIDATE, follows_the_answers
+from bedside.core.undecided import UNDECIDED
 from bedside.files.tables import column_key
 from bedside.models.served_names import are_one_version
 from bedside.scoring.judging.verdicts import MISSING
@@ -100,7 +102,11 @@ class Result(Displayed):
     manual_corrections: CorrectedCounts = field(default_factory=CorrectedCounts)
     """What people corrected with `bedside correct`, in this run or in one that it is shown with."""
     undecided: int = 0
-    """The number of answers that are left out of a judge's score, since no verdict on them could be read."""
+    """The number of verdicts that are lacking: the `open_cases`, and those that a judge's score leaves out."""
+    open_cases: int = 0
+    """The number of cases that the rule left undecided and nobody has settled. They make a score a `Range`."""
+    settled: int = 0
+    """The number of cases that the rule left undecided and a judge settled."""
     deviations: list[str] = field(default_factory=list)
     """Each way in which a case or a call departed from what was asked, such as a setting that a server refused."""
     call_deviations: dict[str, list[str]] = field(default_factory=dict)
@@ -197,7 +203,9 @@ def _doubts(result: Result) -> Iterator[Doubt]:
         yield Doubt("", "has scores in which a model read replies that the rules could not")
     if result.n < SMALL and (result.stand_in or not result.withheld):
         yield Doubt("", f"has under {SMALL} scored cases, so its scores are uncertain")
-    if result.undecided:
+    score = result.metrics.get(result.leading)
+    yield from doubts_on_undecided(result.open_cases, result.settled, result.leading, score)
+    if result.undecided > result.open_cases:
         yield Doubt("verdicts missing", "has answers that a judge's score leaves out, since no verdict could be read")
     if result.deviations:
         yield Doubt("deviations", "had calls or cases that departed from what was asked; `bedside show` says how")
@@ -280,13 +288,14 @@ def analyse(
     counts, whole = CaseCounts(), Sample(spec, metrics)
     unanswered = Unanswered(primary, metrics[primary])
     by_value = defaultdict[str, Sample](lambda: Sample(spec, metrics))
-    columns, fields = {CASES}, set[str]()
+    columns, fields, settled = {CASES}, set[str](), 0
     for row in scoring.rows:
         counts.add(row)
         unanswered.add(row)
         fields.update(row.get("groups", ()))
         if "tally" not in row:
             continue
+        settled += "settled" in row
         columns.update(row["tally"])
         tally = with_case_count(row["tally"])
         whole.add(row, tally)
@@ -297,12 +306,15 @@ def analyse(
     units = whole.units()
     misspelt = _misspelt(metrics, columns) if whole.n and spec.scorer is None else []
     unrated = int(units.total({MISSING: 1})) if spec.jury else 0
+    open_cases = round(units.total({UNDECIDED: 1}))
     for name in scoring.header.get("optional", ()):
         if name != primary and not units.per_unit(metrics[name].bottom).any():
             del metrics[name]
     calibration = whole.calibration(curves=True)  # Before the notes, which say how many answers it lacks.
     notes = list(notes_on_part(spec, scoring, counts, misspelt=misspelt, unrated=unrated))
     notes += notes_on_confidence(spec, whole)
+    if calibration and open_cases:
+        notes.append("An answer that is undecided is left out of the calibration, as one without a confidence is.")
     # A part of a benchmark's result file knows the size of the whole.
     all_cases = max(spec.data.cases, spec.submission.get("rows") or 0)
     of_sample = whole.n + counts.without_reference // spec.settings.repeats < all_cases
@@ -350,7 +362,9 @@ def analyse(
         scoring_version=scoring.version,
         corrections=scoring.updates,
         manual_corrections=CorrectedCounts.of(spec.corrections_under(scoring.header["rules"])),
-        undecided=unrated,
+        undecided=open_cases + unrated,
+        open_cases=open_cases,
+        settled=settled,
         deviations=list(dict.fromkeys(chain(counts.deviations, *(each["deviations"] for each in roles.values())))),
         call_deviations={role: list(totals["deviations"]) for role, totals in roles.items()},
         served_by={role: totals["served_by"] for role, totals in roles.items()},

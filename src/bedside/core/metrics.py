@@ -151,3 +151,16 @@ class Estimate:
     value: float | None
     low: float | None
     high: float | None
+
+
+@dataclass(frozen=True)
+class Range(Estimate):
+    """A score that undecided cases leave open. Its `value` takes them as wrong, and its interval covers both ends."""
+
+    if_right: float
+    """The score if they are all right."""
+
+
+def if_right_of(estimate: Estimate) -> float | None:
+    """The other end of a score's range. None if no undecided case can move it."""
+    return getattr(estimate, "if_right", None)

@@ -1,10 +1,10 @@
 """Verdicts that a rule cannot give: how a score says so, and how that becomes a range."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from bedside.core.metrics import Metric, Tally
+from bedside.core.metrics import LABEL_MARK, Metric, Tally
 
 # The column that is 1 for an undecided case. Before another column's name, it is what that column would gain if the
 # answer were right: a case with "accuracy" 0 and "?accuracy" 1 may be either.
@@ -51,6 +51,27 @@ def if_right(metric: Metric) -> Metric:
 
     times = metric.times and with_gains(metric.times)
     return replace(metric, top=with_gains(metric.top), bottom=with_gains(metric.bottom), times=times)
+
+
+def is_open(metric: Metric, columns: Iterable[str]) -> bool:
+    """Whether tallies with these columns have undecided cases that can move the metric."""
+    gains = (column[len(UNDECIDED) :] for column in columns if column.startswith(UNDECIDED))
+    names = {column.partition(LABEL_MARK)[0] if metric.labels is not None else column for column in gains}
+    return not names.isdisjoint([*metric.top, *metric.bottom, *(metric.times or ())])
+
+
+def as_wrong(tally: Tally) -> dict[str, float]:
+    """A stored tally without its marks of what is undecided, which then stays wrong."""
+    return {column: value for column, value in tally.items() if not column.startswith(UNDECIDED)}
+
+
+def as_right(tally: Tally) -> dict[str, float]:
+    """A stored tally as it would be if what is undecided in it were right."""
+    settled = as_wrong(tally)
+    for column, gain in tally.items():
+        if column.startswith(UNDECIDED) and (name := column[len(UNDECIDED) :]):
+            settled[name] = settled.get(name, 0) + gain
+    return settled
 
 
 def same_metric_of(scorer: object) -> str | None:

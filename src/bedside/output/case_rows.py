@@ -11,6 +11,7 @@ from bedside.analysis.entries import RUN, Layout
 from bedside.core.calls import Outcome
 from bedside.core.metrics import LABEL_MARK
 from bedside.core.roles import CANDIDATE
+from bedside.core.undecided import UNDECIDED, as_wrong
 from bedside.files.table_writer import Rows
 from bedside.output.record_columns import with_field_columns, with_marks
 from bedside.store.blanks import prevailing_blank
@@ -81,6 +82,7 @@ def _turns(result: Any, spec: PartSpec, calls: list[dict[str, Any]] | None) -> l
 
 
 def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript: dict[str, Any]) -> dict[str, Any]:
+    tally = row.get("tally", {})
     exported = {
         "task": spec.task,
         "model": spec.model,
@@ -104,7 +106,9 @@ def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript:
         "details": row.get("details"),
         "reference": reference,
         **({"corrected": "; ".join(row.get("corrected", ())) or None} if spec.manual_corrections else {}),
-        "scores": {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name},
+        **({"undecided": True} if UNDECIDED in tally else {}),
+        **({"settled": True} if "settled" in row else {}),
+        "scores": {name: value for name, value in as_wrong(tally).items() if LABEL_MARK not in name},
         **transcript,
     }
     return with_marks(exported, spec, row)
@@ -179,7 +183,11 @@ def _outlines(parts: Sequence[StoredPart], *, complete: bool) -> Iterator[dict[s
             yield from _rows([part], complete=complete)
             continue
         for row in scoring.rows:
-            names = (tuple(row.get("groups", ())), *(name for name in row.get("tally", ()) if LABEL_MARK not in name))
+            names = (
+                tuple(row.get("groups", ())),
+                "settled" in row,
+                *(name for name in row.get("tally", ()) if LABEL_MARK not in name),
+            )
             if names not in seen:
                 seen.add(names)
                 yield _row(part.spec, row, None, None, _without_reply([]))

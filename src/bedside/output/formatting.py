@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bedside.core.metrics import Estimate
+from bedside.core.metrics import Estimate, if_right_of
 
 _LONGEST_OPTION = 60
 
@@ -18,9 +18,15 @@ def interval(low: float | None, high: float | None, sign: str = "") -> str:
     return "" if low == high else f"{number(low, sign)} to {number(high, sign)}"
 
 
+def score(estimate: Estimate, sign: str = "") -> str:
+    """A score, or both ends of its range where undecided cases leave it open."""
+    value, other = number(estimate.value, sign), if_right_of(estimate)
+    return value if other is None else f"{value}–{number(other, sign)}"
+
+
 def with_interval(estimate: Estimate, sign: str = "") -> str:
     """A score with its interval in brackets, if it has one."""
-    value = number(estimate.value, sign)
+    value = score(estimate, sign)
     return value if estimate.low == estimate.high else f"{value} ({interval(estimate.low, estimate.high, sign)})"
 
 

@@ -15,8 +15,9 @@ from bedside.analysis.results import Result, analyse
 from bedside.core.calls import Outcome, ToolCall, Usage
 from bedside.core.encoding import digest, well_formed
 from bedside.core.errors import BedsideError, pluralize
-from bedside.core.metrics import LABEL_MARK, Metric
+from bedside.core.metrics import LABEL_MARK, Metric, if_right_of
 from bedside.core.roles import CANDIDATE
+from bedside.core.undecided import UNDECIDED, as_wrong
 from bedside.core.version import __version__
 from bedside.files.output import replacing, scratch_beside
 from bedside.models.conversation import arguments_of
@@ -164,11 +165,13 @@ def _sample(records: Records, row: TallyRow, spec: PartSpec, metrics: Mapping[st
     by_role = defaultdict[str, Usage](Usage)
     for call in calls:
         by_role[call["role"]] += Usage(**call["reply"]["usage"])
-    copied = ("outcome", "groups", "patient", "deviations", "details", "read_by_reader", "corrected")
+    copied = ("outcome", "groups", "patient", "deviations", "details", "read_by_reader", "corrected", "settled")
     metadata: dict[str, Any] = {key: row.get(key) for key in copied if key in row}
     if why := why_unreadable(row):
         metadata["why_unreadable"] = why
-    tally = {name: value for name, value in row.get("tally", {}).items() if LABEL_MARK not in name}
+    if UNDECIDED in row.get("tally", ()):
+        metadata["undecided"] = True
+    tally = {name: value for name, value in as_wrong(row.get("tally", {})).items() if LABEL_MARK not in name}
     sample = {
         "id": row["case"],
         "epoch": row["repeat"] + 1,
@@ -216,6 +219,7 @@ def _results(result: Result, metrics: Mapping[str, Metric], repeats: int) -> dic
     scores = []
     for name, estimate in result.metrics.items():
         figures = {name: estimate.value, "ci_low": estimate.low, "ci_high": estimate.high}
+        figures["if_undecided_are_right"] = if_right_of(estimate)
         defined = {key: value / _divisor(metrics[name]) for key, value in figures.items() if value is not None}
         if defined:
             listed = {key: {"name": key, "value": value} for key, value in defined.items()}

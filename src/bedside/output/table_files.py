@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from bedside.core.metrics import Estimate
+from bedside.core.metrics import Estimate, if_right_of
 from bedside.files.cells import escape_formula
 from bedside.output.document import Cell, Column, Table, cell_text
 
@@ -103,13 +103,20 @@ def _csv_fields(cell: Cell, column: Column) -> list[object]:
     return [field, None, None] if column.has_intervals else [field]
 
 
+def _if_right(cell: Cell) -> float | None:
+    return if_right_of(cell) if isinstance(cell, Estimate) else None
+
+
 def as_csv(table: Table) -> str:
     """The table unrounded, with a column for each end of an interval."""
     text, columns = io.StringIO(), table.columns
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(heading for column in columns for heading in _csv_headings(column))
+    with_range = [column for column in columns if any(_if_right(row.get(column)) is not None for row in table.rows)]
+    headings = [heading for column in columns for heading in _csv_headings(column)]
+    writer.writerow([*headings, *(escape_formula(f"{column.heading} if undecided are right") for column in with_range)])
     for row in table.rows:
-        writer.writerow(field for column in columns for field in _csv_fields(row.get(column), column))
+        fields = [field for column in columns for field in _csv_fields(row.get(column), column)]
+        writer.writerow([*fields, *(_if_right(row.get(column)) for column in with_range)])
     return "\ufeff" + text.getvalue()  # Without a byte-order mark, Excel garbles other scripts than Latin.
 
 

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from bedside.core.metrics import Estimate, Metric
+from bedside.core.metrics import Estimate, Metric, Range, if_right_of
+from bedside.core.undecided import UNDECIDED, if_right, is_open
 from bedside.stats.metrics import Formula
-from bedside.stats.units import Units
+from bedside.stats.units import Floats, Units
 from bedside.stats.variance import Variability, variability_of
 
 # Fixed, so that what is drawn at random depends on the tallies alone.
@@ -79,22 +80,39 @@ def around(value: float, low: float, high: float) -> Estimate:
     return Estimate(value, min(low, high, value), max(low, high, value))
 
 
+def _estimate(metric: Metric, units: Units, totals: Floats) -> Estimate:
+    value = Formula(metric, units.columns, totals).value
+    if math.isnan(value):
+        return UNDEFINED
+    if metric.is_exact:
+        return Estimate(value, value, value)
+    if variability := variability_of(metric, units):
+        return around(value, *(metric.scale * end for end in interval(variability)))
+    return around(value, 0.0, metric.scale)  # Its value is a convention.
+
+
+def spanning(estimate: Estimate, *others: Estimate) -> Estimate:
+    """The estimate, with an interval that covers the others' too."""
+    lows = [each.low for each in (estimate, *others) if each.low is not None]
+    highs = [each.high for each in (estimate, *others) if each.high is not None]
+    return estimate if estimate.value is None else Estimate(estimate.value, min(lows), max(highs))
+
+
 def estimate(metrics: Mapping[str, Metric], units: Units) -> dict[str, Estimate]:
-    """Each metric's value over these units, with its interval. A count is exact, so both its ends are the count."""
-    estimates = dict.fromkeys(metrics, UNDEFINED)
+    """Each metric's value over these units, with its interval. A count is exact, so both its ends are the count.
+
+    A metric that undecided cases can move gets a `Range`.
+    """
     if not units.size:
-        return estimates
+        return dict.fromkeys(metrics, UNDEFINED)
     totals = units.totals()
-    for name, metric in metrics.items():
-        value = Formula(metric, units.columns, totals).value
-        if math.isnan(value):
-            continue
-        if metric.is_exact:
-            estimates[name] = Estimate(value, value, value)
-        elif variability := variability_of(metric, units):
-            estimates[name] = around(value, *(metric.scale * end for end in interval(variability)))
-        else:
-            estimates[name] = around(value, 0.0, metric.scale)  # Its value is a convention.
+    estimates = {name: _estimate(metric, units, totals) for name, metric in metrics.items()}
+    if UNDECIDED in units.columns:
+        for name in (name for name, metric in metrics.items() if is_open(metric, units.columns)):
+            other = _estimate(if_right(metrics[name]), units, totals)
+            both = spanning(estimates[name], other)
+            if both.value is not None and other.value is not None:
+                estimates[name] = Range(both.value, both.low, both.high, other.value)
     return estimates
 
 
@@ -121,5 +139,10 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def gap(first: Estimate, second: Estimate) -> Estimate:
-    """`first` minus `second`, where they rest on different cases."""
-    return weighted_sum([first, second], [1.0, -1.0])
+    """`first` minus `second`, where they rest on different cases. Its interval covers any range of either."""
+
+    def ends(score: Estimate) -> list[Estimate]:
+        other = if_right_of(score)
+        return [score] if other is None else [score, Estimate(other, score.low, score.high)]
+
+    return spanning(*(weighted_sum([one, other], [1.0, -1.0]) for one in ends(first) for other in ends(second)))

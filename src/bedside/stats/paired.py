@@ -38,6 +38,9 @@ class Difference:
     test: str | None
     p_adjusted: float | None = None
     error: float | None = None
+    least: float | None = None
+    """With `most`, how far the difference can move when undecided cases are settled. None if it cannot."""
+    most: float | None = None
 
 
 def mcnemar_exact(only_first: int, only_second: int) -> float:

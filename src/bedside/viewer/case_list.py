@@ -135,7 +135,7 @@ def kinds_of(index: PartIndex, marks: CaseMarks) -> dict[str, Mask]:
     """What a list can be told to `show`."""
     endings = {each.value: index.table.outcomes.where(each.value) for each in Outcome if each != Outcome.OK}
     readings = {"unreadable": index.table.unreadable, "read_by_reader": index.table.read_by_reader}
-    return {"wrong": marks.wrong, "right": marks.right, **readings, **endings}
+    return {"wrong": marks.wrong, "right": marks.right, "undecided": marks.undecided, **readings, **endings}
 
 
 def _narrowed(request: PageRequest, index: PartIndex) -> Metric | None:

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
-from bedside.core.blocks import Mark
+from bedside.core.blocks import UNDECIDED_MARK, Mark
 from bedside.core.metrics import Metric
+from bedside.core.undecided import if_right
 from bedside.scoring.judging.verdicts import PREFIX
 from bedside.stats.metrics import pooled
 from bedside.stats.units import Floats
@@ -62,10 +63,15 @@ class CaseMarks:
             exact = case_values(table, metrics["accuracy"]) / 100 if "accuracy" in metrics else nothing
             self.shares = np.where(np.isnan(self.shares), np.where(table.unreadable, 0, exact), self.shares)
         self.right: Mask = self.shares >= 1
-        self.wrong: Mask = self.shares < 1
+        self.undecided: Mask = np.zeros(table.size, bool)
+        if self.by:
+            self.undecided = ~np.isclose(case_values(table, if_right(pooled(metrics[self.by]))), merit, equal_nan=True)
+        self.wrong: Mask = (self.shares < 1) & ~self.undecided
         self.graded = bool((self.wrong & (self.shares > 0)).any())
 
     def mark(self, unit: int) -> Mark | None:
+        if self.undecided[unit]:
+            return UNDECIDED_MARK
         if not self.wrong[unit]:
             return RIGHT if self.right[unit] else None
         return PARTLY if self.shares[unit] > 0 else WRONG

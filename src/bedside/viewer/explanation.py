@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from bedside.analysis.undecided import HOW_TO_SETTLE
 from bedside.core.blocks import Block, Mark, SideBySide, Table, as_line, right_or_wrong
 from bedside.core.calls import Outcome
 from bedside.core.case_view import ScoredCase
+from bedside.core.undecided import UNDECIDED
 from bedside.files.literals import literal
 from bedside.store.journal import CaseRecord
 from bedside.store.manual_corrections import correction_text
@@ -37,6 +39,8 @@ def remarks(case: ScoredCase, row: TallyRow) -> Iterator[str]:
         yield f"The reply {why}, so it is scored as if it gave no answer."
     if "read_by_reader" in row:
         yield "The rules could not read the reply. Its answer is as the reader read it."
+    if UNDECIDED in row.get("tally", ()):
+        yield f"The rule cannot decide it, so it gives the score a range. {HOW_TO_SETTLE}"
     if "unread" in row:
         yield _not_yet("The reader has not read it yet", row["unread"])
     if "unjudged" in row:
@@ -87,6 +91,10 @@ def blocks(part: StoredPart, case: ScoredCase, row: TallyRow) -> Iterator[Block]
         yield from part.view.unlabelled_blocks(case)
     if (jury := part.spec.jury) is None:
         return
+    if asked := case.details.get("asked"):
+        for role in jury.judges:
+            verdicts = [(each["answer"], each["reference"], _rating(each["verdicts"][role], None)) for each in asked]
+            yield Table(f"Put to the {role}", ["Diagnosis", "Reference", "The same?"], verdicts, _reason(case, role))
     for role, ratings in case.details.get("ratings", {}).items():
         rows = [(name.replace("_", " ").capitalize(), _rating(v, jury.scales[name])) for name, v in ratings.items()]
         yield Table(f"Rated by the {role}", [], [*rows, ("Reason", _reason(case, role))])

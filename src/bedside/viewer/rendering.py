@@ -16,7 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError, describe_bug, pluralize
 from bedside.core.metrics import leads
-from bedside.output.formatting import interval, number, option_text, p_value
+from bedside.output.formatting import interval, number, option_text, p_value, score
 from bedside.viewer.request import Address, NotFoundError, PageRequest
 
 # A template's name, and its values.
@@ -68,6 +68,7 @@ _TEMPLATES.globals |= {
 _TEMPLATES.tests["leads"] = leads
 _TEMPLATES.filters |= {
     "score": number,
+    "with_range": score,
     "figure": _figure,
     "thousands": "{:,}".format,
     "pluralize": pluralize,

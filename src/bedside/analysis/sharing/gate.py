@@ -20,7 +20,7 @@ from bedside.analysis.ratings import CriterionResult, ReviewResult
 from bedside.analysis.results import Analysis, Result, analyse, scoring_of
 from bedside.analysis.sharing.calibration import shareable_calibration
 from bedside.analysis.sharing.cohort import FEWEST_SHARED, Cohort, Mask, is_too_few, patient_of
-from bedside.analysis.sharing.denominators import is_over_all_cases
+from bedside.analysis.sharing.denominators import counts_answers, is_over_all_cases
 from bedside.analysis.sharing.groups import Joins, SharedGroups, joins_for
 from bedside.analysis.sharing.metrics import has_small_cell, shareable_metrics, stand_in_for
 from bedside.analysis.sharing.rescoring import Rescoring
@@ -29,7 +29,9 @@ from bedside.analysis.stability import Stability, stability_of
 from bedside.core.calls import Outcome
 from bedside.core.errors import some_of
 from bedside.core.metrics import Metric
+from bedside.core.undecided import UNDECIDED
 from bedside.stats.intervals import UNDEFINED
+from bedside.stats.metrics import pooled
 from bedside.store.manual_corrections import CorrectedCounts
 from bedside.store.run import StoredPart
 from bedside.store.spending import Spending
@@ -127,6 +129,7 @@ class Gate:
 
         def shareable(foremost: str) -> set[str]:
             names = shareable_metrics(cohort, metrics, _foremost(cohort, foremost), hides_counts=hides_counts)
+            names = {name for name in names if name == foremost or not _range_tells_of_few(cohort, metrics[name])}
             # Any other denominator, set against the other run's, would tell of the few patients.
             return {name for name in names if not nearly_same or is_over_all_cases(metrics[name])}
 
@@ -361,6 +364,8 @@ def _without_counts(result: Result) -> Result:
         why_unreadable={},
         read_by_reader=0,
         undecided=0,
+        open_cases=0,
+        settled=0,
         unanswered={},
         unanswered_share=0.0,
         spared=0,
@@ -371,6 +376,14 @@ def _as_if_unused(used: Spending) -> Spending:
     """Calls would count a few patients, and tokens measure their records."""
     counts = replace(used, calls=0, retries=0, input_tokens=0, cached_tokens=0, cache_write_tokens=0, output_tokens=0)
     return replace(counts, cost=None, median_latency=None, p95_latency=None)
+
+
+def _range_tells_of_few(cohort: Cohort, metric: Metric) -> bool:
+    """Whether a few undecided patients move a denominator. Its two ends would tell, say, what treatment they needed."""
+    if UNDECIDED not in cohort.tallies.columns or counts_answers(metric):
+        return False
+    gains = {UNDECIDED + column: weight for column, weight in pooled(metric).bottom.items()}
+    return is_too_few(cohort.patients(cohort.column(gains) != 0))
 
 
 def _best_score_tells_nothing(cohort: Cohort, metric: Metric) -> bool:

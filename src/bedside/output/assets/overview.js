@@ -36,7 +36,7 @@ function overviewTable(id, all) {
   }));
   const column = (contest, index) => {
     const best = (model) => own(contest).find((row) => row.name === model.name);
-    const scoreOf = (model) => best(model) && [...best(model).score.slice(0, 3), best(model).n];
+    const scoreOf = (model) => best(model) && withCount(best(model).score, best(model).n);
     const place = (model) => {
       const row = best(model);
       if (!contest.main.includes(row)) return row && "ranked apart";

@@ -4,8 +4,9 @@
 // These pages' published figures were made on other cases or splits, so they take no place.
 function rankedRows(table) {
   const sign = table.better === "lower" ? -1 : 1;
-  const scoreOf = (row) => (isPublished(row) ? row.cells[table.primary] : row.cells[table.primary].slice(0, 3));
-  const upward = ([value, low, high]) => (sign > 0 ? present([value, low, high]) : [-value, -high, -low]);
+  const scoreOf = (row) => (isPublished(row) ? row.cells[table.primary] : withCount(row.cells[table.primary], null));
+  const upward = (score) =>
+    sign > 0 ? score : [-score[0], -score[2], -score[1], null, score[4] == null ? null : -score[4]];
   // Their sources give fewer decimals than we do.
   for (const cell of table.rows.filter(isPublished).flatMap((row) => Object.values(row.cells)))
     cell.asPublished = String(cell[0]);

@@ -1,4 +1,5 @@
 // Ranked tables, matrices and their CSV. A score is [value, low, high, n]; a published one is [value] alone.
+// Where cases are undecided, a fifth item is the value if they are all right.
 "use strict";
 
 // A benchmark's script may add to both: the headings of its groups, and for a page of its own the functions
@@ -19,6 +20,7 @@ const titleOf = (table, key) => (Object.hasOwn(table.titles, key) ? table.titles
 
 const fixed = (value) => value.toFixed(2);
 const hasInterval = (score) => score.length > 1 && score[1] !== score[2];
+const withCount = (score, n) => [...score.slice(0, 3), n, ...score.slice(4)];
 const bounds = (score) => `${score[1].toFixed(1)}–${score[2].toFixed(1)}`;
 const isPublished = (row) => row.kind === "published";
 const fullName = (row) => `${row.name} ${row.variant ?? ""}`.trim();
@@ -26,7 +28,9 @@ const fullName = (row) => `${row.name} ${row.variant ?? ""}`.trim();
 // The 95% interval of the difference, from the two intervals (Zou and Donner's method), lies above 0.
 function clearlyAbove(a, b) {
   if (!hasInterval(a) && !hasInterval(b)) return +fixed(a[0]) > +fixed(b[0]);
-  return a[0] - b[0] > Math.hypot(a[0] - (a[1] ?? a[0]), (b[2] ?? b[0]) - b[0]) + 1e-9;
+  const least = Math.min(a[0], a[4] ?? a[0]),
+    most = Math.max(b[0], b[4] ?? b[0]);
+  return least - most > Math.hypot(least - (a[1] ?? least), (b[2] ?? most) - most) + 1e-9;
 }
 
 // Gives each row that `ranks` its places: from below all that are clearly better to above all that are clearly worse.
@@ -69,7 +73,8 @@ function modelCell(row, tag = "th") {
 function figure(score, withN = true) {
   if (!score) return el("span.muted", { title: "No score" }, "–");
   const detail = hasInterval(score) && present([bounds(score), withN && score[3] && `n ${whole(score[3])}`]).join(", ");
-  return [el("span.value", {}, score.asPublished ?? fixed(score[0])), " ", detail && el("span.interval", {}, detail)];
+  const value = (score[4] == null ? [score[0]] : [score[0], score[4]]).map(fixed).join("–");
+  return [el("span.value", {}, score.asPublished ?? value), " ", detail && el("span.interval", {}, detail)];
 }
 
 function bar(score, top, line) {
@@ -120,6 +125,14 @@ const UNANSWERED_COLUMN = {
     ["Unanswered", unansweredCount],
     ["Unanswered by way", (row) => unansweredWays(row).join(", ")],
     ["Best score", (row) => row.best],
+  ],
+};
+
+const UNDECIDED_COLUMN = {
+  ...plainColumn("undecided", "Undecided", (row) => row.undecided, whole),
+  csv: [
+    ["Undecided", (row) => row.undecided],
+    ["Score if undecided are right", (row) => row.score[4]],
   ],
 };
 
@@ -269,6 +282,7 @@ function leaderboard({ scoreLabel, columns, all, percent = true, line, better, .
       score,
       all.some((row) => row.n) && plainColumn("n", "n", (row) => row.n, whole),
       all.some(unansweredCount) && UNANSWERED_COLUMN,
+      all.some((row) => row.undecided) && UNDECIDED_COLUMN,
       all.some((row) => row.readByReader) && plainColumn("read", "By the reader", (row) => row.readByReader, whole),
       columns,
     ]),

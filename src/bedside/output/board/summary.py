@@ -34,6 +34,8 @@ class Figure(_Stored):
     high: float
     n: int | None = None
     percent: bool = True
+    # As in a Range.
+    if_right: float | None = None
 
 
 class Described(_Stored):
@@ -61,6 +63,7 @@ class Aggregate(_Stored):
     complete: bool
     unreadable: int
     read_by_reader: int = 0
+    open_cases: int = 0
     manual_corrections: CorrectedCounts = CorrectedCounts()
     # These are as in a Result. A summary that lacks them knows only its unreadable replies.
     unanswered: dict[str, int] = {}

@@ -23,7 +23,8 @@ _COLUMNS_OF_OTHER_TASKS = 2
 
 
 def cell(figure: Figure) -> list[float | None]:
-    return [figure.value, figure.low, figure.high, figure.n]
+    drawn = [figure.value, figure.low, figure.high, figure.n]
+    return drawn if figure.if_right is None else [*drawn, figure.if_right]
 
 
 def unanswered_cells(result: Aggregate) -> Drawn:
@@ -82,6 +83,8 @@ def _row(result: Aggregate, variant: str) -> Drawn:
     groups = {f"{field}:{value}": each for field, own in result.groups.items() for value, each in own.items()}
     cells = {name: figure and cell(figure) for name, figure in {**result.metrics, **groups}.items()}
     row = {"variant": with_corrections(variant, [result]), "n": result.n, "cells": cells, **unanswered_cells(result)}
+    if result.open_cases:
+        row["undecided"] = result.open_cases
     if result.terms.reader:
         row["readByReader"] = result.read_by_reader
     usage = {"calls": result.calls, "tokens": result.tokens, "cost": result.cost} if result.tokens else {}

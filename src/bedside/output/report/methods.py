@@ -196,7 +196,9 @@ class Methods:
             sentence += f", in version {listed(map(str, versions))} of its scoring"
         chosen = dict.fromkeys(part.chosen_metric for part in self.parts if part.chosen_metric)
         choices = [f"This report takes {name} as the primary metric." for name in chosen]
-        return " ".join([f"{sentence}.", *choices, *self._readers(), *self._corrections(), OUTCOMES])
+        return " ".join(
+            [f"{sentence}.", *choices, *self._readers(), *self._diagnoses(), *self._corrections(), OUTCOMES]
+        )
 
     def _readers(self) -> Iterator[str]:
         counts = Counter[tuple[str, str]]()
@@ -207,6 +209,15 @@ class Methods:
             yield (
                 f"Replies of {model} that the rules could not read went to {reader}, which saw the reply and the "
                 f"allowed answers but neither the case nor the reference; its reading was scored for {count:,} of them."
+            )
+
+    def _diagnoses(self) -> Iterator[str]:
+        if any(result.settled for result in self.results):
+            yield "Diagnoses that a rule could neither credit nor refuse were put to the judge, whose verdict counts."
+        if any(result.open_cases for result in self.results):
+            yield (
+                "Where diagnoses stayed undecided, a score is given with them all as wrong and with them all as right. "
+                "Its interval, and any comparison, allow for both."
             )
 
     def _corrections(self) -> Iterator[str]:

@@ -64,6 +64,8 @@ def scores_table(results: Results, metrics: Sequence[str] = ()) -> Table:
     caption = "Each task's primary metric."
     if any(result.stand_in for _, result in results):
         caption += " Where that is withheld, another stands in for it."
+    if any(result.open_cases for _, result in results):
+        caption += " A score with two ends takes the undecided cases first as wrong, and then as right."
     if _have_repeats(results):
         caption += " Among the unreadable answers, each repeat counts."
     return Table("scores", caption, rows)

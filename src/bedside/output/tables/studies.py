@@ -10,7 +10,7 @@ from bedside.analysis.entries import RUN, Entry
 from bedside.analysis.stability import Stability
 from bedside.analysis.study_results import Contrast, EntryScores
 from bedside.core.errors import pluralize
-from bedside.core.metrics import Description, Estimate
+from bedside.core.metrics import Description, Estimate, if_right_of
 from bedside.output.document import Column, Row, Table
 from bedside.output.formatting import option_text
 from bedside.output.redaction import served_names
@@ -32,6 +32,7 @@ class MarkedScore(Estimate):
     """A score with the `mark` of its doubts, which a footnote spells out."""
 
     mark: str
+    if_right: float | None = None
 
 
 def _metric_title(name: str, descriptions: dict[str, Description]) -> str:
@@ -102,7 +103,8 @@ class StudyTables:
 
     def _score(self, scores: EntryScores, metric: str) -> MarkedScore:
         score = scores.score(metric)
-        return MarkedScore(score.value, score.low, score.high, self._marks.get(doubt_labels(scores.doubts), ""))
+        mark = self._marks.get(doubt_labels(scores.doubts), "")
+        return MarkedScore(score.value, score.low, score.high, mark, if_right_of(score))
 
     def _overview(self) -> Table:
         rows: list[Row] = []

@@ -11,7 +11,7 @@ from rich.text import Text
 from bedside.core.encoding import UNPRINTABLE
 from bedside.core.metrics import Estimate
 from bedside.output.document import Cell, Column, Table, cell_text
-from bedside.output.formatting import interval, number
+from bedside.output.formatting import interval, score
 
 _WIDTH_IN_LOGS = 120
 
@@ -55,7 +55,7 @@ def _values_and_intervals(cells: Sequence[Cell], column: Column) -> tuple[list[s
     values, intervals = [], []
     for cell in cells:
         if isinstance(cell, Estimate):
-            values.append(number(cell.value, column.sign))
+            values.append(score(cell, column.sign))
             intervals.append(interval(cell.low, cell.high, column.sign))
         else:
             values.append(cell_text(cell, column))

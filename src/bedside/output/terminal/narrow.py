@@ -10,7 +10,7 @@ from rich.text import Text
 
 from bedside.core.metrics import Estimate
 from bedside.output.document import Cell, Column, Row, Table, cell_text
-from bedside.output.formatting import interval, number
+from bedside.output.formatting import interval, score
 from bedside.output.tables.studies import SECTION, MarkedScore, sections_of
 
 WIDTH = 80
@@ -31,7 +31,7 @@ def say_wrapped(text: str, style: str = "") -> None:
 
 def _score_texts(cells: Sequence[Cell], column: Column, *, intervals: bool) -> list[str]:
     """A column's scores with their decimal points in line, each before its interval and its mark."""
-    values = [number(cell.value, column.sign) if isinstance(cell, Estimate) else "" for cell in cells]
+    values = [score(cell, column.sign) if isinstance(cell, Estimate) else "" for cell in cells]
     width, texts = max(map(len, values)), []
     for cell, value in zip(cells, values, strict=True):
         words = [value.rjust(width)]

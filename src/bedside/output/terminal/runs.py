@@ -8,6 +8,7 @@ from bedside.analysis.doubts import notes_on_groups
 from bedside.analysis.results import Result, Run
 from bedside.analysis.summaries import Summary
 from bedside.analysis.unanswered import counts_in_words
+from bedside.analysis.undecided import HOW_TO_SETTLE
 from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import leads
 from bedside.output.formatting import money, number, options_text
@@ -42,6 +43,18 @@ def _print_unanswered(result: Result) -> None:
     if result.spared:
         cases = pluralize(result.spared, "case")
         say(f"{result.primary} does not fully count the {cases} without an answer against the model.", "yellow")
+
+
+def _print_undecided(results: Sequence[Result]) -> None:
+    """Print, above the scores, how many cases the rule could not decide, and what became of them."""
+    if settled := sum(result.settled for result in results):
+        say(f"Undecided by the rule, and settled by the judge: {pluralize(settled, 'case')}.")
+    if still_open := sum(result.open_cases for result in results):
+        say(
+            f"Undecided: {pluralize(still_open, 'case')}. A score with two ends takes them first as wrong, and then as "
+            f"right. {HOW_TO_SETTLE}",
+            "yellow",
+        )
 
 
 def _spending(role: str, used: Spending) -> str:
@@ -110,6 +123,7 @@ def print_result(result: Result, *, all_metrics: bool = False) -> None:
     model = f"{result.model} (oracle)" if result.oracle else result.model
     _print_heading(f"{result.task}, {model}", [result])
     _print_unanswered(result)
+    _print_undecided([result])
     named = [(result.model, result)]
     _print_metrics(result, all_metrics=all_metrics)
     if result.groups:
@@ -142,6 +156,7 @@ def _print_summary(summary: Summary) -> None:
 def _print_tasks(results: Sequence[Result], summary: Summary | None) -> None:
     """Print many tasks of one system, with a row for each task and each note once."""
     _print_heading(results[0].model, results)
+    _print_undecided(results)
     render(tables.scores_table([(result.model, result) for result in results]).without(SYSTEM, tables.SERVED_AS))
     if summary and summary.tasks:
         _print_summary(summary)
