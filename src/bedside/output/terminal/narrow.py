@@ -127,7 +127,8 @@ def print_sections(table: Table, *, intervals: bool = True) -> None:
     for block in _blocks(_columns(table, intervals=intervals)):
         _console().print()
         _print_rows(block, [[each.heading for each in block]], "bold")
-        _console().print("─" * min(sum(_GAP + width for width in _widths(block)), WIDTH))
+        rule = "-" if _console().options.ascii_only else "─"
+        _console().print(rule * min(sum(_GAP + width for width in _widths(block)), WIDTH))
         start = 0
         for title, own in sections_of(table).items():
             rows = [[each.texts[place] for each in block] for place in range(start, start + len(own))]
