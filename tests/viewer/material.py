@@ -145,7 +145,7 @@ def _ward():
     run("cdm", cdm.in_turns(*WORK_UP), "ward/paper", data=data, limit=1, rules="paper")
     run("cdm-labs", lambda _: "High", "ward/labs", data=data, limit=4)
     findings = {"Physical_Examination_Findings": {"Toe": "Hot"}, "Test_Results": {"Blood_Tests": {"CRP": "Raised"}}}
-    clinic = {"Patient_Actor": {"History": "A sore toe."}, **findings, "Correct_Diagnosis": "Acute gout"}
+    clinic = {"Patient_Actor": {"History": "A sore toe."}, **findings, "Correct_Diagnosis": "Chronic gout"}
     Path("clinic.jsonl").write_text(json.dumps({"OSCE_Examination": clinic}))
     given = cdm.write_outputs({1: [*WORK_UP[:4], "Final Diagnosis: Gout"]})
     bedside.score("agentclinic", given, data="clinic.jsonl", out="runs/ward/clinic")
