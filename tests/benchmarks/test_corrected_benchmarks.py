@@ -111,3 +111,11 @@ def test_a_work_up_has_no_reference_that_a_cell_could_hold(exported):
     assert comes_back_unchanged(run)
     with pytest.raises(BedsideError, match="edit the data and repeat the run's command"):
         correct(run, ["id", "reference"], [exported(run)[0]["id"], "appendicitis"])
+
+
+def test_a_verdict_settles_a_work_ups_undecided_diagnosis(exported):
+    run = bedside.run("demo/work-up", lambda _: "Final Diagnosis: Qwerty fever\nTreatment: Rest", limit=2)
+    first, second = (each["id"] for each in exported(run))
+    (result,) = correct(run, ["id", "right"], [first, "yes"], [second, "no"]).results
+    assert (run.results[0].undecided, result.undecided) == (2, 0)
+    assert [each["scores"]["gracious_diagnosis"] for each in exported(run)] == [1, 0]

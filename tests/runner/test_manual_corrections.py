@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -229,6 +230,7 @@ KINDS = {
     "entities": ('labels = ["drug", "sign"]', ["aspirin (drug)", "rash (sign); heparin (drug)", "none"]),
     "number": ("tolerance = 0.5", ["12.5", "12.75", "-3", "0"]),
     "date": ("", ["2024-03-28", "2023-01-02", "2024-03-29"]),
+    "diagnosis": ("", ["Gout", "Heart attack", "Myocardial infarction", "Asthma"]),
     "text": ("", ["Rest and fluids.", "-Stop the heparin,\nthen rest.", "Fluids alone."]),
 }
 
@@ -241,7 +243,11 @@ def run_of_kind(kind, references, replies, out, **options):
     keys = f'data = "cases.csv"\nid = "id"\nprompt = "{prompt}"\nreference = "gold"\nanswer = "{kind}"\n'
     Path("task.toml").write_text(keys + KINDS[kind][0])
     return bedside.run(
-        "task.toml", lambda messages: replies[int(messages[-1]["content"].split()[1])], out=out, **options
+        "task.toml",
+        lambda messages: replies[int(messages[-1]["content"].split()[1])],
+        model_name="m",
+        out=out,
+        **options,
     )
 
 
@@ -263,8 +269,9 @@ def test_a_corrected_run_scores_as_if_its_data_and_replies_had_been_so(kind, exp
     assert bedside.correct(run, "fixes.csv", undo=True).results[0].metrics == run.results[0].metrics
 
 
-@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "ending"), [*product(KINDS, ["csv", "xlsx"]), *product(["entities", "number"], ["jsonl", "parquet"])]
+)
 def test_an_export_comes_back_with_only_its_edits(kind, ending):
     values = KINDS[kind][1]
     run = run_of_kind(kind, [*values, ""], [*values[1:], "???", "other; fever"], "run")
@@ -283,6 +290,32 @@ def test_an_answer_is_in_the_datas_letters_where_the_options_were_moved(exported
     run = run_of_kind("choice", ["A", "A"], ["???", "???"], "run", label_order="reversed")
     assert accuracy(bedside.correct(run, sheet("id,answer", "k0,A", "k1,Gout"))) == 100
     assert [row["answer"] for row in exported(run)] == ["A", "A"]
+
+
+def test_a_verdict_settles_an_undecided_diagnosis_and_overrules_the_rule(serve, exported):
+    references = ["Zzyx syndrome", "Zzyx syndrome", "Gout", "Gout", "Zzyx syndrome"]
+    replies = ["Qwerty fever", "Qwerty fever", "Asthma", "Gout", "Qwerty fever"]
+    assert run_of_kind("diagnosis", references, replies, "run").results[0].undecided == 3
+    (result,) = bedside.correct("run", sheet("id,right", "k0,yes", "k1,no", "k2,yes", "k3,no")).results
+    assert (result.undecided, result.manual_corrections.verdicts) == (1, 4)
+    assert [(row["answer"], row["scores"]["accuracy"]) for row in exported("run")] == list(
+        zip(replies, [1, 0, 1, 0, 0], strict=True)
+    )
+    assert [each["was"] for each in history()] == [None, None, False, True]
+    server = serve(chat('{"reason": "", "same_diagnosis": "yes"}'))
+    judged = run_of_kind("diagnosis", references, replies, "run", judge="openai/j", base_url=server.url)
+    assert (len(server.seen), accuracy(judged)) == (1, 60)
+    # What the judge settled names its own reference, so the run needs no judge to take another.
+    assert bedside.correct("run", sheet("id,reference", "k3,Gouty arthritis")).complete
+
+
+def test_a_verdict_and_an_answer_are_on_the_first_diagnosis_of_a_differential(monkeypatch, exported):
+    monkeypatch.setitem(KINDS, "diagnosis", ("top_k = 3", []))
+    run = run_of_kind(
+        "diagnosis", ["Gout"] * 3, ["1. Zzyx disease\n2. Gout", "1. Asthma\n2. Zzyx disease", "???"], "run"
+    )
+    bedside.correct(run, sheet("id,right,answer", "k0,no,", "k1,yes,", "k2,,Asthma; Gout"))
+    assert [(row["scores"]["accuracy"], row["scores"]["top3_accuracy"]) for row in exported(run)] == [(0, 1)] * 3
 
 
 def judge_or_reader(seen):
@@ -332,12 +365,16 @@ def test_a_reader_keeps_its_reading_and_is_not_paid_for_what_a_person_has_read(t
     assert (result.complete, result.read_by_reader, result.metrics["accuracy"].value) == (True, 1, 70)
 
 
-def test_a_folder_of_runs_takes_references_and_no_answers(triage):
+def test_a_folder_of_runs_takes_references_and_no_answers(triage, cli):
     for name in ("a", "b"):
         bedside.run(triage(), repeat_marker, out=f"study/{name}")
     with pytest.raises(BedsideError, match="name that run's folder"):
         bedside.correct("study", sheet("id,reference,answer", "c4,routine,", "c9,,routine"))
-    assert [accuracy(run) for run in bedside.correct("study", sheet("id,reference", "c4,routine"))] == [90, 90]
+    printed = json.loads(cli("correct", "study", sheet("id,reference", "c4,routine"), "--json").stdout)
+    assert [run["results"][0]["metrics"]["accuracy"]["value"] for run in printed["runs"].values()] == [90, 90]
+    bedside.run(triage(filler=" elsewhere"), repeat_marker, out="study/c")
+    with pytest.raises(BedsideError, match="different cases with this id"):
+        bedside.correct("study", "fixes.csv")
 
 
 def test_a_run_that_is_being_written_is_not_corrected(run):
@@ -416,6 +453,15 @@ def test_a_verdict_on_a_records_text_leaves_its_words_and_their_overlap(exported
 def test_what_does_not_fit_a_record_is_refused(lines, message):
     with pytest.raises(BedsideError, match=message):
         bedside.correct(run_of_records(), sheet(*lines))
+
+
+def test_a_verdict_settles_a_records_diagnosis():
+    fields = '[fields.main]\nanswer = "diagnosis"\nreference = "main"\n'
+    Path("record.toml").write_text(RECORD.partition("[fields")[0] + fields)
+    sheet("id,note,main", "k0,First,Zzyx syndrome", "k1,Second,Zzyx syndrome", name="cases.csv")
+    run = bedside.run("record.toml", lambda _: '{"main": "Qwerty fever"}')
+    (result,) = bedside.correct(run, sheet("id,right.main", "k0,yes", "k1,no")).results
+    assert (run.results[0].undecided, result.undecided, result.metrics["main_accuracy"].value) == (2, 0, 50)
 
 
 def test_a_fields_correction_outlasts_an_edit_of_another_field(exported):

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bedside.analysis.doubtful_labels import FLATTERY, DoubtfulLabel, doubtful_labels
-from bedside.analysis.results import Run, read_run
+from bedside.analysis.results import Run
+from bedside.api.results import show
 from bedside.core.errors import BedsideError, pluralize
 from bedside.files.paths import PathLike, expand_path
 from bedside.output.doubtful_sheet import check_destination, write_doubtful_sheet
 from bedside.runner.correcting import apply_corrections
 from bedside.runner.progress import show_messages
+from bedside.runner.study import Study
 from bedside.store.manifest import find_runs
 from bedside.store.run import open_run
 
@@ -31,18 +33,16 @@ def _user() -> str:
         raise BedsideError("The run keeps who made a correction, and you have no user name. Add --by NAME.") from None
 
 
-def correct(run: PathLike, corrections: PathLike, *, by: str | None = None, undo: bool = False) -> Run | list[Run]:
+def correct(run: PathLike, corrections: PathLike, *, by: str | None = None, undo: bool = False) -> Run | Study:
     """Apply a sheet of corrections to a run, and return its new scores. No model is called, and no reply is changed.
 
     The sheet has `id`, and any of `reference`, `answer`, `right` and `why`. If any row is bad, nothing is applied.
     `by` is who made them, by default the user's login name. With `undo`, what the sheet names is taken back.
-    For a study, or another folder of runs, references are corrected in all of them, and a list is returned.
+    For a study, or another folder of runs, references are corrected in all of them, and a `Study` is returned.
     """
     show_messages()
-    folders = run_folders([run])
-    apply_corrections(folders, expand_path(corrections), by=(by or "").strip() or _user(), undo=undo)
-    runs = [read_run(folder, open_run(folder).parts()) for folder in folders]
-    return runs[0] if folders == [expand_path(run)] else runs
+    apply_corrections(run_folders([run]), expand_path(corrections), by=(by or "").strip() or _user(), undo=undo)
+    return show(run)
 
 
 def doubtful(*runs: PathLike, out: PathLike | None = None) -> list[DoubtfulLabel]:

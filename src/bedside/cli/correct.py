@@ -4,6 +4,7 @@ import click
 
 import bedside
 from bedside.cli.common import finish, json_flag, print_json
+from bedside.cli.study import finish_study
 from bedside.core.errors import BedsideError
 
 
@@ -39,12 +40,10 @@ def correct(run: str, file: str | None, by: str | None, undo: bool, as_json: boo
         raise BedsideError("Name the sheet of corrections after the run. To undo, it needs only the column `id`.")
     if file is None:
         _list_corrections(run, as_json)
-    elif not isinstance(corrected := bedside.correct(run, file, by=by, undo=undo), list):
+    elif isinstance(corrected := bedside.correct(run, file, by=by, undo=undo), bedside.Run):
         finish(corrected, as_json)
-    elif as_json:
-        print_json({"runs": [each.to_dict() for each in corrected]})
     else:
-        click.echo(f"`bedside show {run}` gives the new scores.", err=True)
+        finish_study(corrected, as_json)
 
 
 @click.command()

@@ -71,6 +71,8 @@ class _Parts:
             raise BadValueError(self._why_unknown(row.id))
         if len(tasks := {ledger.task for ledger in found}) > 1:
             raise BadValueError(f"{some_of(sorted(tasks))} each have a case with this id; say which in a column `task`")
+        if len(found) > 1 and len({ledger.digest_of(row.id) for ledger in found}) > 1:
+            raise BadValueError("the runs have different cases with this id; correct them one by one")
         return found
 
     def _why_unknown(self, case: str) -> str:

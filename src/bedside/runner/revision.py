@@ -62,7 +62,7 @@ class _Replayer:
     async def replay(self) -> None:
         part, draft = self._part, self._draft
         for attempt in attempts_of(part):
-            record = await solve_case(part, attempt, self._answer)
+            record = await solve_case(part, attempt, self._answer, is_stored=lambda key: draft.call(key) is not None)
             if record["outcome"] is not Outcome.FAILED:
                 draft.journal.add_case(record, part.task.kept_texts(attempt.case))
                 self.estimated |= ESTIMATED_COUNT in record.get("deviations", ())

@@ -11,7 +11,7 @@ from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import some_of
 from bedside.core.roles import CANDIDATE
 from bedside.core.task import Score, reads_unlabelled
-from bedside.core.undecided import UNDECIDED
+from bedside.core.undecided import UNDECIDED, same_metric_of
 from bedside.store.cell_reader import HAS_FAILED, CellReader, is_same, words_of
 from bedside.store.correction_sheet import CHECK, NOTHING, Cell, SheetRow, check_of
 from bedside.store.journal import CaseRecord
@@ -65,6 +65,11 @@ class Ledger:
 
     def has(self, case: str) -> bool:
         return case in self._units
+
+    def digest_of(self, case: str) -> str:
+        """The digest that a case has in the data."""
+        repeat, index = next(iter(self._units[case].items()))
+        return as_run(self._records.case(index, repeat))["digest"]
 
     # Cases as they stand
 
@@ -199,7 +204,7 @@ class Ledger:
             return None
         if self._corrector and self._corrector.fields and not field:
             raise BadValueError("say which field it is of, in a column `field`")
-        column = f"{field}_accuracy" if field else "accuracy"
+        column = f"{field}_accuracy" if field else same_metric_of(self._scorer) or "accuracy"
         by_rule = bool(score.tally[column]) if column in score.tally else None
         if with_verdicts(score, case, self._corrector, {field: right}) is not None:
             is_open = score.undecided and (not field or UNDECIDED + column in score.undecided.gains())

@@ -8,8 +8,10 @@ from bedside.core.corrector import BadValueError, Corrector
 from bedside.core.metrics import Tally
 from bedside.core.task import Score
 from bedside.core.undecided import UNDECIDED
+from bedside.files.literals import literal
 from bedside.files.tables import as_text
 from bedside.scoring.answers.choice import Choice, named_by_letter, named_by_text
+from bedside.scoring.answers.diagnosis import Diagnosis
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError
 from bedside.scoring.answers.record.field import Field
 from bedside.scoring.answers.record.record import NOT_STATED, Record
@@ -27,12 +29,18 @@ def read_cell(kind: AnswerKind | Field, cell: Any) -> Any:
         raise BadValueError(error.problem.replace("{value}", f'"{error.value}"' if is_short else "given", 1)) from None
 
 
-def _stand_in(kind: AnswerKind, answer: Any, reference: Any, *, right: bool) -> Any:
+def _stand_in(answer: str | list[str], reference: str, *, right: bool) -> str | list[str]:
     """An answer that the rule takes to be as right or as wrong as a person did. Of a ranked list, that is the first."""
-    first = kind.read(kind.write(reference)) if right else _MATCHES_NOTHING
-    if not isinstance(answer, list):
-        return first
-    return [first[0] if isinstance(first, list) else first, *answer[1:]]
+    first = reference if right else _MATCHES_NOTHING
+    return [first, *answer[1:]] if isinstance(answer, list) else first
+
+
+def _diagnoses_in(kind: AnswerKind, cell: Any) -> str | list[str]:
+    """One diagnosis, or for a differential several: a list, or names with semicolons between them."""
+    listed = literal(cell) if isinstance(cell, str) else cell
+    items = listed if isinstance(listed, list) else as_text(cell).split(";") if kind.several else [cell]
+    names: list[str] = [read_cell(kind, item) for item in items or [""]][: kind.spec.top_k or 1]
+    return names if len(names) > 1 else names[0]
 
 
 def _as_scored(score: Score, of_stand_in: Score, kept: Tally) -> Score:
@@ -72,20 +80,32 @@ class KindCorrector(Corrector):
         return answer[: self._kind.spec.top_k] if isinstance(answer, list) else answer
 
     def score(self, answer: Any, result: Any, reference: Any) -> Score:
-        kind = self._kind_of(result)
-        return Score(answer=answer, tally=kind.tally(answer, reference), undecided=kind.undecided(answer, reference))
-
-    def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
-        """A verdict on a diagnosis overrules the rule. It is on the first, unless only later ones are undecided."""
-        is_on_later = score.undecided and f"{UNDECIDED}accuracy" not in score.undecided.gains()
-        if self._kind.spec.answer != "diagnosis" or not score.answer or is_on_later:
-            return super().with_verdicts(score, reference, verdicts)
-        stand_in = _stand_in(self._kind, score.answer, reference, right=verdicts[None])
-        return _as_scored(score, self.score(stand_in, "", reference), {})
+        return Score(answer=answer, tally=self._kind_of(result).tally(answer, reference))
 
     def settings(self, settings: Mapping[str, Any], references: Iterable[Any], *, are_all: bool) -> Mapping[str, Any]:
         labels = {label for reference in references for label in self._kind.labels_in(reference)}
         return {**settings, "universe": sorted(labels if are_all else labels | self._kind.universe)}
+
+
+class DiagnosisCorrector(KindCorrector):
+    """The corrector for a diagnosis, on which a person's verdict overrules the rule's."""
+
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        super().__init__(diagnosis)
+        self._diagnosis = diagnosis
+
+    def answer(self, cell: Any, result: Any, field: str | None) -> Any:
+        return _diagnoses_in(self._diagnosis, cell)
+
+    def score(self, answer: Any, result: Any, reference: Any) -> Score:
+        return self._diagnosis.score_answer(answer, reference)
+
+    def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
+        """A verdict is on the first diagnosis, unless only later ones are undecided."""
+        if not score.answer or (score.undecided and f"{UNDECIDED}accuracy" not in score.undecided.gains()):
+            return super().with_verdicts(score, reference, verdicts)
+        stand_in = _stand_in(score.answer, reference, right=verdicts[None])
+        return _as_scored(score, self._diagnosis.score_answer(stand_in, reference), {})
 
 
 class RecordCorrector(KindCorrector):
@@ -110,7 +130,7 @@ class RecordCorrector(KindCorrector):
         # A reply may say so even of a field that always has a value.
         if cell is None or as_text(cell).strip().casefold() == NOT_STATED:
             return own.nothing
-        return read_cell(own, cell)
+        return _diagnoses_in(own.kind, cell) if isinstance(own.kind, Diagnosis) else read_cell(own, cell)
 
     def score(self, answer: Any, result: Any, reference: Any) -> Score:
         return self._record.score_answer(answer, reference)
@@ -126,7 +146,7 @@ class RecordCorrector(KindCorrector):
                 return None
             if field.spec.answer == "text":  # A verdict does not change how many words it shares with the reference.
                 overlaps |= {field.column(column): score.tally[field.column(column)] for column in field.kind.metrics}
-            answer[name] = _stand_in(field.kind, answer[name], reference[name], right=right)
+            answer[name] = _stand_in(answer[name], reference[name], right=right)
         return _as_scored(score, self._record.score_answer(answer, reference), overlaps)
 
 
@@ -134,4 +154,6 @@ def corrector_for(scorer: object) -> Corrector | None:
     """The corrector for a task file's scorer."""
     if isinstance(scorer, Record):
         return RecordCorrector(scorer)
+    if isinstance(scorer, Diagnosis):
+        return DiagnosisCorrector(scorer)
     return KindCorrector(scorer) if isinstance(scorer, AnswerKind) else None
