@@ -10,6 +10,7 @@ import pytest
 import bedside
 from bedside import BedsideError
 from tests.benchmarks.test_exam_sets import figures, medcalc_file, predictions
+from tests.runner.test_manual_corrections import undecided
 from tests.support.bridge import marked, row
 from tests.support.coding import write_partition
 from tests.support.scripted import chat
@@ -116,6 +117,6 @@ def test_a_work_up_has_no_reference_that_a_cell_could_hold(exported):
 def test_a_verdict_settles_a_work_ups_undecided_diagnosis(exported):
     run = bedside.run("demo/work-up", lambda _: "Final Diagnosis: Qwerty fever\nTreatment: Rest", limit=2)
     first, second = (each["id"] for each in exported(run))
-    (result,) = correct(run, ["id", "right"], [first, "yes"], [second, "no"]).results
-    assert (run.results[0].undecided, result.undecided) == (2, 0)
+    assert undecided(run) == 2
+    assert undecided(correct(run, ["id", "right"], [first, "yes"], [second, "no"])) == 0
     assert [each["scores"]["gracious_diagnosis"] for each in exported(run)] == [1, 0]

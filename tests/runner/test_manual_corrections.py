@@ -10,9 +10,11 @@ import pytest
 
 import bedside
 from bedside import BedsideError
+from bedside.core.undecided import UNDECIDED
 from bedside.files.table_writer import Rows, write_table
 from bedside.files.tables import read_rows
 from bedside.runner.folder import locked
+from bedside.store.run import open_run
 from tests.support.scripted import chat, echo
 from tests.support.tasks import everything_in, interview, repeat_marker
 
@@ -34,6 +36,10 @@ def accuracy(run):
 
 def history(run="run"):
     return json.loads(Path(run, "manifest.json").read_text())["parts"][0].get("manual_corrections", [])
+
+
+def undecided(run):
+    return sum(UNDECIDED in row["tally"] for row in open_run(Path(run)).parts()[0].scoring().rows)
 
 
 def journal(run="run"):
@@ -295,9 +301,9 @@ def test_an_answer_is_in_the_datas_letters_where_the_options_were_moved(exported
 def test_a_verdict_settles_an_undecided_diagnosis_and_overrules_the_rule(serve, exported):
     references = ["Zzyx syndrome", "Zzyx syndrome", "Gout", "Gout", "Zzyx syndrome"]
     replies = ["Qwerty fever", "Qwerty fever", "Asthma", "Gout", "Qwerty fever"]
-    assert run_of_kind("diagnosis", references, replies, "run").results[0].undecided == 3
+    assert undecided(run_of_kind("diagnosis", references, replies, "run")) == 3
     (result,) = bedside.correct("run", sheet("id,right", "k0,yes", "k1,no", "k2,yes", "k3,no")).results
-    assert (result.undecided, result.manual_corrections.verdicts) == (1, 4)
+    assert (undecided("run"), result.manual_corrections.verdicts) == (1, 4)
     assert [(row["answer"], row["scores"]["accuracy"]) for row in exported("run")] == list(
         zip(replies, [1, 0, 1, 0, 0], strict=True)
     )
@@ -460,8 +466,9 @@ def test_a_verdict_settles_a_records_diagnosis():
     Path("record.toml").write_text(RECORD.partition("[fields")[0] + fields)
     sheet("id,note,main", "k0,First,Zzyx syndrome", "k1,Second,Zzyx syndrome", name="cases.csv")
     run = bedside.run("record.toml", lambda _: '{"main": "Qwerty fever"}')
+    assert undecided(run) == 2
     (result,) = bedside.correct(run, sheet("id,right.main", "k0,yes", "k1,no")).results
-    assert (run.results[0].undecided, result.undecided, result.metrics["main_accuracy"].value) == (2, 0, 50)
+    assert (undecided(run), result.metrics["main_accuracy"].value) == (0, 50)
 
 
 def test_a_fields_correction_outlasts_an_edit_of_another_field(exported):
