@@ -61,6 +61,10 @@ class Dispatcher:
         self._versions[model].expect(earlier.served_by)
         self._rooms[model].reasons |= earlier.has_reasoned
 
+    def expect_name(self, model: Model, reply: Reply) -> None:
+        """Note the name under which the model gave a reply in another run."""
+        self._versions[model].expect(filter(None, [reply.served_by]))
+
     async def send(self, model: Model, call: Call, journal: Journal, *, was_blank: bool = False) -> Reply:
         """Wait for a free slot and for room in the budget, ask the model, and journal its reply or its failure.
 

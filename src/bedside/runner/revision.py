@@ -207,6 +207,7 @@ def revised_parts(folder: Path, specs: Sequence[PartSpec], parts: Sequence[Part]
     if len(revised) == len(specs) and all(_is_another_run(specs[at], parts[at], each) for at, each in revised.items()):
         raise BedsideError(
             f"{folder} holds a run on other data: none of its replies answers a request that {parts[0].task.name} "
-            f"makes now.\nTo resume it, restore the data. To start a new run, give another --out. {_NOTHING_DONE}"
+            f"makes now.\nTo resume it, restore the data. To start a new run, give another --out, or move this "
+            f"folder away. {_NOTHING_DONE}"
         )
     return revised

@@ -377,7 +377,7 @@ class Runner:
             return stored
         if work.part.reuse and (earlier := work.part.reuse.reply(call)):
             # As on a resume, the model that answers from here on must be the one that answered then.
-            self._dispatcher.expect_names(work.part.models[call.role], filter(None, [earlier.served_by]))
+            self._dispatcher.expect_name(work.part.models[call.role], earlier)
             work.journal.add_call(call, earlier, reused=True)
             return earlier
         was_blank = call.key in work.records.blank_calls and not work.mostly_blank

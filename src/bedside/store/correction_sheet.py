@@ -93,7 +93,7 @@ def cells_in(row: Row, field: str = "") -> Iterator[Cell]:
         column, _, own_field = name.partition(".")
         # A data frame writes a blank as NaN.
         if column in COLUMNS and not is_blank(value) and value == value:
-            yield Cell(column=column, field=own_field or field or None, value=value)  # type: ignore[arg-type]
+            yield Cell(column=column, field=own_field or field or None, value=value)
 
 
 def read_sheet(path: Path, *, needs_values: bool) -> Iterator[SheetRow]:

@@ -186,15 +186,12 @@ def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, r
     row = unscored_row(record)
     if record["outcome"] == Outcome.FAILED:
         return row
-    if record["reference"] is None:
-        if not reads_unlabelled(scorer):
-            return row
-        if not scorer.needs_no_reference:
+    if record["reference"] is None and not (reads_unlabelled(scorer) and scorer.needs_no_reference):
+        if hasattr(scorer, "score_unlabelled"):
             # It is in no score, but whoever labels it later wants to see the answer.
-            row["answer"] = corrected_answer(
-                score_by_rules(record, scorer, records.last_outcome(record)).answer, record
-            )
-            return row
+            read = score_by_rules(record, scorer, records.last_outcome(record))
+            row["answer"] = corrected_answer(read.answer, record)
+        return row
     try:
         score = _read_score(
             row, record, records, scorer, kind=spec.scorer_kind, with_reader=bool(spec.reader_name(rules))

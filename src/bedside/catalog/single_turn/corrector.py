@@ -137,7 +137,7 @@ class RecordCorrector(KindCorrector):
 
     def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
         answer = dict(score.answer or {})
-        overlaps = {}
+        overlaps: dict[str, float] = {}
         for name, right in verdicts.items():
             if name is None or not (answer.get(name) and reference.get(name)):
                 return None
