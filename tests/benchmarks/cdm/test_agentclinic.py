@@ -1,4 +1,6 @@
 import json
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -73,7 +75,8 @@ def test_every_published_reference_is_right_and_every_named_test_can_be_reached(
     cases = [json.loads(line)["OSCE_Examination"] for line in path.read_text().splitlines()]
 
     def names(tree):
-        return [name for key, value in tree.items() for name in [key, *(value if isinstance(value, dict) else ())]]
+        inner = (f"{key} {name}" for key, value in tree.items() if isinstance(value, dict) for name in value)
+        return [*tree, *(name for value in tree.values() if isinstance(value, dict) for name in value), *inner]
 
     outputs = {
         number: [
@@ -85,14 +88,56 @@ def test_every_published_reference_is_right_and_every_named_test_can_be_reached(
     rows = exported(bedside.score("agentclinic", write_outputs(outputs), data=open_data))
     assert (len(rows), rows[0]["access"]) == (214, "open")
     assert [row["reference"] for row in rows if not row["scores"]["diagnosis"]] == []
+    shown = [re.sub(r".*: (Not done|This name was not).*", "", row["messages"][3]["content"]) for row in rows]
     unreached = [
         key
-        for case, row in zip(cases, rows, strict=True)
+        for case, text in zip(cases, shown, strict=True)
         for key, value in case["Test_Results"].items()
-        if value
-        and not any(
-            name.replace("_", " ") + ":" in row["messages"][3]["content"].replace(": N/A", "")
-            for name in names({key: value})
-        )
+        if value and f"{key.replace('_', ' ')}:" not in text
     ]
-    assert unreached == []
+    # These only say that there is nothing to report.
+    assert unreached == ["No specific lab tests", "Lab_Results", "Others"]
+    assert Counter(row["groups"]["diagnosis_in_results"] for row in rows)["named"] == 40
+    assert len({row["patient"] for row in rows}) == 214 - 22
+
+
+def cases_of(*cases):
+    Path("own.jsonl").write_text("".join(json.dumps({"OSCE_Examination": CASE | case}) + "\n" for case in cases))
+    return bedside.run("agentclinic", lambda _: "Final Diagnosis: Gout", data="own.jsonl")
+
+
+def test_cases_whose_results_name_the_diagnosis_are_a_group_of_the_result(exported):
+    reports = {
+        "Crystals, consistent with gout.": "named",
+        "Evidence of severe acute gout affecting the first toe": "named",
+        "No evidence of gout.": "not named",
+        "An acute effusion.": "not named",
+    }
+    run = cases_of(*({"Test_Results": {"Gout_Panel": {"Findings": report}}} for report in reports))
+    assert [row["groups"]["diagnosis_in_results"] for row in exported(run)] == list(reports.values())
+    assert {group.value: group.n for group in run.results[0].groups} == {"named": 2, "not named": 2}
+
+
+def test_twin_vignettes_are_one_patient(exported):
+    def told(demographics, history="A sore toe.", **more):
+        return {"Patient_Actor": {"Demographics": demographics, "History": history}, **more}
+
+    run = cases_of(
+        told("50-year-old man"),
+        told("50 year old male", "His toe is sore."),
+        told("61-year-old man"),
+        told("50-year-old man", Correct_Diagnosis="Cellulitis"),
+        told("50-year-old woman", "Knee swelling since Monday.", Test_Results={}, Physical_Examination_Findings="Red"),
+    )
+    assert [row["patient"] for row in exported(run)] == ["1", "1", "3", "4", "5"]
+
+
+def test_each_scan_of_an_order_is_shown_and_paid_for(exported):
+    Path("own.jsonl").write_text(json.dumps({"OSCE_Examination": CASE}))
+    turns = [order("Imaging", "foot X-ray and MRI head"), order("Laboratory Tests", "TSH, xyzzy"), "Final Diagnosis: x"]
+    (case,) = exported(bedside.score("agentclinic", write_outputs({1: turns}), data="own.jsonl"))
+    scans, labs = (case["messages"][place]["content"] for place in (3, 5))
+    assert [each for each in RESULTS if each in scans] == ["erosions", "brain-ok"]
+    assert ("TSH: Not done" in labs, "xyzzy: This name was not understood" in labs) == (True, True)
+    counts = [case["scores"][name] for name in ("tests_ordered", "test_cost", "names_not_understood")]
+    assert counts == [3, 40 + 450 + 15, 1]

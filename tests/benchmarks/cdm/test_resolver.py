@@ -43,6 +43,13 @@ def read(text):
         ("Factors VIII and IX", "Factor VIII; Factor IX"),
         ("CBC with liver panel", "Complete blood count; Liver function tests"),
         ("colonoscopy and stool studies, anti-Jo-1", "Colonoscopy; Stool studies; anti-Jo-1"),
+        ("Brain MRI, genetic testing", "MRI (head); genetic testing"),
+        ("ELISA for HIV and genetic testing", "HIV (antibody, antigen); genetic testing"),
+        ("CT abdomen to exclude an abscess or a leak and chest X-ray", "CT (abdomen); X-ray (chest)"),
+        ("Urine bilirubin and biopsy", "Bilirubin (urine); Biopsy"),
+        ("Fecal leukocytes, creatinine", "White blood cells (stool); Creatinine"),
+        ("IgM, abdominal ultrasound", "Immunoglobulins (IgM); Ultrasound (abdomen)"),
+        ("Hepatic panel and IgM", "Liver function tests; Immunoglobulins (IgM)"),
         ("CBC, IgG", "Complete blood count; Immunoglobulins (IgG)"),
         ("CBC to check for infection and lipase to rule out pancreatitis", "Complete blood count; Lipase"),
         ("colonoscopy with biopsy", "Colonoscopy; Biopsy (colon)"),
@@ -112,8 +119,9 @@ def test_a_report_tells_what_a_broad_name_leaves_open(label, report, finds, with
 
 def test_the_tables_name_only_what_the_vocabulary_has():
     known = vocabulary()
-    tests = [*PLACES["panel_of"].values(), *WORDS["in_fluids"], *WORDS["vague"], *WORDS["unless_said"]]
+    tests = [*PLACES["panel_of"].values(), *WORDS["vague"], *WORDS["unless_said"]]
     tests += [name for table in ("panels", "kinds") for key, own in TESTS[table].items() for name in (key, *own)]
+    tests += [name for own in WORDS["measured_in"].values() for name in own]
     tests += [name for own in facts("imaging")["corrected"]["modalities"].values() for name in own]
     places = [*PLACES["panel_of"], *PLACES["place_of"].values(), *PLACES["rare_specimens"], *PLACES["not_scanned"]]
     places += [name for key, own in PLACES["parts"].items() for name in (key, *own)]

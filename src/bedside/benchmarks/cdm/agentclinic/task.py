@@ -1,12 +1,16 @@
 """`agentclinic`: the cases, on MIMIC-CDM's ward."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from bedside.benchmarks.cdm.agentclinic.chart import CaseChart
+from bedside.benchmarks.cdm.agentclinic.giveaways import names_diagnosis
 from bedside.benchmarks.cdm.agentclinic.results import written
 from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
+from bedside.benchmarks.cdm.agentclinic.twins import patients_of
 from bedside.benchmarks.cdm.base import HISTORY
 from bedside.benchmarks.cdm.interactive import AgentTask
 from bedside.benchmarks.cdm.options import WorkUpOptions
@@ -27,6 +31,7 @@ _PROTOCOL = (
     "This is not AgentClinic's protocol, in which models play the patient and judge the diagnosis. Here the history is "
     "given, findings are revealed on request, and a rule matches the diagnosis, so scores do not compare with its own."
 )
+_GIVEN_AWAY = "diagnosis_in_results"
 _FIELDS = ("Patient_Actor", "Physical_Examination_Findings", "Test_Results", "Correct_Diagnosis")
 
 
@@ -38,6 +43,7 @@ class AgentClinic(AgentTask):
     name = "agentclinic"
     description = "Work up one of 214 exam cases from all of medicine, on MIMIC-CDM's ward."
     access: Access = "open"
+    default_grouping = _GIVEN_AWAY
     Options = WorkUpOptions
     options: WorkUpOptions
 
@@ -67,7 +73,7 @@ class AgentClinic(AgentTask):
         self.metrics = self._scorer.metrics
         self._remarks.append(_PROTOCOL)
 
-    def cases(self) -> Iterator[Case[dict[str, Any]]]:
+    def _read_cases(self) -> Iterator[Case[dict[str, Any]]]:
         for number, row in enumerate(read_rows(self._path), 1):
             case = row.get("OSCE_Examination")
             if not (
@@ -76,7 +82,16 @@ class AgentClinic(AgentTask):
                 raise BedsideError(f"{row.place}: OSCE_Examination should hold {', '.join(_FIELDS)}. Correct the row.")
             history, examination, tests, diagnosis = (case[key] for key in _FIELDS)
             shown = {"history": history, "examination": examination, "tests": tests}
-            yield Case(id=str(number), input=shown, reference=written(diagnosis))
+            groups = {_GIVEN_AWAY: "named" if names_diagnosis(tests, written(diagnosis)) else "not named"}
+            yield Case(id=str(number), input=shown, reference=written(diagnosis), groups=groups)
+
+    @cached_property
+    def _cases(self) -> list[Case[dict[str, Any]]]:
+        cases = list(self._read_cases())
+        return [replace(case, patient=patient) for case, patient in zip(cases, patients_of(cases), strict=True)]
+
+    def cases(self) -> Iterator[Case[dict[str, Any]]]:
+        return iter(self._cases)
 
     async def solve(self, case: Case[dict[str, Any]], models: Roles) -> dict[str, Any]:
         return await self._work_up(CaseChart(case.input, self._labs, self._prompts), models)

@@ -117,14 +117,18 @@ def _inherited(name: Name, phrase: Phrase, before: Name, *, in_list: bool) -> fr
     is_close = is_part or phrase.joint != COMMA
     if name.group == "scans":
         return before.places if before.group == "scans" else frozenset()
+    if name.test == "biopsy":
+        return before.places - (specimens - known.tissues) if is_close or before.group == "sampled" else frozenset()
     if name.group == "sampled":
         return before.places if is_close or specimens or before.group == "sampled" else frozenset()
     if name.group == "other" or not specimens - {BLOOD}:
         return frozenset()
     # "Urine sodium and osmolality" are both of the urine, and "urine hCG and lipase" are not.
-    goes_on = before.test in known.in_fluids or specimens <= known.rare_specimens
-    if name.group == BLOOD or name.test in known.in_fluids:
-        inherits = name.test in known.in_fluids and (is_part or goes_on)
+    usual = {test for specimen in specimens for test in known.measured_in.get(specimen, ())}
+    goes_on = before.test in usual or specimens <= known.rare_specimens
+    if name.group == BLOOD:
+        is_listed = is_part and name.test in known.finds.get(before.test or "", ())
+        inherits = is_listed or (name.test in usual and (is_part or goes_on))
     else:
         inherits = is_part or (name.group == "any_specimen" and is_close and goes_on)
     return specimens if inherits else frozenset()

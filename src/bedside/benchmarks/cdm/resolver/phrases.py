@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bedside.benchmarks.cdm.resolver.vocabulary import AND, CLOSE, COLON, COMMA, OPEN, STOP, Term, vocabulary
 
 LINK, REASON = "link", "reason"
+_JOINTS = {OPEN: LINK, CLOSE: LINK, STOP: COMMA}
 
 # Variants that say how a germ or an antigen is sought.
 _SEROLOGY = frozenset({"assay", "class", "antigen"})
@@ -27,6 +28,8 @@ class Phrase:
     says_panel: bool = False
     # The places in its reason. They count only where it names none: "ultrasound to assess the gallbladder".
     hinted: set[str] = field(default_factory=set)
+    # It follows a purpose, with no comma between.
+    may_be_purpose: bool = False
 
     def add(self, term: Term) -> None:
         if term.kind == "unknown" and term.value.isdecimal():
@@ -62,6 +65,11 @@ class Phrase:
         return not (self.tests or self.words or (self.says_panel and self.places))
 
     @property
+    def is_purpose(self) -> bool:
+        """In "CT to exclude an abscess and perforation and a chest X-ray", "perforation" is, and the X-ray is not."""
+        return self.may_be_purpose and not (self.tests or (self.says_panel and self.places and not self.words))
+
+    @property
     def is_sited(self) -> bool:
         return any(map(vocabulary().is_sited, self.tests))
 
@@ -77,37 +85,39 @@ class Phrase:
         """Whether the fragment can be about this test. In "CBC, IgG" and "lipase, urine" it is a test of its own."""
         known = vocabulary()
         if fragment.has_assay:
-            return self.is_sited or all(known.group[test] == "targets" for test in self.tests)
+            # "HIV antigen and antibody" is one test, and "HIV and genetic testing" are two.
+            stands_alone = (
+                fragment.says_panel and "genetic test" in fragment.variants and fragment.joint in (COMMA, AND)
+            )
+            is_target = all(known.group[test] == "targets" for test in self.tests) and bool(self.tests or self.words)
+            return is_target and not stands_alone
         if fragment.places and fragment.joint == AND:
             return self.is_sited or bool(self.places)
         return not fragment.places or fragment.joint != COMMA or self.is_sited or not known.panels & set(self.tests)
 
 
+def _joint(term: Term, before: Phrase) -> str:
+    joint = {"link": LINK, "reason": REASON}.get(term.kind) or _JOINTS.get(term.value, term.value)
+    # After nothing, the stronger one holds: "CBC, test for HIV" and "X-ray (AP), CBC" both have a comma.
+    if before.is_blank and joint != COMMA and (before.joint, joint) != (LINK, AND):
+        return before.joint
+    return joint
+
+
 def _cut(terms: Sequence[Term]) -> Iterator[Phrase]:
     """The terms between each two separators, links or reasons. Some of these phrases are blank."""
-    depth, phrase = 0, Phrase(COMMA)
-    # A reason runs to the next comma, or to an "and" that is followed by a test.
-    reason, reason_ends = False, False
+    depth, phrase, in_purpose = 0, Phrase(COMMA), False
     for term in terms:
-        if reason and term.kind != "separator":
-            if not (reason_ends and term.kind == "test"):
-                phrase.hinted |= {term.value} if term.kind == "place" else set()
-                continue
-            yield phrase
-            reason, phrase = False, Phrase(AND, depth > 0)
-        if term.kind == "purpose":
-            reason, reason_ends = True, False
-        elif reason and term.value == AND:
-            reason_ends = True
-        elif term.kind in ("separator", "link", "reason"):
+        if term.kind == "separator" or (term.kind in ("link", "reason") and not in_purpose):
             depth = max(depth + (term.value == OPEN) - (term.value == CLOSE), 0)
-            joint = {OPEN: LINK, CLOSE: LINK, STOP: COMMA}.get(term.value, term.value)
-            joint = {"link": LINK, "reason": REASON}.get(term.kind, joint)
-            # "CBC, test for HIV" has a comma before HIV, and "X-ray (AP), CBC" has one before CBC.
-            if phrase.is_blank and joint != COMMA and (phrase.joint != LINK or joint != AND):
-                joint = phrase.joint
+            goes_on = in_purpose or phrase.is_purpose
             yield phrase
-            reason, phrase = False, Phrase(joint, depth > 0)
+            phrase = Phrase(_joint(term, phrase), depth > 0)
+            phrase.may_be_purpose, in_purpose = goes_on and phrase.joint != COMMA, False
+        elif in_purpose or term.kind == "purpose":
+            in_purpose = True
+            if term.kind == "place":
+                phrase.hinted.add(term.value)
         else:
             phrase.add(term)
     yield phrase
@@ -116,14 +126,17 @@ def _cut(terms: Sequence[Term]) -> Iterator[Phrase]:
 def _belongs_to_next(fragments: Sequence[Phrase], before: Phrase | None, after: Phrase | None) -> bool:
     """Whether a run of fragments leads up to the next test, as in "blood and urine cultures"."""
     first = fragments[0]
-    if after is None or (after.joint == COMMA and (before is not None or not after.is_sited)):
+    if after is None:
         return False
+    if after.joint == COMMA:
+        return before is None and after.is_sited and not first.has_assay
     if before is None or not before.accepts(first):
         return after.accepts(first) or after.joint != AND
     if first.joint in (LINK, REASON, COLON) or first.in_brackets:
         return False
     # In "CT abdomen and pelvis and chest X-ray", the pelvis is the CT's.
-    return not (before.is_sited and first.places - vocabulary().specimens and (first.joint == AND or after.places))
+    regions = first.places - vocabulary().specimens - vocabulary().not_scanned
+    return not (before.is_sited and regions and (first.joint == AND or after.places))
 
 
 def _is_remark(phrase: Phrase, before: Phrase) -> bool:
@@ -165,9 +178,9 @@ def phrases_in(terms: Sequence[Term]) -> list[Phrase]:
 
     for phrase in _cut(terms):
         before = phrases[-1] if phrases else None
-        if phrase.is_blank:
+        if phrase.is_blank or phrase.is_purpose:
             if before:
-                before.hinted |= phrase.hinted
+                before.hinted |= phrase.hinted | phrase.places
         elif before and phrase.in_brackets and phrase.tests == before.tests != [] and not fragments:
             before.take(phrase)  # "Thyroxine (T4)"
         elif phrase.is_fragment or (before and _is_remark(phrase, before) and not fragments):

@@ -104,7 +104,11 @@ class Vocabulary:
         self.panel_of: Mapping[str, str] = places["panel_of"]
         self.place_of: Mapping[str, str] = places["place_of"]
         self.unless_said: Mapping[str, Sequence[str]] = words["unless_said"]
-        self.in_fluids, self.vague = frozenset(words["in_fluids"]), frozenset(words["vague"])
+        self.vague = frozenset(words["vague"])
+        usual = words["measured_in"]
+        self.measured_in: Mapping[str, Sequence[str]] = {"urine": usual["urine"]} | dict.fromkeys(
+            self.rare_specimens, usual["rare_specimens"]
+        )
         self.together = [(frozenset(pair.split(" + ")), test) for pair, test in tests["together"].items()]
 
         panels, kinds = tests["panels"], tests["kinds"] | {ANY_SCAN: list(tests["scans"])}
