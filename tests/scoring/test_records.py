@@ -255,6 +255,11 @@ def test_a_drug_with_its_dose_is_that_drug_and_no_other():
     assert [RECORD.score(reply, VALUES).tally["drugs_accuracy"] for reply in replies] == [1, 0]
 
 
+def test_a_field_s_own_name_never_changes_its_unit():
+    record = record_of(gain_last_months={"answer": "number", "unit": "kg"})
+    assert record.read('{"gain_last_months": 2}') == {"gain_last_months": 2}
+
+
 def test_an_abbreviation_or_a_version_in_a_key():
     record = record_of(ejection_fraction={"answer": "number"}, icd_codes={"answer": "codes"})
     assert record.read("EF: 35%\nICD-10 codes: I10") == {"ejection_fraction": 35, "icd_codes": ["I10"]}

@@ -43,6 +43,10 @@ def number_in(unit):
         ("mg", "0.5 g", 500),
         ("mg", "250 mcg", 0.25),
         ("mg", "1 g/day", 1000),
+        ("mg", "Dose per day: 500", 500),
+        ("mg", "The dose for 70 kg is 350.", 350),
+        ("hours", "The wait on the second day is 5.", 5),
+        ("hours", '{"wait_days": 2}', 48),
         ("mg/day", "1 g per 24 h", 1000),
         ("mg/kg/day", "1 mg/kg/h", 24),
         ("g/L", "13.5 g/dL", 135),
@@ -79,6 +83,7 @@ def test_a_reply_is_converted_to_the_unit_of_the_task(unit, reply, value):
         ("mg/g", "3 mg/mmol"),
         ("%", "48 mmol/mol"),
         ("mg", "5 mg/kg"),
+        ("mg", "Dose per kg: 5"),
         ("mg", "5 mL"),
         ("mg", "2 tablets"),
         ("mm", "12 mM"),
@@ -124,7 +129,7 @@ def test_a_reference_in_doubt_is_refused(unit, cell, problem):
 
 
 def test_a_name_gives_its_unit_only_where_that_is_plain():
-    names = ("size_mm", "age_years", "psa_ng_ml", "dose_mg_per_kg", "pack_years", "stage_m", "mm")
+    names = ("size_mm", "age_years", "psa_ng_ml", "dose_mg_per_kg", "pack_years", "stage_m", "pain_24_hours")
     assert [unit_of_name(name) for name in names] == ["mm", "years", None, None, None, None, None]
 
 

@@ -21,6 +21,7 @@ _UNIT_FOLLOWS = deferred(rf"[ -]?(?P<bracket>[(\[])?{UNIT}(?(bracket)[)\]])", re
 _POWER_OF_TEN = deferred(r"10\^\{?(-?\d{1,2})\}?$")
 _TITLE_PRECEDES = deferred(r"(?<=([^\n:=,;{]{1,60})(?:[:=]|\bis) ?[\"']?)")
 _IN_TITLE = deferred(r"[(\[](?:in )?([^()\[\]]{1,25})[)\]]\W*$|\bin (\S{1,25}?)\W*$", regex.I)
+_PERIODS = ("second", "minute", "hour", "day", "week", "month", "year")
 _CAMEL_CASE = deferred(r"(?<=\p{Ll}{2})(?=\p{Lu})")
 _SENTENCE_ENDS = deferred(r"[.\"')]{0,3}(?:\n|$)")
 _IN_AS_PREPOSITION = deferred(r" (?!by\b|x )\p{L}")
@@ -45,9 +46,18 @@ def unit_in_title(title: str) -> tuple[Unit | None, str]:
     # One letter, as in "stage_m" or "hep_c", is a unit only in a ratio.
     while len(words) > 1 and (words[-1].casefold() == "per" or known_unit(words[-1])):
         names.insert(0, words.pop())
+    # In "weight at 12 months" and "dose on the first day", the last word is no unit of the value.
+    if not names or words[-1][0].isdigit() or _names_a_time(names):
+        return None, title
+    opening = "/" if names[0].casefold() == "per" else ""
     names = [name for name in names if name.casefold() not in ("per", "in", "unit", "units", "cell", "cells")]
-    unit = known_unit("/".join(names)) if len("".join(names)) > 1 else None
+    unit = known_unit(opening + "/".join(names)) if len("".join(names)) > 1 else None
     return (unit, " ".join(words)) if unit else (None, title)
+
+
+def _names_a_time(names: list[str]) -> bool:
+    """Whether a title ends in one period, as "dose per day" does. A unit would be in the plural, as in "stay_days"."""
+    return names[-1].casefold() in _PERIODS and all(name.casefold() in ("per", "second") for name in names[:-1])
 
 
 def unit_in_json(reply: str) -> Unit | None:

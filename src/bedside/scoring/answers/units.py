@@ -118,6 +118,6 @@ def unit_of_name(name: str) -> str | None:
     """The unit in which a name such as `size_mm` ends."""
     stem, _, ending = name.rpartition("_")
     before = stem.rpartition("_")[2].casefold()
-    # Not the denominator of `dose_mg_per_kg` or `psa_ng_ml`, nor the second word of `pack_years`.
-    is_whole = bool(stem) and before not in ("per", "pack") and not known_unit(before)
+    # Not the denominator of `dose_mg_per_kg` or `psa_ng_ml`, nor the end of `pack_years` or `pain_24_hours`.
+    is_whole = bool(stem) and before not in ("per", "pack") and not before.isdigit() and not known_unit(before)
     return ending if is_whole and ending.casefold() in _table()["endings"] else None

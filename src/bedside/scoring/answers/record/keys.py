@@ -121,5 +121,7 @@ class FieldKeys:
                 return None
             if found := fields():
                 (field, *others) = found
-                return None if others else KeyMatch(field, closeness, unit if field in self._numbers else None)
+                # The field's own name stands for the field's own unit, whatever it seems to end in.
+                has_unit = field in self._numbers and _letters(key) != _letters(field)
+                return None if others else KeyMatch(field, closeness, unit if has_unit else None)
         return None
