@@ -197,6 +197,8 @@ def test_a_field_in_doubt_is_unreadable_and_not_unstated(reply, why):
         ({"answer": "label", "labels": ["positive", "negative"]}, "+", "positive"),
         ({"answer": "label", "labels": ["yes", "no"]}, "No history of diabetes", "no"),
         ({"answer": "label", "labels": ["I", "II", "III"]}, "3", "III"),
+        ({"answer": "label", "labels": ["positive", "negative"]}, "positive, PR: negative", "positive"),
+        ({"answer": "number", "unit": "mm"}, "1.2 cm; margin: 3 mm", 12),
         ({"answer": "number"}, "None", 0),
         ({"answer": "number"}, "2 of 11 nodes", 2),
         ({"answer": "labels", "labels": ["liver", "bone", "lung"]}, "bone and liver; no lung", ["liver", "bone"]),

@@ -59,7 +59,7 @@ class TaskDefinition(AnswerSpec):
     def _references_fit_the_answer(self) -> Self:
         if self.fields and self.reference:
             raise ValueError('"reference" belongs to each field of a record. Move it under [fields.NAME]')
-        if self.blank == "none" and not any(spec.can_be_none for spec in (self, *self.fields.values())):
+        if self.blank == "none" and not (self.can_be_none or any(field.can_be_none for field in self.fields.values())):
             raise ValueError(
                 f'answer = "{self.answer}" always has a value, so a blank cannot be "none". Remove `blank`'
             )
@@ -67,7 +67,7 @@ class TaskDefinition(AnswerSpec):
 
     def reference_columns(self) -> list[str]:
         """The columns that hold right answers. A task may have none."""
-        return [spec.reference for spec in (self, *self.fields.values()) if spec.reference]
+        return list(filter(None, [self.reference, *(field.reference for field in self.fields.values())]))
 
 
 class SingleTurnOptions(Modes):

@@ -60,7 +60,7 @@ def _table() -> dict[str, Any]:
 
 @cache
 def _by_name() -> dict[str, Unit]:
-    units = {}
+    units: dict[str, Unit] = {}
     for dimension, rows in _table()["dimensions"].items():
         for size, *names in rows:
             units |= dict.fromkeys(names, Unit((dimension,), Fraction(size), _table()["zeros"].get(names[0], 0)))

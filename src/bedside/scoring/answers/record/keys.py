@@ -1,7 +1,7 @@
 """Which field a key of a reply means, however it is spelt."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -109,7 +109,7 @@ class FieldKeys:
         unit, without_unit = unit_in_title(key)
         # In "Estrogen receptor (ER)", either part may be the name.
         titles = [_ASIDE.sub(" ", without_unit), *(each for each in _ASIDE.findall(without_unit) if each.isupper())]
-        ways = (
+        ways: tuple[tuple[Closeness, Callable[[], set[str]]], ...] = (
             (Closeness.SAME, lambda: {key} & self._names or self._by_letters.get(_letters(key), set())),
             (Closeness.SAME_WORDS, lambda: self._by_words.get(_telling_words(key), set())),
             (Closeness.SAME_WORDS, lambda: self._by_words.get(_telling_words(without_unit), set())),
