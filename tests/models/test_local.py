@@ -11,13 +11,14 @@ from safetensors.torch import load_file, save_file
 
 import bedside
 from bedside import BedsideError, Tool
+from bedside.core.deviations import ROOM_GIVEN
 from bedside.models.config import Config
 from bedside.models.devices import assuming_gpus
 from bedside.models.local.checkpoint import Checkpoint, spilled_to
 from bedside.models.registry import find_model
 from bedside.models.settings import ModelSettings
 from tests.support.local import NOTES, SYSTEM, plainly_generated, request
-from tests.support.tasks import SLOT, complete
+from tests.support.tasks import SLOT, Asking, complete
 from tests.support.tiny_models import ARCHITECTURES, TEMPLATE, tiny_model
 
 pytestmark = pytest.mark.slow
@@ -118,6 +119,14 @@ def test_thinking_that_the_template_opens_is_no_answer_until_it_closes():
     )
     assert (on.outcome, on.text, bool(on.reasoning), bool(off.text)) == ("cut_off", "", True, True)
     assert (constrained.text, len(constrained.deviations)) == ("yes", 1)
+
+
+def test_reasoning_gets_room_beside_the_tasks_limit_as_far_as_the_context_goes():
+    name = tiny_model("model", template=TEMPLATE + "<think>")
+    task = Asking(lambda models: models.candidate.ask("fever"), decoding={"temperature": 0, "max_tokens": 2})
+    used = bedside.run(task, name, context_length=64).results[0].usage["candidate"]
+    (reply,) = task.results
+    assert (used.calls, ROOM_GIVEN in reply.deviations, reply.usage.output_tokens > 2) == (2, True, True)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -240,6 +240,14 @@ class TestRealServers:
         run = bedside.run(triage(1), model, base_url=ollama, max_tokens=2)
         assert (run.complete, run.results[0].deviations) == (True, [])
 
+    @pytest.mark.parametrize("provider", ["ollama", "openai", "anthropic"])
+    def test_a_model_that_ollama_would_pass_on_gets_no_restricted_case(self, ollama, triage, closed_port, provider):
+        relayed = {"model": "ward", "from": "big", "remote_host": f"http://127.0.0.1:{closed_port}", "stream": False}
+        urllib.request.urlopen(f"{ollama}/api/create", json.dumps(relayed).encode(), timeout=60).close()
+        Path("bedside.toml").write_text(f'[hosts."127.0.0.1:{closed_port}"]\ntrust = "none"')
+        with pytest.raises(BedsideError, match=f"passes its requests on to 127.0.0.1:{closed_port}.* No case was sent"):
+            bedside.run(triage(1), f"{provider}/ward", base_url=ollama)
+
     @pytest.mark.parametrize("api", [{}, RESPONSES])
     def test_a_native_tool_call(self, llama, api):
         settings = {"max_tokens": 80, "extra_body": {"tool_choice": "required", "parallel_tool_calls": False}} | api

@@ -134,14 +134,14 @@ def test_a_server_that_ignores_every_constraint_is_asked_in_words_and_not_called
 
 
 @pytest.mark.parametrize(
-    "message",
+    ("message", "advice"),
     [
-        "Invalid schema for response_format 'answer': Expected at most 1000 enum values in total, but received 1200.",
-        "The specified schema produces a constraint that has too many states for serving.",
+        ("Invalid schema: Expected at most 1000 enum values in total, but received 1200.", "It allows 1000 labels"),
+        ("The specified schema produces a constraint that has too many states for serving.", "with fewer labels"),
     ],
 )
-def test_too_many_labels_for_a_schema_are_named_also_in_a_restricted_run(serve, triage, message):
-    with pytest.raises(BedsideError, match="OpenAI allows 1,000 labels"):
+def test_too_many_labels_for_a_schema_are_named_also_in_a_restricted_run(serve, triage, message, advice):
+    with pytest.raises(BedsideError, match=advice):
         result(triage(), serve(error(400, message)), constrain=True)
 
 

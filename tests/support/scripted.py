@@ -110,7 +110,8 @@ class _Server(ThreadingHTTPServer):
 class ScriptedServer:
     def __init__(self, script=None, tls=None, software="other", **facts):
         """`facts` are what it says of itself, by the route's last word. Requests for those are kept in `asked`."""
-        self.facts = {"models": {"data": [{"id": "m", "owned_by": software}]}, "props": {}, "show": {}, **facts}
+        listing = {"data": [{"id": "m", "owned_by": software}]}
+        self.facts = {"models": listing, "props": {}, "show": {}, "tags": {}, **facts}
         self.asked = []
         self.script = echo if script is None else script
         self.seen, self.attempts, self.lock = [], {}, threading.Lock()

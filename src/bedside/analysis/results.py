@@ -177,7 +177,7 @@ class Result(Displayed):
         """What `--json` prints of it, which withholds nothing."""
         stored = dataclasses.asdict(self)
         del stored["withheld"], stored["lacks_metrics"], stored["stand_in"]
-        return stored
+        return stored | {"applied_options": self.applied_options}
 
 
 def _doubts(result: Result) -> Iterator[Doubt]:

@@ -92,7 +92,7 @@ class Adapter:
                 raise BedsideError(f"The API of {self._name} has no {setting} setting. Leave it out.")
             deviations.append(left_out(setting))
         # A stop could end the reply within its reasoning. What other replies have shown decides no more than this.
-        if THINKS in self.quirks or request.asks_for_reasoning or request.thinking_room:
+        if THINKS in self.quirks or request.asks_for_reasoning:
             decoding.pop("stop", None)
         return replace_fields(request, decoding=decoding)
 

@@ -41,6 +41,10 @@ def relay_in(body: Any) -> Destination | None:
         return Destination(host="unnamed", port=443, kind="cloud service")
 
 
+def _tables_in(listed: Any) -> list[dict[str, Any]]:
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
 def _is_busy(response: Response | None) -> bool:
     return response is None or response.status == 429 or response.status >= 500
 
@@ -85,8 +89,7 @@ class Discovery:
         return not _is_busy(response)
 
     async def _facts_from(self, listing: Any) -> ServerFacts:
-        listed = listing.get("data") if isinstance(listing, dict) else None
-        models = [model for model in listed if isinstance(model, dict)] if isinstance(listed, list) else []
+        models = _tables_in(listing.get("data") if isinstance(listing, dict) else None)
         if not models:
             return ServerFacts(may_be_ollama=isinstance(listing, dict))
         own = next((model for model in models if model.get("id") == self._model), models[0])
@@ -115,10 +118,16 @@ class Discovery:
         response = await self._ask(self._at_root("/api/show"), to_json({"model": self._model}))
         if self.facts.software in ("ollama", _OLLAMAS_OWNER) and _is_busy(response):
             raise FaultError(kind=Kind.TRANSIENT, summary="Ollama does not say where the model runs")
-        if response is None or response.status != 200:
-            return False
-        self.relay = relay_in(response.body)
-        return True
+        description = response.body if response and response.status == 200 else await self._listed_by_ollama()
+        self.relay = relay_in(description) or self.relay
+        return description is not None
+
+    async def _listed_by_ollama(self) -> Any:
+        """The model's entry in Ollama's own list, which names its host too, or None."""
+        response = await self._ask(self._at_root("/api/tags"))
+        listed = response.body.get("models") if response and isinstance(response.body, dict) else None
+        names = (self._model.casefold(), f"{self._model.casefold()}:latest")
+        return next((model for model in _tables_in(listed) if str(model.get("name")).casefold() in names), None)
 
     def _at_root(self, route: str) -> URL:
         url = self._endpoint.url

@@ -193,9 +193,13 @@ _EXPLAINED = (
     ("tools", _phrases("requires --jinja"), "Start llama-server with --jinja."),
     (
         "schema",
+        _phrases(r"at most ([\d,]{1,7}) enum values"),
+        r"It allows \1 labels in a schema. Run it without constrain=true, or with fewer labels.",
+    ),
+    (
+        "schema",
         _phrases("enum values", "too many states", "(?:grammar|schema) is too (?:large|complex)"),
-        "The schema is too large for it: OpenAI allows 1,000 labels in all, and other vendors fewer. "
-        "Run it without constrain=true, or with fewer labels.",
+        "The schema is too large for it. Run it without constrain=true, or with fewer labels.",
     ),
     (
         "enable_thinking",
@@ -297,8 +301,8 @@ def _blamed(fields: list[tuple[str, Any]], message: str, status: int, sent: Mapp
     elif status not in (400, 422, 500):
         return "", ""
     for setting, phrases, advice in _EXPLAINED:
-        if setting in sent.values() and phrases.search(message):
-            return setting, advice
+        if setting in sent.values() and (found := phrases.search(message)):
+            return setting, found.expand(advice)
     return "" if status == 500 else _rejected_setting(fields, message, sent) or "", ""
 
 
