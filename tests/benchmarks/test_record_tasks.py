@@ -289,7 +289,7 @@ def test_what_is_shared_has_no_value_and_no_share_of_a_few_patients():
     bedside.export(run, out="report/summary.json", format="summary")
     shared, metrics = everything_in("report"), Path("report/tables/all-metrics.md").read_text()
     assert [word for word in ("ramipril", "B101", "2024-03-12") if word in shared] == []
-    assert ("69.23" in metrics, "size_mm: right" in metrics, "size_mm: invented" in metrics) == (True, True, False)
+    assert ("69.23" in metrics, "size mm: right" in metrics, "size mm: invented" in metrics) == (True, True, False)
 
 
 def test_the_viewer_shows_a_case_field_by_field():

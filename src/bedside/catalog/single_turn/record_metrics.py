@@ -21,7 +21,7 @@ def _of_field(field: Field, name: str, metric: Metric) -> Description:
         unit = "days" if field.spec.answer == "date" else field.spec.unit or ""
     is_acronym = not entry.title[1:2].islower()
     title = entry.title if is_acronym else entry.title.lower()
-    return replace(entry, title=f"{field.name}: {title}", unit=unit, is_detail=ending not in _LEADING)
+    return replace(entry, title=f"{field.name.replace('_', ' ')}: {title}", unit=unit, is_detail=ending not in _LEADING)
 
 
 def described_metrics(record: Record) -> dict[str, Metric]:
