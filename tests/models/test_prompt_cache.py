@@ -110,7 +110,13 @@ OPENAIS = chat(
 )
 
 
-@pytest.mark.parametrize(("model", "body"), [("anthropic/m", CLAUDES), ("openai/m", OPENAIS)])
+# A gateway that leaves the cached tokens out of the prompt's count.
+GATEWAYS = chat(
+    "urgent", usage={"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 1010} | CLAUDES["usage"]
+)
+
+
+@pytest.mark.parametrize(("model", "body"), [("anthropic/m", CLAUDES), ("openai/m", OPENAIS), ("openai/m", GATEWAYS)])
 @pytest.mark.parametrize(("price", "of_writes"), [({}, 0.75), ({"cache_write_price": 2000}, 1.2)])
 def test_cache_writes_are_priced_and_count_towards_the_limit(serve, triage, model, body, price, of_writes):
     prices = {"input_price": 1000, "cached_input_price": 100, "output_price": 5000, **price}

@@ -202,6 +202,13 @@ def test_an_unknown_word_for_a_normal_ending_is_learnt_from_one_harmless_request
     )
 
 
+def test_a_harmless_request_that_meets_a_passing_fault_is_sent_again(serve):
+    def script(seen):
+        return Http(503) if seen.last == HARMLESS_PROMPT and not seen.attempt else chat("urgent", "done_talking")
+
+    assert ask(serve(script)).outcome == "ok"
+
+
 @pytest.mark.parametrize(("times", "outcome", "text"), [(1, "ok", "urgent"), (9, "cut_off", "It is rout")])
 def test_any_other_unknown_ending_is_asked_again_and_never_taken_as_complete(serve, times, outcome, text):
     def script(seen):

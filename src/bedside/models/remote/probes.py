@@ -1,9 +1,9 @@
-"""Harmless requests that settle what a doubtful reply or rejection means. Each question is put to a server once."""
+"""Harmless requests that settle what a doubtful reply or rejection means. A settled question is not put again."""
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Protocol
 
 from bedside.core.calls import Outcome, Reply, Request, replace_fields
@@ -14,6 +14,8 @@ from bedside.models.remote.faults import FaultError, Kind
 
 _log = logging.getLogger("bedside")
 
+_MOST_ATTEMPTS = 3
+_SAY_NOTHING = (Kind.TRANSIENT, Kind.RATE_LIMIT, Kind.NO_COMPLETION, Kind.UNREACHABLE, Kind.UNUSABLE)
 # Enough for a reasoning model to think about the harmless prompt.
 _TOKENS_TO_THINK = 1024
 # Unless they are given a reasoning parser, these leave reasoning in the content.
@@ -31,28 +33,36 @@ def may_be_about_store(fault: FaultError | None) -> bool:
 
 
 async def _fault_of_harmless(request: Request, send: Sender, *, omit_store: bool = False) -> FaultError | None:
+    """The fault that a harmless request meets, if any. One that may pass by itself is raised."""
     try:
         await send(harmless_like(request), omit_store=omit_store)
     except FaultError as fault:
+        if fault.kind in _SAY_NOTHING:
+            raise
         return fault
     return None
 
 
 class Probes:
-    """The questions about one server. What they show, its adapter learns."""
+    """The questions about one server. What they show, its adapter learns. `wait` pauses after a fault."""
 
-    def __init__(self, name: str, exchange: Exchange) -> None:
+    def __init__(self, name: str, exchange: Exchange, wait: Callable[[FaultError, int], Awaitable[None]]) -> None:
         self._name = name
         self._exchange = exchange
+        self._wait = wait
         self._asking = asyncio.Lock()
-        self._asked: set[str] = set()
+        self._attempts = Counter[str]()
 
     async def _has(self, quirk: str, shows_it: Callable[[], Awaitable[bool]]) -> bool:
         async with self._asking:
-            if quirk not in self._asked:
-                self._asked.add(quirk)
-                if await shows_it():
-                    self._exchange.adapter.learn(quirk)
+            while self._attempts[quirk] < _MOST_ATTEMPTS:
+                self._attempts[quirk] += 1
+                try:
+                    if await shows_it():
+                        self._exchange.adapter.learn(quirk)
+                    self._attempts[quirk] = _MOST_ATTEMPTS
+                except FaultError as fault:
+                    await self._wait(fault, self._attempts[quirk])
         return quirk in self._exchange.adapter.quirks
 
     async def rejects_store(self, request: Request, send: Sender, *, has_answered: bool) -> bool:
@@ -91,9 +101,7 @@ class Probes:
             decoding = {key: value for key, value in request.decoding.items() if key != "stop"}
             decoding["max_tokens"] = min(decoding.get("max_tokens", 1), _TOKENS_TO_THINK)
             brief = replace_fields(request, decoding=decoding, thinking_room=0)
-            with suppress(FaultError):
-                harmless = await send(harmless_like(brief.with_thinking_room(_TOKENS_TO_THINK)))
-                return opens_thinking_itself(harmless.raw, markers_of(dialect.settings))
-            return False
+            harmless = await send(harmless_like(brief.with_thinking_room(_TOKENS_TO_THINK)))
+            return opens_thinking_itself(harmless.raw, markers_of(dialect.settings))
 
         return await self._has(OPENS_THINKING, shows_it)

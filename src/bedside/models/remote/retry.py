@@ -78,7 +78,7 @@ class Retrier:
         self._alone = asyncio.Lock()
         self._tried = self._reached = self._has_answered = self._gives_logprobs = False
         self._fatal: Exception | None = None
-        self._probes = Probes(name, exchange)
+        self._probes = Probes(name, exchange, lambda fault, faults: self._wait(fault, time.monotonic(), faults))
 
     async def complete(self, request: Request, slot: Slot) -> Reply:
         call = _Call(request=request, slot=slot)
@@ -174,7 +174,7 @@ class Retrier:
         """Fail the call, stop the run, or wait until it is time to ask again."""
         call.faults.append(fault.kind)
         if call.request.session and fault.kind in _MAY_HAVE_BEEN_HEARD:
-            await self._wait(fault, call, 1)
+            await self._wait(fault, call.sent_at, 1)
             raise SessionLostError(self._reason(fault), detail=fault.message, usage=call.usage)
         if fault.kind in _FAIL_AT_ONCE:
             alike, allowed = 1, 1
@@ -191,14 +191,14 @@ class Retrier:
             self._stop(fault)
         if self._may_meet_all(fault.kind, call, used_up=alike >= allowed):
             if fault.retry_after:
-                await self._wait(fault, call, alike)
+                await self._wait(fault, call.sent_at, alike)
             if await self._harmless_request_meets(fault.kind, call):
                 self._stop(fault)
         if alike >= allowed:
             tried = f", after {call.attempts} attempts" if call.attempts > 1 else ""
             message = self._reason(fault) + tried + _FAIL_AT_ONCE.get(fault.kind, "")
             raise CallFailedError(message, detail=fault.message, usage=call.usage)
-        await self._wait(fault, call, alike)
+        await self._wait(fault, call.sent_at, alike)
 
     def _may_meet_all(self, kind: Kind, call: _Call, *, used_up: bool) -> bool:
         """Whether nothing so far shows if the fault lies with the case or with the server."""
@@ -229,17 +229,17 @@ class Retrier:
                     return fault.kind is kind
                 met.append(fault.kind)
                 if len(met) < _PROBE_ATTEMPTS or set(met) != {kind}:
-                    await self._wait(fault, call, len(met))
+                    await self._wait(fault, call.sent_at, len(met))
             else:
                 return False
         return set(met) == {kind}
 
-    async def _wait(self, fault: FaultError, call: _Call, faults: int) -> None:
+    async def _wait(self, fault: FaultError, sent_at: float, faults: int) -> None:
         wait = max(fault.retry_after or 0.0, backoff(faults))
         if wait > _LONGEST_WAIT:
             raise RunStoppedError(f"{self._name} asks for a wait of {wait / 3600:.1f} hours ({self._reason(fault)}).")
         if fault.kind is Kind.RATE_LIMIT:
-            self._pacer.limited(call.sent_at, wait)
+            self._pacer.limited(sent_at, wait)
         await self._pacer.wait(wait, fault.summary)
 
     def _reason(self, fault: FaultError) -> str:

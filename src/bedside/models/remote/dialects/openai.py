@@ -59,10 +59,23 @@ def _written(message: Message) -> Body:
     return written
 
 
-def _unlisted_tokens(usage: Any) -> int:
-    """Gemini and xAI bill reasoning that is in their total alone."""
+def _cache_counts(usage: Any) -> tuple[int, int]:
+    """The tokens that were read from the cache, and written to it. Gateways to Claude may use its names."""
+    details = dialect.table_in(usage, "prompt_tokens_details")
+    return (
+        count_of(details, "cached_tokens") or count_of(usage, "cache_read_input_tokens"),
+        count_of(details, "cache_write_tokens") or count_of(usage, "cache_creation_input_tokens"),
+    )
+
+
+def _unlisted_tokens(usage: Any) -> tuple[int, int]:
+    """The tokens of prompt and of reasoning that are in the total alone.
+
+    Gemini and xAI count reasoning so, and some gateways the cached part of a prompt.
+    """
     listed = count_of(usage, "prompt_tokens", "completion_tokens")
-    return max(count_of(usage, "total_tokens") - listed, 0) if count_of(usage, "prompt_tokens") else 0
+    unlisted = max(count_of(usage, "total_tokens") - listed, 0) if count_of(usage, "prompt_tokens") else 0
+    return (unlisted, 0) if unlisted == sum(_cache_counts(usage)) else (0, unlisted)
 
 
 def _logprobs(logprobs: Any) -> tuple[TokenLogprob, ...]:
@@ -185,14 +198,9 @@ class OpenAI(Dialect):
 
     def usage(self, body: Body) -> Usage | None:
         usage = body.get("usage")
-        details = dialect.table_in(usage, "prompt_tokens_details")
-        return dialect.usage_of(
-            count_of(usage, "prompt_tokens"),
-            count_of(usage, "completion_tokens") + _unlisted_tokens(usage),
-            count_of(details, "cached_tokens"),
-            # The second name is that of gateways to Claude.
-            count_of(details, "cache_write_tokens") or count_of(usage, "cache_creation_input_tokens"),
-        )
+        prompt, reasoning = _unlisted_tokens(usage)
+        read, written = count_of(usage, "prompt_tokens") + prompt, count_of(usage, "completion_tokens") + reasoning
+        return dialect.usage_of(read, written, *_cache_counts(usage))
 
     def read(self, body: Any) -> Completion:
         choice = body["choices"][0]
@@ -211,7 +219,7 @@ class OpenAI(Dialect):
             finish=finish,
             unknown_ending=ending.unknown,
             reasoning=reasoning if isinstance(reasoning, str) else thoughts,
-            hidden_reasoning=bool(count_of(written, "reasoning_tokens") or _unlisted_tokens(body.get("usage"))),
+            hidden_reasoning=bool(count_of(written, "reasoning_tokens") or _unlisted_tokens(body.get("usage"))[1]),
             tool_calls=_tool_calls(message),
             logprobs=_logprobs(choice.get("logprobs")),
             usage=self.usage(body),
