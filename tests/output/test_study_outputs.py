@@ -21,6 +21,7 @@ from bedside.cli import commands
 from bedside.output.document import Column, Table
 from bedside.output.tables.studies import MODEL, SECTION
 from bedside.output.terminal.narrow import print_sections
+from tests.support.bridge import row
 from tests.support.scripted import ScriptedServer, chat
 from tests.support.studies import EXAMPLE, copy_example
 from tests.test_docs import blocks
@@ -88,6 +89,19 @@ def test_an_overall_score_has_the_tasks_that_another_part_ran(serve):
     found = [(each["task"], each["n"], each["value"]) for each in study.to_dict()["scores"]]
     assert (found[2:], len(server.seen)) == ([("bridge", 16, 75), ("bridge", 16, 87.5)], 32)
     assert ([each.n for each in study.comparisons], [each.n for each in study.comparisons.overall]) == ([8, 8], [16])
+
+
+@pytest.mark.parametrize("role", ["judge", "reader"])
+def test_a_role_that_only_some_tasks_take_does_not_split_the_overall_score(role):
+    Path("MIMIC-IV BHC.SFT.json").write_text(json.dumps([row(1, "BHC: went home", input="A stay")]))
+    Path("BrainMRI-AIS.SFT.json").write_text(json.dumps([row(1, "AIS: Yes", input="A scan")]))
+    runs = [
+        bedside.run("bridge", lambda _: "AIS: Yes", data=".", out=f"runs/{name}", **{role: lambda _: "yes"})
+        for name in "ab"
+    ]
+    assert [(each.tasks, each.overall["corrected"].value) for each in runs[0].summaries] == [(2, 50)]
+    assert [each["value"] for each in bedside.show(*runs).to_dict()["scores"]] == [50, 50]
+    assert [each.n for each in bedside.compare(*runs).overall] == [2]
 
 
 def test_showing_one_task_keeps_the_correction_of_the_whole_study(study):

@@ -16,7 +16,7 @@ from bedside.output.case_rows import CaseTable, option_columns
 from bedside.output.tables import doubt_labels
 from bedside.output.tables.results import doubts_on_summary
 from bedside.runner.study import Study
-from bedside.store.run import StoredPart, open_run
+from bedside.store.run import StoredPart, open_run, system_options
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -155,7 +155,7 @@ def _(study: Study) -> Any:
 
 
 def _has_options(part: StoredPart, options: Mapping[str, Any]) -> bool:
-    return all(options.get(key) == value for key, value in part.spec.options.items() if key != "repeats")
+    return all(options.get(key) == value for key, value in system_options(part.spec.options).items())
 
 
 def _parts_of(side: Side, comparison: Comparison) -> list[StoredPart]:

@@ -1,22 +1,31 @@
 """A stored run and its parts: the one way in for everything that reads a run folder."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from bedside.catalog.registry import view_of
 from bedside.core.benchmark import StoredTask
 from bedside.core.case_view import CaseView
 from bedside.core.encoding import digest
+from bedside.core.roles import CONFIDENCE, JUDGE, READER
 from bedside.store.manifest import Manifest, ManualCorrection, PartSpec, read_manifest
 from bedside.store.manual_corrections import with_borrowed
 from bedside.store.records import Records, records_of
 from bedside.store.tallies import Scoring, cautions_on_version, load_scoring
 
 _log = logging.getLogger("bedside")
+
+# One command gives these only to the tasks that can use them, as a judge to those that ask for a text.
+_OF_SOME_TASKS = ("repeats", JUDGE, "rubric", READER, CONFIDENCE)
+
+
+def system_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a result's options that all the tasks in one overall score have in common."""
+    return {name: value for name, value in options.items() if name not in _OF_SOME_TASKS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +89,7 @@ class StoredPart:
         """A hash that is the same for all the tasks that one run gave one model under one set of options."""
         if self.system_name:
             return digest(self.system_name)
-        options = {name: value for name, value in self.spec.options.items() if name != "repeats"}
-        return digest([str(self.run.folder), self.model, options])
+        return digest([str(self.run.folder), self.model, system_options(self.spec.options)])
 
     @property
     def stored_task(self) -> StoredTask:

@@ -1,11 +1,10 @@
 """The runs and reviews that a report is about, read and named."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from bedside.analysis.chosen_metric import led_by
 from bedside.analysis.common_references import with_common_references
@@ -19,7 +18,7 @@ from bedside.core.errors import BedsideError
 from bedside.output.formatting import options_text
 from bedside.output.redaction import shareable_options, without_folders
 from bedside.store.manifest import Manifest
-from bedside.store.run import StoredPart, open_run
+from bedside.store.run import StoredPart, open_run, system_options
 from bedside.store.study import runs_in
 
 
@@ -62,9 +61,9 @@ class Evidence:
         """Each benchmark's summary with its system's name."""
         for folder, run in self.runs.items():
             for summary in run.summaries:
-                options = _without_repeats(summary.options)
+                options = system_options(summary.options)
                 own = _of_model(self.findings, str(folder), summary.model)
-                yield next(each.name for each in own if _without_repeats(each.part.spec.options) == options), summary
+                yield next(each.name for each in own if system_options(each.part.spec.options) == options), summary
 
     def name_of(self, side: Side, task: str) -> str:
         """The name of one side of a comparison on a task, or on a whole benchmark."""
@@ -74,10 +73,6 @@ class Evidence:
 
 def _of_model(findings: Iterable[Finding], run: str, model: str) -> list[Finding]:
     return [each for each in findings if str(each.part.run.folder) == run and each.part.model == model]
-
-
-def _without_repeats(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if key != "repeats"}
 
 
 def _distinct(folders: Iterable[Path]) -> list[Path]:

@@ -11,6 +11,7 @@ from bedside.output.formatting import number, options_text, with_interval
 from bedside.output.tables import AGAINST, CASES, DIFFERENCE, METRIC, SYSTEM, TASK, doubt_labels
 from bedside.output.tables import comparisons as tables
 from bedside.output.terminal import print_notes, render, say
+from bedside.store.run import system_options
 
 _MOST_IN_FULL = 5
 _HEADINGS = {DIFFERENCE: "B - A"}
@@ -18,7 +19,7 @@ _HEADINGS = {DIFFERENCE: "B - A"}
 
 def _system(side: Side) -> tuple[str, str, str]:
     """What tells a side's system from others. A run of given outputs can hold several models, in several modes."""
-    return side.run, side.model, options_text({key: value for key, value in side.options.items() if key != "repeats"})
+    return side.run, side.model, options_text(system_options(side.options))
 
 
 def _described(side: Side, other: Side) -> str:

@@ -15,6 +15,7 @@ from bedside.output.formatting import money, number, options_text
 from bedside.output.tables import DOUBTS, METRIC, SCORE, SYSTEM, TASK
 from bedside.output.tables import results as tables
 from bedside.output.terminal import print_notes, render, say
+from bedside.store.run import system_options
 from bedside.store.spending import Spending, total_spending
 
 _MOST_IN_FULL = 5
@@ -184,7 +185,7 @@ def _print_each(results: Sequence[Result], summary: Summary | None, *, all_metri
 
 
 def _system(of: Result | Summary) -> tuple[str, str]:
-    return of.model, options_text({name: value for name, value in of.options.items() if name != "repeats"})
+    return of.model, options_text(system_options(of.options))
 
 
 def print_run(run: Run, *, all_metrics: bool = False) -> None:
