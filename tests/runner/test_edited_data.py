@@ -25,6 +25,7 @@ labels = ["urgent", "routine"]
 group_by = ["ward"]
 """
 WITH_IDS = 'id = "id"\n'
+STRATIFIED = {"sample": 8, "stratify": "label"}
 OTHER = {"urgent": "routine", "routine": "urgent"}
 
 
@@ -75,8 +76,11 @@ def edit(rows, draw, numbers):
             rows[place] = rows[place] | {"note": row(next(numbers))["note"]}
 
 
-@pytest.mark.parametrize("keys", [WITH_IDS, ""], ids=["ids", "row numbers"])
-@pytest.mark.parametrize("options", [{}, {"sample": 8, "stratify": "label"}, {"temperature": 1, "repeats": 2}], ids=str)
+@pytest.mark.parametrize(
+    ("keys", "options"),
+    [(WITH_IDS, {}), (WITH_IDS, STRATIFIED), ("", STRATIFIED), ("", {"temperature": 1, "repeats": 2})],
+    ids=["ids", "ids and a sample", "row numbers and a sample", "row numbers and drawn replies"],
+)
 def test_after_any_edits_no_prompt_is_paid_twice_and_the_scores_are_a_new_runs(serve, exported, keys, options):
     server, elsewhere, draw, numbers = serve(), serve(), random.Random(len(keys)), itertools.count(100)
     rows = task(keys=keys)

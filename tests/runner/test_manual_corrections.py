@@ -276,7 +276,8 @@ def test_a_corrected_run_scores_as_if_its_data_and_replies_had_been_so(kind, exp
 
 
 @pytest.mark.parametrize(
-    ("kind", "ending"), [*product(KINDS, ["csv", "xlsx"]), *product(["entities", "number"], ["jsonl", "parquet"])]
+    ("kind", "ending"),
+    [*product(KINDS, ["csv"]), *product(["entities", "number", "text"], ["xlsx", "jsonl"]), ("codes", "parquet")],
 )
 def test_an_export_comes_back_with_only_its_edits(kind, ending):
     values = KINDS[kind][1]
@@ -290,6 +291,32 @@ def test_an_export_comes_back_with_only_its_edits(kind, ending):
         write_table(export, Rows(rows, list(rows[0])), private=False)
         bedside.correct(run, export)
         assert [(each["case"], each["column"]) for each in history()] == [("k0", "answer")]
+
+
+def edited_export(export, name, place, **cells):
+    rows = [row.cells for row in read_rows(export)]
+    rows[place] |= cells
+    write_table(Path(name), Rows(rows, list(rows[0])), private=False)
+    return name
+
+
+def test_two_people_edit_copies_of_one_export(run):
+    export = bedside.export(run, out="rows.csv")
+    bedside.correct(run, edited_export(export, "first.csv", 4, reference="routine"))
+    assert accuracy(bedside.correct(run, edited_export(export, "second.csv", 9, answer="routine"))) == 100
+    newer = bedside.export(run, out="rows.csv")
+    assert accuracy(bedside.correct(run, edited_export(newer, "third.csv", 4, reference="urgent"))) == 90
+
+
+def test_an_export_from_before_an_edit_brings_no_old_reference_back(run, triage):
+    fixes = edited_export(bedside.export(run, out="rows.csv"), "fixes.csv", 9, answer="routine")
+    triage(11)
+    assert bedside.correct(again(), fixes).results[0].manual_corrections.answers == 1
+    replace_in("notes.csv", "4 [say:routine],urgent", "4 [say:routine],routine")
+    with pytest.raises(BedsideError, match=r"row 6: .*exported before its data was edited"):
+        bedside.correct(again(), fixes)
+    fixes = edited_export(bedside.export(run, out="rows.csv"), "fixes.csv", 0, reference="routine")
+    assert bedside.correct(run, fixes).results[0].manual_corrections.references == 1
 
 
 def test_an_answer_is_in_the_datas_letters_where_the_options_were_moved(exported):

@@ -31,6 +31,7 @@ _OF_AGENTS = ("citations", "trace")
 _INCOMPLETE = "run_incomplete"
 _TYPES: dict[str, type] = {
     "repeat": int,
+    "data_revision": int,
     "confidence": float,
     "listed": bool,
     "read_by_reader": bool,
@@ -106,6 +107,7 @@ def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript:
         "details": row.get("details"),
         "reference": reference,
         **({"corrected": "; ".join(row.get("corrected", ())) or None} if spec.manual_corrections else {}),
+        **({"data_revision": len(spec.revisions)} if spec.revisions else {}),
         **({"undecided": True} if UNDECIDED in tally else {}),
         **({"settled": True} if "settled" in row else {}),
         "scores": {name: value for name, value in as_wrong(tally).items() if LABEL_MARK not in name},

@@ -49,6 +49,23 @@ class Cell:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Exported:
+    """How the run stood when a row was exported. Most of the row's cells only repeat that, and are no one's word."""
+
+    revision: int
+    """How often its data had been edited."""
+    corrected: str
+    """The columns that had been corrected in this case."""
+
+    @classmethod
+    def of(cls, row: Row) -> "Exported | None":
+        if not (row.has("outcome") and row.has("task")):
+            return None
+        revision = as_id(row.get("data_revision"))[:9]
+        return cls(revision=int(revision) if revision.isdecimal() else 0, corrected=as_text(row.get("corrected")))
+
+
+@dataclass(frozen=True, kw_only=True)
 class SheetRow:
     """A row of the sheet. A text is empty where the sheet does not give it."""
 
@@ -64,7 +81,8 @@ class SheetRow:
     is_doubtful: bool
     """Whether the sheet is one of doubtful labels."""
     output: str
-    """The reply that the person had before them, if the sheet is an export."""
+    """The reply that the person had before them."""
+    exported: Exported | None
 
 
 def check_of(case: CaseRecord) -> str:
@@ -120,6 +138,7 @@ def read_sheet(path: Path, *, needs_values: bool) -> Iterator[SheetRow]:
                 by=as_text(row.get("by")).strip(),
                 check=as_text(row.get(CHECK)).strip(),
                 is_doubtful=row.has(MODELS_SAY),
+                exported=Exported.of(row),
                 output=as_text(row.get("output")),
             )
     if not names:

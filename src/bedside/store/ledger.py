@@ -117,6 +117,12 @@ class Ledger:
                 "the sheet was written for other data, in which this id may be another case; "
                 f"write it again, or remove its column `{CHECK}` if the ids still hold"
             )
+        later = self._spec.revisions[row.exported.revision :] if row.exported else ()
+        if any(each.relabelled or each.edited or each.renumbered for each in later):
+            raise BadValueError(
+                "the run was exported before its data was edited, so this cell may be out of date; "
+                "export it again, or copy the ids and the cells that you changed to a new sheet"
+            )
         if case["outcome"] == Outcome.FAILED:
             raise BadValueError(HAS_FAILED)
         if column == "reference":
@@ -177,12 +183,15 @@ class Ledger:
         now = self._cells.read(cell, case, present)
         place = _Place(row.id, column, field, None if column == "reference" else repeat)
         self._check_agrees(row, place, now)
-        if not is_same(part_of(present, field), now):
-            self._cells.needed_corrector()
-            self._check_case(row, case, column)
-            original = self._value(self._case(row.id, repeat, without=(column, "right")), column)
-            doubtful = row.is_doubtful and column == "reference"
-            self._set(place, case, part_of(original, field), now, signature, doubtful=doubtful)
+        if is_same(part_of(present, field), now):
+            return
+        self._cells.needed_corrector()
+        original = part_of(self._value(self._case(row.id, repeat, without=(column, "right")), column), field)
+        # Two people may each edit a copy of one export. The second's untouched cells must not undo the first's work.
+        if row.exported and column not in row.exported.corrected and is_same(original, now):
+            return
+        self._check_case(row, case, column)
+        self._set(place, case, original, now, signature, doubtful=row.is_doubtful and column == "reference")
 
     def _correct_verdict(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
         if (right := cell.as_verdict()) is None:

@@ -151,6 +151,8 @@ class Script:
                     self._add_command("score", [task], arguments)
             else:
                 self._add_command("run", tasks, arguments)
+            if any(part.spec.corrections_under(part.rules) for part in own):
+                self._lines.append("# A person corrected this run. Its scores recur only with `bedside correct`.")
 
     def add_report(self, flags: Sequence[str]) -> None:
         self._lines.append(shlex.join(["bedside", "report", *self._runs, *flags, "--out", "repeated/report"]))
