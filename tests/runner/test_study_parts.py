@@ -168,6 +168,19 @@ def test_replies_are_not_taken_from_another_server_or_from_a_blank(lab, serve):
     assert (study.runs["after/n"].results[0].outcomes, lab.new_calls()) == ({"ok": 6}, {"triage": 1})
 
 
+def test_a_run_never_mixes_an_earlier_version_of_its_model_with_a_later_one(lab):
+    lab.server.script = lambda seen: echo(seen) | {"model": "m-2025"}
+    lab.study('tasks = "triage.toml"\nlimit = 2')
+    lab.server.script = lambda seen: echo(seen) | {"model": "m-2026"}
+    (stopped,) = lab.study('tasks = "triage.toml"', concurrency=1).runs.values()
+    assert ("now answers as m-2026" in stopped.stopped, stopped.results[0].n) == (True, 2)
+
+    # Where a new reply comes first, the old ones are passed by.
+    Path("notes.csv").write_text(Path("notes.csv").read_text().replace("number 0", "number zero"))
+    (run,) = lab.study('tasks = "triage.toml"\nlimit = 3', concurrency=1).runs.values()
+    assert (run.complete, run.results[0].served_as) == (True, ["m-2026"])
+
+
 def test_a_reference_corrected_in_one_run_counts_in_the_whole_table(lab):
     text = 'tasks = "triage.toml"\n[grid]\nmode = ["direct", "cot"]'
     study = lab.study(text)

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 @json_flag
 @cluster_flags
 def study(arguments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Run a grid of models, tasks and options on the same cases, and compare them.
+    """Run models on tasks under grids of options, and compare them in one table.
 
     STUDY is a .toml file, or one of cdm/planner, cdm/order, cdm/quantity, cdm/wording and cdm/abnormal-labs.
     """

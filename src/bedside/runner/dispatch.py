@@ -65,6 +65,10 @@ class Dispatcher:
         """Note the name under which the model gave a reply in another run."""
         self._versions[model].expect(filter(None, [reply.served_by]))
 
+    def admits(self, model: Model, reply: Reply) -> bool:
+        """Whether another run's reply is from the version that has answered here. If so, later ones must be too."""
+        return self._versions[model].fault_behind(reply) is None
+
     async def send(self, model: Model, call: Call, journal: Journal, *, was_blank: bool = False) -> Reply:
         """Wait for a free slot and for room in the budget, ask the model, and journal its reply or its failure.
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -104,7 +104,7 @@ class PartReuse:
         self._journals = None
         self._reused.clear()
 
-    def reply(self, call: Call) -> Reply | None:
+    def reply(self, call: Call, admits: Callable[[Reply], bool] = lambda _: True) -> Reply | None:
         """The reply that the same model gave to the same request for the same case, if another run has it."""
         if not _is_repeatable(self._part, call):
             return None
@@ -116,7 +116,7 @@ class PartReuse:
             with suppress(OSError, ValueError, LookupError, TypeError), records:
                 found = records.call(call.key)
                 is_same = found and found["key"] == call.key and _conditions(spec, call.role) == conditions
-                if found and is_same and _is_reusable(reply := reply_from(found["reply"])):
+                if found and is_same and _is_reusable(reply := reply_from(found["reply"])) and admits(reply):
                     self._reused[run] += 1
                     return reply
         return None

@@ -375,9 +375,8 @@ class Runner:
         """The journal's reply to the call, or that of another run of its study, or else the model's."""
         if stored := work.records.reply(call.key):
             return stored
-        if work.part.reuse and (earlier := work.part.reuse.reply(call)):
-            # As on a resume, the model that answers from here on must be the one that answered then.
-            self._dispatcher.expect_name(work.part.models[call.role], earlier)
+        is_same_version = partial(self._dispatcher.admits, work.part.models[call.role])
+        if work.part.reuse and (earlier := work.part.reuse.reply(call, is_same_version)):
             work.journal.add_call(call, earlier, reused=True)
             return earlier
         was_blank = call.key in work.records.blank_calls and not work.mostly_blank

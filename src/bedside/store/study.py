@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from bedside.core.errors import BedsideError
 from bedside.core.version import refuse_newer
+from bedside.files.paths import unreadable
 from bedside.store.manifest import find_runs
 
 FORMAT = 1
@@ -57,9 +58,7 @@ def read_index(folder: Path) -> StudyIndex | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise BedsideError(
-            f"{path} cannot be read: {error.strerror}. A restricted study opens for its owner alone."
-        ) from None
+        raise unreadable(path, error) from None
     except (ValueError, LookupError, TypeError):
         raise BedsideError(
             f"{path} is damaged, or is not Bedside's. Repeat the study's command, which writes it again."
