@@ -209,7 +209,7 @@ def main(wheels: Path) -> None:
         return " ".join(map(str, sorted(numbers[each] for each in identifiers if each in numbers)))
 
     sections = [
-        [HEADER],
+        [HEADER, f"# Its keys are made of the words {vocabulary().fingerprint}."],
         [
             "\t".join(["".join(sorted(each.flags)), listed(each.parents), listed(each.loose_parents)])
             for each in diseases.values()

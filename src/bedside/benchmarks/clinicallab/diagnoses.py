@@ -10,7 +10,8 @@ from bedside.core.metrics import Tally
 from bedside.core.undecided import Question, Undecided
 from bedside.files.json_files import read_json
 from bedside.scoring.diagnoses.matcher import is_named_in, match
-from bedside.scoring.diagnoses.replies import leading_statement, listed_diagnoses
+from bedside.scoring.diagnoses.replies import listed_diagnoses
+from bedside.scoring.diagnoses.statements import leading_statement
 from bedside.scoring.text.markup import plain
 
 # Of a longer list, a judge is asked about these alone.

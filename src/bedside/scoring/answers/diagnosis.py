@@ -71,7 +71,7 @@ class Diagnosis(AnswerKind):
 
     def reading(self, output: Output, *, cut_off: bool = False) -> Reading[Answer]:
         reply = output if isinstance(output, str) else json.dumps(list(output), ensure_ascii=False)
-        reading = read_diagnoses(reply, cut_off=cut_off)
+        reading = read_diagnoses(reply, cut_off=cut_off, is_ranked=self.several)
         if reading.answer is None:
             return reading
         diagnoses = reading.answer[: self.spec.top_k]

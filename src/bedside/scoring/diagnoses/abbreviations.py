@@ -19,6 +19,8 @@ def _letters(word: Word) -> str | None:
         return None
     if word.terms[0].isupper():
         return word.terms[0]
+    if word.text.isupper() and word.text.isalpha() and not word.terms[0].isdigit():
+        return word.text
     is_word = base_form(word.text) in terminology().words or vocabulary().is_listed(word.text)
     return None if is_word or not word.text.isalpha() else word.text.upper()
 

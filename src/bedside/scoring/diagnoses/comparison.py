@@ -13,6 +13,8 @@ from bedside.scoring.diagnoses.terminology import Diseases, essential, key_of, t
 from bedside.scoring.diagnoses.verdicts import Match, best
 from bedside.scoring.diagnoses.words import NOT, STAGE, terms_in, vocabulary
 
+# Pseudogout is not gout, nor is pre-eclampsia eclampsia.
+_NOT_THE_THING = ("pseudo", "pre", "post", "para")
 _DISEASE_ENDINGS = ("itis", "osis", "oma", "ia")
 
 
@@ -36,6 +38,9 @@ def _accounted_for(answer: Name, reference: Name) -> tuple[Terms, Terms]:
     for terms, diseases in answer.fullest.items():
         kinds = diseases if terms & vocabulary().classes["apart"] else terminology().kinds(diseases)
         for wanted, named in reference.known.items():
+            # A known name is more than its parts: not every immune disease with purpura is "immune purpura".
+            if reference.is_known and not wanted & reference.head:
+                continue
             if not kinds.isdisjoint(named) or (
                 wanted == reference.core[0] and _is_filed_under(answer, terms, reference)
             ):
@@ -70,7 +75,8 @@ def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
     if term in words.generic:
         # "Cushing disease" and "Cushing syndrome" are two things, and so are "lung disease" and "lung infection".
         both_exact = table.by_key(key_of(answer.terms)) and table.by_key(key_of(reference.terms))
-        return term not in essential(reference.terms) and not (both_exact and answer.terms & words.generic)
+        is_another = both_exact and answer.terms & words.generic and not _is_under(answer.core[1], reference.core[1])
+        return term not in essential(reference.terms) and not is_another
     if term.startswith(STAGE):
         return not any(other.startswith(STAGE) for other in answer.terms)
     if term.startswith(NOT):
@@ -124,14 +130,17 @@ def _is_known_to_differ(answer: Name, used: Terms) -> bool:
 
 
 def _is_elsewhere(answer: Name, reference: Name, used: Terms) -> bool:
-    """Whether the noun belongs to another organ than the reference's, as in "colon cancer, liver metastasis"."""
-    sites = vocabulary().sites
-    for group in answer.noun_groups:
-        noun = next((place for place, word in enumerate(group) if reference.head.issubset(word.terms)), 0)
-        before, after = terms_in(group[:noun]) & sites, terms_in(group[noun + 1 :]) & sites & reference.terms
-        if before and after and before.isdisjoint(used & reference.terms):
-            return True
-    return False
+    """Whether the noun belongs to another organ than the reference's, as in "breast cancer in the lung"."""
+    sites, words = vocabulary().sites, [word for group in answer.noun_groups for word in group]
+    noun = next((place for place, word in enumerate(words) if reference.head.issubset(word.terms)), 0)
+    before, after = terms_in(words[:noun]) & sites, terms_in(words[noun + 1 :]) & sites & reference.terms
+    return bool(before and after) and before.isdisjoint(used & reference.terms)
+
+
+def _is_another_malignancy(answer: Name, reference: Name) -> bool:
+    """An organ's "cancer" is mostly meant as its carcinoma, and then its lymphoma is not that."""
+    is_carcinoma = any(term == _term("cancer") or "carcinom" in term or term.isupper() for term in answer.terms)
+    return _term("cancer") in reference.head and not is_carcinoma and answer.core[1].isdisjoint(reference.core[1])
 
 
 def _lists_diseases(answer: Name, used: Terms) -> bool:
@@ -150,16 +159,15 @@ def _compare(answer: Name, reference: Name) -> Match:
     unsaid = essential(reference.terms) - answer.terms
     if any(_contradicts(term, added) for term in (unsaid if len(unsaid) == len(added) == 1 else lacking)):
         return Match.CONTRADICTS
+    if any(prefix + term in added for term in unsaid for prefix in _NOT_THE_THING):
+        return Match.OTHER
     lacking = frozenset(term for term in lacking if not _may_be_left_out(term, answer, reference))
     if not used or not all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking):
         return _unmatched(answer, reference)
-    if (
-        (added - used) & words.classes["disclaiming"]
-        or _lists_diseases(answer, used)
-        or _is_elsewhere(answer, reference, used)
-    ):
+    if (added - used) & words.classes["disclaiming"] or _lists_diseases(answer, used):
         return Match.OTHER
-    if _has_another_noun(answer, used) or _is_known_to_differ(answer, used):
+    is_moved = _is_elsewhere(answer, reference, used) or _is_another_malignancy(answer, reference)
+    if is_moved or _has_another_noun(answer, used) or _is_known_to_differ(answer, used):
         return Match.RELATED
     if lacking:
         # "Social anxiety disorder" does not merely lack "generalized".

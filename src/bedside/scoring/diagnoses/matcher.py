@@ -7,12 +7,10 @@ from functools import lru_cache
 from bedside.scoring.diagnoses.comparison import compare
 from bedside.scoring.diagnoses.names import Name, is_detail
 from bedside.scoring.diagnoses.phrases import Phrase, Role, joints_of, phrases_in
-from bedside.scoring.diagnoses.replies import LONGEST, statements_in
+from bedside.scoring.diagnoses.statements import LONGEST, gives_up, statements_in
 from bedside.scoring.diagnoses.terminology import terminology
 from bedside.scoring.diagnoses.verdicts import Match, best
 from bedside.scoring.diagnoses.words import NOT, vocabulary
-from bedside.scoring.text.lexicon import DIAGNOSES
-from bedside.scoring.text.lists import opens_by_declining
 from bedside.scoring.text.markup import name_key, plain, without_bullet
 from bedside.scoring.text.prose import Status
 
@@ -117,7 +115,11 @@ def _as_later_phrase(phrase: Phrase, phrases: Sequence[Phrase], lead: Name, foun
         if not phrase.name.is_disease:
             return found
         return found if _is_akin(lead, phrase.name) else Match.NOT_LEADING
-    if phrase.role is Role.RESTATED and (phrase.hedged or phrase.either) and not _is_akin(lead, phrase.name):
+    if (
+        phrase.role in (Role.RESTATED, Role.REMARK)
+        and (phrase.hedged or phrase.either)
+        and not _is_akin(lead, phrase.name)
+    ):
         return Match.NOT_CHOSEN
     return Match.NOT_LEADING if phrase.hedged or phrase.either or phrase.role is Role.REMARK else found
 
@@ -206,7 +208,7 @@ def as_statement(text: str) -> str:
 def match(diagnosis: str, reference: str, synonyms: Sequence[str] = ()) -> Match:
     """The match of one stated diagnosis with a reference, which may have other names that a user gave."""
     said = as_statement(diagnosis)
-    if not said or (opens_by_declining(said, DIAGNOSES) and name_key(said) != name_key(reference)):
+    if not said or (name_key(said) != name_key(reference) and gives_up(said)):
         return Match.NOTHING
     matches = []
     for name in map(as_statement, (reference, *synonyms)):

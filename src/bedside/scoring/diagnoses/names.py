@@ -164,7 +164,7 @@ def _readings(word: Word, expected: Set[str]) -> Iterator[tuple[str, ...]]:
         if base in table.words and not table.by_key(word.terms[0]) and word.terms[0] not in words.shorthand:
             yield words.terms_of(base)
         return
-    if base in table.words or base.removesuffix("s") in table.words or words.is_listed(base):
+    if not table.words.isdisjoint((base, base.removesuffix("s"), word.terms[0])) or words.is_listed(base):
         return
     if table.by_key(base.upper()) or (base.upper() in words.shorthand and len(base) > 1):
         yield (base.upper(),)

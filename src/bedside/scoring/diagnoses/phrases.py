@@ -119,7 +119,11 @@ def _stretches(prose: Prose, joints: Set[str]) -> Iterator[tuple[Place, list[Wor
     for divider in (*_dividers(prose, joints), Word(len(text), len(text))):
         name = Name.of(text[start : divider.start])
         if name.terms:
-            yield Place(name, start + name.words[0].start, start + name.words[-1].end), before
+            # A preposition before it belongs to the sentence, as in "excluded by CT".
+            first = next(
+                word for word in name.words if word.terms or word.text.casefold() not in vocabulary().prepositions
+            )
+            yield Place(name, start + first.start, start + name.words[-1].end), before
             before = []
         before.append(divider)
         start = divider.end
@@ -135,8 +139,8 @@ def _role_after(dividers: Sequence[Word], earlier: Role) -> Role:
     """The role of a phrase after these dividers, if the phrase before it had the `earlier` one."""
     if earlier is Role.ASIDE or _sets_aside(dividers):
         return Role.ASIDE
-    if earlier is Role.REMARK:
-        return earlier
+    if earlier is Role.REMARK or (any_has(dividers, Cue.FIELD) and any_has(dividers, Cue.VERB)):
+        return Role.REMARK
     for word in reversed(dividers):
         if Cue.LINKS in word.cues:
             return Role.CAUSE if Cue.CAUSE in word.cues else Role.COMPANION
@@ -208,7 +212,7 @@ def phrases_in(statement: str, joints: Set[str] = frozenset()) -> list[Phrase]:
                 role = outside.pop()
                 dividers = dividers[dividers.index(divider) + 1 :]
         is_asserted = mention.status is Status.ASSERTED
-        hedged = any_has(dividers, Cue.HEDGES) or (mention.hedged and role is None)
+        hedged = any_has(dividers, Cue.HEDGES, Cue.CONCEDES) or (mention.hedged and role is None)
         is_preferred = any_has(dividers, Cue.TURN) and any_has([*dividers, *mention.after[:3]], Cue.CHOOSES)
         if is_asserted and is_preferred and all(each.hedged for each in phrases if each.role is Role.LEAD):
             # "Asthma is possible, but COPD is most likely."
@@ -235,4 +239,10 @@ def phrases_in(statement: str, joints: Set[str] = frozenset()) -> list[Phrase]:
             )
         )
         role = own if role or own is Role.LEAD else None
+        if (
+            own is Role.RESTATED
+            and any_has(dividers, Cue.FIELD)
+            and not (place.value.is_known or place.value.is_modifier)
+        ):
+            role = Role.REMARK  # A colon or a dash has opened an explanation.
     return list(_with_modifiers_joined(phrases))

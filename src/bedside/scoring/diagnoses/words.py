@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import regex
 
+from bedside.core.encoding import digest
 from bedside.scoring.patterns import deferred
 from bedside.scoring.spelling import normalised
 
@@ -26,12 +27,35 @@ _UNSPOKEN = deferred(r"\p{M}|['’]s$")
 _HAN = deferred(r"\p{Han}")
 # "B12", "MEN2A" and "2a" are read as their parts, and "T2DM" as one word.
 _NUMBERED = deferred(r"(\p{L}*+)(\d++)([a-eA-E]?)|()(I{1,3}|IV)([a-cA-C])")
-_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5, "vi": 6, "vii": 7, "viii": 8, "ix": 9, "xi": 11, "xii": 12, "xiii": 13}
-_SPELLINGS = (("ae$", "a"), ("[ao]e(?=..)", "e"), ("(?<=..)our", "or"), ("is(?=ation|ed$|ing$)", "iz"), ("sulph", "sulf"), ("leuc", "leuk"), ("tre$", "ter"))
+_ROMAN = {
+    "i": 1,
+    "ii": 2,
+    "iii": 3,
+    "iv": 4,
+    "v": 5,
+    "vi": 6,
+    "vii": 7,
+    "viii": 8,
+    "ix": 9,
+    "xi": 11,
+    "xii": 12,
+    "xiii": 13,
+}
+_SPELLINGS = (
+    ("ae$", "a"),
+    ("[ao]e(?=..)", "e"),
+    ("(?<=..)our", "or"),
+    ("is(?=ation|ed$|ing$)", "iz"),
+    ("sulph", "sulf"),
+    ("leuc", "leuk"),
+    ("tre$", "ter"),
+)
 _PLURALS = (("ies$", "y"), ("(?<=ss|sh|ch|x)es$", ""), ("oses$", "osis"), ("(?<=[^siu])s$", ""))
 # An adjective becomes its noun, and then the ending that tells a noun from an adjective or a verb goes.
 _NOUNS = (("itic$", "itis"), ("otic$", "osis"), ("plastic$", "plasia"), ("omatous$", "oma"), ("lytic$", "lysis"))
-_ENDING = deferred(r"(?<=\w{3}[ts])(?:ion|ive)$|(?<=\w{4})(?:ing|ed)$|(?<=\w{3})(?:ical|ial|ium|ius|ous|ia|al|ar|ic|us|um|[aey])$")
+_ENDING = deferred(
+    r"(?<=\w{3}[ts])(?:ion|ive)$|(?<=\w{4})(?:ing|ed)$|(?<=\w{3})(?:ical|ial|ium|ius|ous|ia|al|ar|ic|us|um|[aey])$"
+)
 _LONGEST_ABBREVIATION = 7
 _LONGEST_PHRASE = 4
 _LONGEST_CHINESE_WORD = 12
@@ -58,7 +82,12 @@ def is_chinese(text: str) -> bool:
 def is_abbreviation(text: str) -> bool:
     """As "COPD", "HFrEF" and "T2DM" are, by their form."""
     capitals = sum(map(str.isupper, text))
-    return capitals >= 2 and len(text) <= _LONGEST_ABBREVIATION and (3 * capitals >= len(text)) and not text.startswith("Mc")
+    return (
+        capitals >= 2
+        and len(text) <= _LONGEST_ABBREVIATION
+        and (3 * capitals >= len(text))
+        and not text.startswith("Mc")
+    )
 
 
 @cache
@@ -140,6 +169,11 @@ class Vocabulary:
                 return (*site, self._stem(meaning))
         return (self._stem(word),)
 
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the words that decide a name's terms, and so the keys of the terminology's table."""
+        return digest({key: words for key, words in self._file.items() if key not in ("contrasts", "shorthand")})
+
     def is_listed(self, text: str) -> bool:
         """Whether these files have an English word."""
         terms = set(self.terms_of(text))
@@ -155,7 +189,7 @@ class Vocabulary:
     def _chinese(self) -> dict[str, str]:
         with gzip.open(DATA / "cc-cedict.tsv.gz", "rt", encoding="utf-8") as file:
             rows = (line.rstrip("\n").split("\t") for line in file if not line.startswith("#"))
-            return {word: english for word, english in rows} | self.own_chinese
+            return {row[0]: row[1] for row in rows} | self.own_chinese
 
     def words(self, text: str) -> list[Word]:
         """The words of a plain text that holds one name."""
@@ -206,7 +240,9 @@ class Vocabulary:
         before = base_form(parts[place - 1].text) if place else ""
         is_last = not following or bool(text[parts[place].end : following[0].start].strip())
         if lower == "a":
-            is_letter = before == "type" or before.isdigit() or (bool(before) and word == "A" and bool(self.terms_of(before)))
+            is_letter = (
+                before == "type" or before.isdigit() or (bool(before) and word == "A" and bool(self.terms_of(before)))
+            )
             return 1, ("a",) if is_letter or (is_last and not (before and following)) else ()
         if lower in _ROMAN and (len(lower) > 1 or is_last or bool(before and word.isupper()) or before == "type"):
             return 1, (str(_ROMAN[lower]),)

@@ -56,8 +56,12 @@ def _final_titles_in_lines(text: str) -> Iterator[Title]:
         mark, value = following[0], following[1:2]
         if Cue.FIELD in mark.cues:
             yield Title(word.start, mark.end, is_final=True)
-        elif text[mark.start : mark.end].casefold() == "is" and place and Cue.ARTICLE in words[place - 1].cues:
-            if not any(each.has(_NOT_YET) or text[each.start : each.end] in _NOT_YET_WORDS for each in value):
+        else:
+            is_sentence = text[mark.start : mark.end].casefold() == "is" and any_has(
+                words[max(place - 1, 0) : place], Cue.ARTICLE
+            )
+            has_none = any(each.has(_NOT_YET) or text[each.start : each.end] in _NOT_YET_WORDS for each in value)
+            if is_sentence and not has_none:
                 yield Title(word.start, value[0].end if any_has(value, Cue.FIELD) else mark.end, is_final=True)
 
 
@@ -76,9 +80,11 @@ def _opens_section(text: str, words: Sequence[Word], place: int) -> bool:
     if not words[place].has({Cue.SECTION, Cue.COMMENTARY, Cue.DIFFERENTIAL}):
         return False
     following = words[place + 1 : place + _LONGEST_SECTION_TITLE]
-    rest = up_to(following, PUNCTUATION - {Cue.OPEN, Cue.CLOSE} - ({Cue.QUOTE} if text[words[place].start - 1] == '"' else set()))
+    rest = up_to(
+        following, PUNCTUATION - {Cue.OPEN, Cue.CLOSE} - ({Cue.QUOTE} if text[words[place].start - 1] == '"' else set())
+    )
     mark = following[len(rest) :][:1]
-    if not mark or text[mark[0].start] not in ":|" or "\n" in text[words[place].start : mark[0].start]:
+    if not mark or text[mark[0].start] != ":" or "\n" in text[words[place].start : mark[0].start]:
         return False
     before = words[place - 1]
     return not rest or before.has(PUNCTUATION) or "\n" in text[before.end : words[place].start]
@@ -89,5 +95,7 @@ def up_to_next_section(text: str) -> str:
     prose = Prose(text, DIAGNOSES)
     words = prose.words()
     starts = [word.start for place, word in enumerate(words) if place and _opens_section(text, words, place)]
-    starts += [title.start for cue in (Cue.SECTION, Cue.COMMENTARY, Cue.DIFFERENTIAL) for title in line_titles(prose, cue)]
+    starts += [
+        title.start for cue in (Cue.SECTION, Cue.COMMENTARY, Cue.DIFFERENTIAL) for title in line_titles(prose, cue)
+    ]
     return text[: min(starts, default=len(text))].rstrip(" \t\n(")

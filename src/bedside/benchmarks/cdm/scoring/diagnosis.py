@@ -13,7 +13,7 @@ from bedside.scoring.diagnoses.comparison import compare
 from bedside.scoring.diagnoses.matcher import as_statement, diagnosed_phrases, match
 from bedside.scoring.diagnoses.names import Name
 from bedside.scoring.diagnoses.phrases import Phrase, Role
-from bedside.scoring.diagnoses.replies import diagnosis_under
+from bedside.scoring.diagnoses.statements import diagnosis_under
 from bedside.scoring.diagnoses.verdicts import Match
 
 # "Diverticulum with perforation" is one description.
