@@ -78,7 +78,7 @@ def test_the_range_goes_to_the_terminal_the_json_the_groups_and_the_exports(cli,
 def test_the_range_passes_the_gate_into_a_summary_a_board_and_a_report():
     run = scored("m", ANSWERS, access="restricted")
     (summary,) = read_summary(bedside.export(run, format="summary", out="summary.json"), "")
-    assert (summary.metrics["accuracy"].value, summary.metrics["accuracy"].if_right) == (50, 75)
+    assert (summary.metrics["accuracy"].value, summary.metrics["accuracy"].if_right, summary.open_cases) == (50, 75, 5)
     data = (bedside.board("summary.json", out="site").parent / "assets/data.js").read_text()
     assert "null,75.0]" in data.replace(" ", "")
     page = bedside.report(run, out="report").read_text("utf-8")

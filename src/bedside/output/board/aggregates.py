@@ -148,6 +148,7 @@ def _aggregate(part: StoredPart, gate: Gate) -> Aggregate:
         complete=result.complete,
         unreadable=result.unreadable,
         read_by_reader=result.read_by_reader,
+        open_cases=result.open_cases,
         manual_corrections=result.manual_corrections,
         unanswered=result.unanswered,
         unanswered_share=result.unanswered_share,
