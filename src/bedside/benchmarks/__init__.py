@@ -7,5 +7,6 @@ ENTRY_POINTS = (
     "bedside.benchmarks.clinibench.benchmark:CliniBench",
     "bedside.benchmarks.clinicallab.benchmark:ClinicalLab",
     "bedside.benchmarks.open_sets.benchmark:OpenSets",
+    "bedside.benchmarks.judges.benchmark:Judges",
     "bedside.benchmarks.demo.benchmark:Demo",
 )

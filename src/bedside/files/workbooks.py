@@ -241,15 +241,11 @@ def _sheet_with_cases(path: Path, book: Any, expected: Set[str]) -> tuple[Any, _
 
 
 @contextmanager
-def open_grid(path: Path, expected: Set[str]) -> Iterator[Grid]:
-    """The cells of the sheet that holds the cases."""
+def _opened(path: Path) -> Iterator[Any]:
+    """The workbook. Whatever goes wrong while it is read becomes a message about the file."""
     try:
         with path.open("rb") as file:
-            sheet, info, header = _sheet_with_cases(path, _open_workbook(path, file), expected)
-            if info.hidden_rows:
-                hidden = pluralize(info.hidden_rows, "hidden or filtered row")
-                warn_about(path, f"{path} has {hidden}. Every row is read, so delete those that are not meant.")
-            yield Grid(path, header, _completed_rows(path, sheet, info, header.index + 1), ragged=True)
+            yield _open_workbook(path, file)
     except BedsideError:
         raise
     except PermissionError as error:
@@ -259,6 +255,25 @@ def open_grid(path: Path, expected: Set[str]) -> Iterator[Grid]:
             f"{path} cannot be read as an Excel workbook ({type(error).__name__}).\n"
             'Open it and save it again as "Excel Workbook (.xlsx)", without a password.'
         ) from None
+
+
+@contextmanager
+def open_grid(path: Path, expected: Set[str]) -> Iterator[Grid]:
+    """The cells of the sheet that holds the cases."""
+    with _opened(path) as book:
+        sheet, info, header = _sheet_with_cases(path, book, expected)
+        if info.hidden_rows:
+            hidden = pluralize(info.hidden_rows, "hidden or filtered row")
+            warn_about(path, f"{path} has {hidden}. Every row is read, so delete those that are not meant.")
+        yield Grid(path, header, _completed_rows(path, sheet, info, header.index + 1), ragged=True)
+
+
+def first_sheet(path: Path) -> list[list[Any]]:
+    """The cells of a small workbook's first sheet, for a layout in which columns share a heading."""
+    with _opened(path) as book:
+        sheet = book.worksheets[0]
+        sheet.reset_dimensions()
+        return [list(map(_shown, cells)) for cells in sheet.iter_rows()]
 
 
 class _MemoryWriter(ExcelWriter):
