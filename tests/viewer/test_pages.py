@@ -161,7 +161,7 @@ def test_solved_examples_are_folded_and_not_searched(viewer):
         (
             *("ward/react", 1, 1),
             [
-                "CRP ✓ In the guideline: inflammation TSH ✗ Unnecessary",
+                "C-reactive protein ✓ In the guideline: inflammation TSH ✗ Unnecessary",
                 "◐ Examined late",
                 "No valid action ✗ Not understood",
                 "MRI, Head ✗ Unnecessary – No such result",
