@@ -23,6 +23,7 @@ from bedside.core.benchmark import Condition
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.metrics import Metric
+from bedside.scoring.judging.item_rubric import item_metrics
 from bedside.scoring.judging.verdicts import PREFIX
 from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.store.manifest import PartSpec
@@ -143,7 +144,8 @@ def shared_metrics(first: CaseScores, second: CaseScores) -> dict[str, Metric]:
     if one.bertscore != other.bertscore:
         metrics = {name: metric for name, metric in metrics.items() if not _uses_bertscore(name, metric)}
     if one.judges != other.judges:
-        metrics = {name: metric for name, metric in metrics.items() if not name.startswith(PREFIX)}
+        of_items = item_metrics(first.part.spec.item_rubrics)
+        metrics = {name: each for name, each in metrics.items() if not (name.startswith(PREFIX) or name in of_items)}
     return metrics
 
 

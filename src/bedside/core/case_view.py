@@ -16,6 +16,8 @@ NO_ANSWER = "(no answer)"
 INPUT_JSON, PROMPT = "input_json", "prompt"
 
 _LONGEST_LABEL = 80
+# The details that the viewer shows in blocks of their own.
+_OF_JUDGES = ("ratings", "findings")
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class CaseView:
     def blocks(self, case: ScoredCase) -> Iterable[Block]:
         """Why a scored case scored as it did."""
         yield SideBySide.values("Answer", self.answer_text(case), self.reference_text(case))
-        details = [(name, as_line(value)) for name, value in case.details.items() if name != "ratings"]
+        details = [(name, as_line(value)) for name, value in case.details.items() if name not in _OF_JUDGES]
         if details:
             yield Table("What the scorer found", ["Detail", "Value"], details)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeGuard, TypeVar
 
 from bedside.core import options as _options
 from bedside.core.calls import Decoding
+from bedside.core.items import Item
 from bedside.core.metrics import Metric, Tally
 from bedside.core.roles import Roles
 from bedside.core.undecided import Question, Undecided
@@ -26,6 +27,9 @@ class Case(Generic[Input]):
     reference: Any = None
     groups: Mapping[str, Any] = field(default_factory=dict)
     patient: str | None = None
+    # What judges check an answer against, under the rubrics of these names.
+    criteria: Sequence[Item] = ()
+    facts: Sequence[Item] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

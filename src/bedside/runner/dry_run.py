@@ -125,7 +125,7 @@ class _DryRun:
         async def answer(call: Call) -> Reply:
             if stored := records.reply(call.key) or (part.reuse and part.reuse.reply(call)):
                 return stored
-            if call.slot.turn >= _MOST_TURNS:
+            if call.slot.turn >= _MOST_TURNS and not follows_the_answers(call.role):
                 raise CallFailedError(f"it was still asking after {_MOST_TURNS} turns")
             if part.reuse and part.reuse.is_planned_earlier(call):
                 return _placeholder(call.request)
@@ -151,7 +151,7 @@ class _DryRun:
                 self.follows_replies = True
             if record["outcome"] is Outcome.FAILED:
                 self.failures[record["error"]] += 1
-            elif record["reference"] is not None:
+            elif record["reference"] is not None or not part.task.has_references:
                 for stage in stages:
                     if stage.may_need(record):
                         self.cautions |= dict.fromkeys(stage.forecast_notes())

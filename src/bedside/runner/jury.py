@@ -16,6 +16,7 @@ from bedside.core.roles import JUDGE
 from bedside.core.task import Scorer
 from bedside.core.undecided import same_metric_of
 from bedside.models.model import Model
+from bedside.scoring.judging.item_rubric import ITEM_RUBRICS, ItemRubric, item_rubric_kind
 from bedside.scoring.judging.judge import DECODING, VERSION
 from bedside.scoring.judging.rubric import DIAGNOSIS, Rubric, load_rubrics
 from bedside.store.manifest import JurySpec
@@ -60,6 +61,8 @@ class Jury:
     judges: Mapping[str, Model]
     rubric_names: Sequence[str]
     rubrics: Sequence[Rubric]
+    # By name, the rubrics whose items differ from case to case.
+    item_rubrics: Mapping[str, ItemRubric]
     # The rubric by which they settle what is undecided, if the task can leave anything so.
     settling: Rubric | None
 
@@ -73,13 +76,17 @@ class Jury:
             if role in by_role:
                 role += f" {number}"
             by_role[role] = judge
-        rubrics, settling = load_rubrics(rubric_names), None
+        item_rubrics = {name: item_rubric_kind(name).for_task(task) for name in rubric_names if name in ITEM_RUBRICS}
+        names = [name for name in rubric_names if name not in item_rubrics]
+        rubrics, settling = load_rubrics(names, list(ITEM_RUBRICS)), None
         if not task.has_references:
-            _refuse_comparing(rubric_names, rubrics, task)
+            _refuse_comparing(names, rubrics, task)
         elif same_metric_of(scorer_of(task)):
             (settling,) = load_rubrics([DIAGNOSIS])
-            rubrics = [rubric for name, rubric in zip(rubric_names, rubrics, strict=True) if name != DIAGNOSIS]
-        return cls(judges=by_role, rubric_names=rubric_names, rubrics=rubrics, settling=settling)
+            rubrics = [rubric for name, rubric in zip(names, rubrics, strict=True) if name != DIAGNOSIS]
+        return cls(
+            judges=by_role, rubric_names=rubric_names, rubrics=rubrics, item_rubrics=item_rubrics, settling=settling
+        )
 
     @cached_property
     def key(self) -> str:
@@ -88,6 +95,8 @@ class Jury:
         asked: list[Any] = [[rubric.model_dump(exclude_defaults=True) for rubric in self.rubrics]]
         if self.settling:
             asked += [self.settling.model_dump(exclude_defaults=True), DIAGNOSIS in self.rubric_names]
+        if self.item_rubrics:
+            asked.append({name: rubric.key() for name, rubric in self.item_rubrics.items()})
         return digest([VERSION, judges, *asked])
 
     def options(self) -> dict[str, str]:
@@ -98,6 +107,9 @@ class Jury:
         spec = JurySpec(
             key=self.key, judges=list(self.judges), rubrics=as_stored(self.rubrics), scales=as_stored(scales)
         )
+        if self.item_rubrics:
+            settings = {name: as_stored(rubric.settings) for name, rubric in self.item_rubrics.items()}
+            spec = spec.model_copy(update={"item_rubrics": settings})
         if self.settling and DIAGNOSIS in self.rubric_names:
             return spec.model_copy(update={"gives_same_diagnosis": True})
         return spec

@@ -19,7 +19,8 @@ _REFERENCE = "reference"
 
 
 def case_digest(case: Case[Any]) -> str:
-    return digest([case.id, case.input, case.reference], 12)
+    items = [case.criteria, case.facts] if case.criteria or case.facts else []
+    return digest([case.id, case.input, case.reference, *items], 12)
 
 
 def cases_of(task: BenchmarkTask) -> Iterator[Case[Any]]:

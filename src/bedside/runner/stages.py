@@ -3,9 +3,9 @@
 Each takes finished cases from the journal and adds a record for each, so it can be added to a finished run.
 """
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from bedside.catalog.installed import package_code
@@ -24,7 +24,9 @@ from bedside.runner.reader import Reader
 from bedside.runner.solving import Answerer, Attempt, Calls, attempts_of, count_offline
 from bedside.scoring import reader as reading
 from bedside.scoring import reader_choices as choices
+from bedside.scoring.judging.findings import Findings
 from bedside.scoring.judging.judge import Ratings, blinded, material_for, messages_for, ratings_in, schema_for
+from bedside.scoring.judging.panel import Panel, together
 from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Rubric
 from bedside.store.journal import AskedQuestion, CaseRecord, StageRecord
 from bedside.store.records import Records, judged_digest
@@ -197,11 +199,13 @@ class Judging(Stage):
         self._scorer = scorer_of(task) if jury.settling else None
 
     def forecast_notes(self) -> list[str]:
+        notes = [note for rubric in self._jury.item_rubrics.values() for note in rubric.forecast_notes()]
         if self._jury.settling is None:
-            return []
+            return notes
         return [
+            *notes,
             "Each judge is counted for one diagnosis in every answer still to come, but will be sent only those that "
-            "the rule leaves undecided. A dry run after the answers are in counts them."
+            "the rule leaves undecided. A dry run after the answers are in counts them.",
         ]
 
     def _material(self, attempt: Attempt, record: CaseRecord) -> Material:
@@ -234,9 +238,13 @@ class Judging(Stage):
         if self._jury.rubrics:
             shown = self._material(attempt, case)
             pairs = [(role, rubric) for role in self._jury.judges for rubric in self._jury.rubrics]
-            ratings = await _all(self._rate(role, rubric, material_for(rubric, shown), calls) for role, rubric in pairs)
+            ratings = await together(
+                self._rate(role, rubric, material_for(rubric, shown), calls) for role, rubric in pairs
+            )
             for (role, _), some in zip(pairs, ratings, strict=True):
                 found["ratings"][role] |= some
+        if self._jury.item_rubrics:
+            found["findings"] = await self._findings(attempt, case, calls)
         if self._jury.settling and records is None:
             await self._put(_PLACEHOLDER, calls)
         elif self._jury.settling and records is not None:
@@ -244,15 +252,26 @@ class Judging(Stage):
             while question := _next_question(score, found):
                 found.setdefault("asked", []).append(await self._put(question, calls))
         if Outcome.CUT_OFF in calls.outcomes:
-            found["deviations"] = [_CUT_OFF.format("judge")]
+            calls.remark(_CUT_OFF.format("judge"))
+        if calls.remarks:
+            found["deviations"] = list(calls.remarks)
         return found
+
+    async def _findings(self, attempt: Attempt, case: CaseRecord, calls: Calls) -> dict[str, Findings]:
+        shown = self._material(attempt, case)
+        shown = replace(shown, answer=self._blinded(shown.answer))
+        panel = Panel(list(self._jury.judges), calls, is_dry_run=self._part.task.context.dry_run)
+        return {name: await each.judge(attempt.case, shown, panel) for name, each in self._jury.item_rubrics.items()}
+
+    def _blinded(self, answer: str) -> str:
+        return blinded(answer, [model.name for model in self._part.solvers.values()])
 
     async def _put(self, question: Question, calls: Calls) -> AskedQuestion:
         """Ask every judge whether two diagnoses are the same."""
         rubric, roles = self._jury.settling, self._jury.judges
         assert rubric
         material = {"reference": question.reference, "answer": question.answer}
-        ratings = await _all(self._rate(role, rubric, material, calls) for role in roles)
+        ratings = await together(self._rate(role, rubric, material, calls) for role in roles)
         verdicts = {role: some[SAME_DIAGNOSIS] for role, some in zip(roles, ratings, strict=True)}
         return {"answer": question.answer, "reference": question.reference, "verdicts": verdicts}
 
@@ -260,8 +279,7 @@ class Judging(Stage):
         if not material["answer"].strip():
             # Nothing to pay a judge for. To leave the case out would reward silence.
             return {name: criterion.worst for name, criterion in rubric.criteria.items()}
-        systems = [model.name for model in self._part.solvers.values()]
-        messages = messages_for(rubric, {**material, "answer": blinded(material["answer"], systems)})
+        messages = messages_for(rubric, {**material, "answer": self._blinded(material["answer"])})
         request = Request(messages=tuple(messages), schema=schema_for(rubric), schema_if_possible=True)
         reply = await calls.call(role, next(iter(rubric.criteria)), request)
         return ratings_in(reply.text, rubric, cut_off=reply.outcome is Outcome.CUT_OFF)
@@ -272,15 +290,6 @@ def _next_question(score: Score, verdict: StageRecord) -> Question | None:
     asked = {Question(each["answer"], each["reference"]) for each in verdict.get("asked", ())}
     undecided = score.settled(verdicts_in(verdict)).undecided
     return next((question for question in undecided.questions if question not in asked), None) if undecided else None
-
-
-async def _all(calls: Iterable[Awaitable[Ratings]]) -> list[Ratings]:
-    """The results of calls that are made together. All of them end before any failure is raised."""
-    outcomes = await asyncio.gather(*calls, return_exceptions=True)
-    if faults := [each for each in outcomes if isinstance(each, BaseException)]:
-        # What must stop the run comes before a call that merely failed.
-        raise next((fault for fault in faults if not isinstance(fault, CallFailedError)), faults[0])
-    return [each for each in outcomes if not isinstance(each, BaseException)]
 
 
 # In the order in which they run.

@@ -13,6 +13,7 @@ from bedside.core.calls import Reply, Request, Slot
 from bedside.core.encoding import text_digest, to_json
 from bedside.core.errors import RunStoppedError
 from bedside.files.output import file_mode
+from bedside.scoring.judging.findings import Findings
 from bedside.scoring.judging.judge import Ratings
 from bedside.store.manifest import ManualCorrection
 
@@ -133,6 +134,8 @@ class StageRecord(TypedDict, total=False):
     """In a verdict, each judge's ratings by its role."""
     asked: list[AskedQuestion]
     """In a verdict, what the judges were asked to settle."""
+    findings: dict[str, Findings]
+    """In a verdict, by rubric, the case's items with what each judge said of them."""
     answer: Any
     """In a reading, the answer that was taken, or None if the reader found none."""
     error: str

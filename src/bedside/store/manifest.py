@@ -133,6 +133,8 @@ class JurySpec(_Stored):
     """Each criterion's scale, or None for yes or no."""
     gives_same_diagnosis: bool = False
     """Whether the rubric `diagnosis` was chosen, and is put to the judges only where the rule is undecided."""
+    item_rubrics: dict[str, dict[str, Any]] = {}
+    """By name, the settings of each rubric whose items differ from case to case."""
 
 
 class ReaderSpec(_Stored):
@@ -334,6 +336,11 @@ class PartSpec(_Stored):
     def scales(self) -> dict[str, list[int] | None]:
         """The scale of each criterion that its judges rate."""
         return self.jury.scales if self.jury else {}
+
+    @property
+    def item_rubrics(self) -> dict[str, dict[str, Any]]:
+        """The settings of the rubrics by which its judges check items one by one."""
+        return self.jury.item_rubrics if self.jury else {}
 
     @property
     def jury_key(self) -> str | None:

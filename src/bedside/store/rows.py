@@ -13,7 +13,9 @@ from bedside.core.metrics import CASES, LABEL_MARK
 from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.core.task import ReplyScorer, Score, Scorer, reads_replies, reads_unlabelled
 from bedside.core.undecided import Question
-from bedside.scoring.judging.verdicts import Scales, majority, verdict_tally
+from bedside.scoring.judging.findings import FINDINGS
+from bedside.scoring.judging.item_rubric import restore_item_rubrics
+from bedside.scoring.judging.verdicts import MISSING, majority, verdict_tally
 from bedside.scoring.reader import NOT_ALLOWED
 from bedside.scoring.reader_choices import NameScorer, maps_names
 from bedside.scoring.text.reading import Unreadable
@@ -222,12 +224,20 @@ def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, r
     return row
 
 
-def _apply_verdict(row: TallyRow, verdict: StageRecord, scales: Scales) -> None:
+def _apply_verdict(row: TallyRow, verdict: StageRecord, spec: PartSpec) -> None:
     if "ratings" not in verdict:
         row["unjudged"] = verdict.get("error", "")
         return
+    scales, findings = spec.scales, verdict.get("findings", {})
     asked = [list(each["verdicts"].values()) for each in verdict.get("asked", ())]
-    row["tally"] = {**row["tally"], **verdict_tally(scales, list(verdict["ratings"].values()), asked)}
+    items = [[each["verdict"] for each in item["by"].values()] for some in findings.values() for item in some["items"]]
+    tally = {**row["tally"], **verdict_tally(scales, list(verdict["ratings"].values()), [*asked, *items])}
+    for name, rubric in restore_item_rubrics(spec.item_rubrics).items():
+        own = rubric.jury_tally(findings[name])
+        tally |= {**own, MISSING: max(tally[MISSING], own.get(MISSING, 0))}
+    row["tally"] = tally
+    if findings:
+        row["details"] = {**row.get("details", {}), FINDINGS: findings}
     if "deviations" in verdict:
         row["deviations"] = [*row.get("deviations", ()), *verdict["deviations"]]
     if scales:
@@ -268,7 +278,7 @@ def scored_row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartS
         if spec.confidence_is_in_calls:
             _add_confidence(row, record, records)
         if spec.jury:
-            _apply_verdict(row, records.verdict(record), spec.jury.scales)
+            _apply_verdict(row, records.verdict(record), spec)
             if "manual_corrections" in record and "unjudged" not in row:
                 row["tally"] = dict(overruled(row["tally"], record, spec.jury.scales))
     return row

@@ -20,6 +20,7 @@ from bedside.core.undecided import same_metric_of
 from bedside.core.version import __version__
 from bedside.files.output import replacing, scratch_beside
 from bedside.files.paths import Version, version_of
+from bedside.scoring.judging.item_rubric import item_metrics, restore_item_rubrics
 from bedside.scoring.judging.rubric import SAME_DIAGNOSIS
 from bedside.scoring.judging.verdicts import PREFIX, verdict_metrics
 from bedside.scoring.version import FIRST_SCORING_VERSION
@@ -226,7 +227,13 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
         if spec.jury.gives_same_diagnosis and (same := same_metric_of(scorer)):
             metrics[PREFIX + SAME_DIAGNOSIS] = metrics[same]
         metrics |= verdict_metrics(spec.jury.scales, len(spec.jury.judges))
-    more = getattr(scorer, "_header", {}) if spec.scorer else {}
+    more = dict(getattr(scorer, "_header", {})) if spec.scorer else {}
+    if of_items := item_metrics(spec.item_rubrics):
+        # A benchmark's overall score is a mean of its tasks' own primary metrics, and a task file may name its own.
+        keeps_primary = spec.suite or spec.scorer_settings.get("spec", {}).get("primary")
+        metrics = metrics | of_items if keeps_primary else of_items | metrics | of_items
+        rubrics = restore_item_rubrics(spec.item_rubrics).values()
+        more["optional"] = [*more.get("optional", ()), *(name for each in rubrics for name in each.optional_metrics)]
     header: Header = as_stored(
         {
             "rules": rules,

@@ -1,6 +1,6 @@
 """Why a case scored as it did: its benchmark's blocks, with the remarks and ratings that any case may have."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from bedside.analysis.undecided import HOW_TO_SETTLE
 from bedside.core.blocks import Block, Mark, SideBySide, Table, as_line, right_or_wrong
@@ -8,6 +8,9 @@ from bedside.core.calls import Outcome
 from bedside.core.case_view import ScoredCase
 from bedside.core.undecided import UNDECIDED
 from bedside.files.literals import literal
+from bedside.scoring.judging.findings import FINDINGS
+from bedside.scoring.judging.item_rubric import restore_item_rubrics
+from bedside.scoring.judging.rubric import SAME_DIAGNOSIS
 from bedside.store.journal import CaseRecord
 from bedside.store.manual_corrections import correction_text
 from bedside.store.rows import TallyRow, why_unreadable
@@ -64,11 +67,11 @@ def corrections(record: CaseRecord) -> Iterator[Block]:
         yield Table("Corrected by a person", ["What", "Was", "Is", "By", "Why"], rows)
 
 
-def _reason(case: ScoredCase, judge: str) -> str:
-    """The reasons that a judge gave, or its whole replies where they have none."""
+def _reason(case: ScoredCase, judge: str, steps: Collection[str]) -> str:
+    """The reasons that a judge gave in these steps, or its whole replies where they have none."""
     reasons = []
     for exchange in case.exchanges:
-        if exchange.role == judge:
+        if exchange.role == judge and exchange.step.partition("#")[0] in steps:
             reply = exchange.reply.get("text", "")
             verdict = literal(reply)
             reasons.append(as_line(verdict.get("reason", reply) if isinstance(verdict, dict) else reply))
@@ -82,7 +85,10 @@ def _rating(value: int | None, scale: list[int] | None) -> str | Mark:
 
 
 def blocks(part: StoredPart, case: ScoredCase, row: TallyRow) -> Iterator[Block]:
-    """The view's blocks, and then a table for each judge."""
+    """What the judges found item by item, the view's blocks, and then a table for each judge."""
+    if findings := case.details.get(FINDINGS):
+        for name, rubric in restore_item_rubrics(part.spec.item_rubrics).items():
+            yield from rubric.blocks(findings[name], case)
     if "tally" in row:
         yield from part.view.blocks(case)
     elif case.reference is not None:
@@ -94,7 +100,8 @@ def blocks(part: StoredPart, case: ScoredCase, row: TallyRow) -> Iterator[Block]
     if asked := case.details.get("asked"):
         for role in jury.judges:
             verdicts = [(each["answer"], each["reference"], _rating(each["verdicts"][role], None)) for each in asked]
-            yield Table(f"Put to the {role}", ["Diagnosis", "Reference", "The same?"], verdicts, _reason(case, role))
+            reason = _reason(case, role, [SAME_DIAGNOSIS])
+            yield Table(f"Put to the {role}", ["Diagnosis", "Reference", "The same?"], verdicts, reason)
     for role, ratings in case.details.get("ratings", {}).items():
         rows = [(name.replace("_", " ").capitalize(), _rating(v, jury.scales[name])) for name, v in ratings.items()]
-        yield Table(f"Rated by the {role}", [], [*rows, ("Reason", _reason(case, role))])
+        yield Table(f"Rated by the {role}", [], [*rows, ("Reason", _reason(case, role, jury.scales))])

@@ -49,15 +49,19 @@ def built_in_rubrics() -> dict[str, Any]:
     return read_toml(Path(__file__).with_name("rubrics.toml"))
 
 
-def load_rubrics(names: Sequence[str]) -> list[Rubric]:
-    """Rubrics by their built-in names or their files. No two criteria may share a name."""
+def load_rubrics(names: Sequence[str], others: Sequence[str] = ()) -> list[Rubric]:
+    """Rubrics by their built-in names or their files. No two criteria may share a name.
+
+    `others` are further names that would have been taken, for the message.
+    """
     built_in = built_in_rubrics()
+    known = [*built_in, *others]
     rubrics = []
     for name in names:
         if name not in built_in and not name.casefold().endswith(".toml"):
             raise BedsideError(
-                f'There is no rubric "{name}".{did_you_mean(name, built_in)}\n'
-                f"Give {', '.join(built_in)} or a .toml file of your own."
+                f'There is no rubric "{name}".{did_you_mean(name, known)}\n'
+                f"Give {', '.join(known)} or a .toml file of your own."
             )
         rubrics.append(validate(Rubric, built_in.get(name) or read_toml(expand_path(name)), name))
     counts = Counter([*_TAKEN, *(criterion for rubric in rubrics for criterion in rubric.criteria)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 from bedside.core.metrics import Metric, Tally
 from bedside.scoring.judging.judge import Ratings
@@ -36,14 +37,14 @@ def majority(verdicts: Iterable[int | None]) -> bool | None:
     return None if 2 * sum(readable) == len(readable) else 2 * sum(readable) > len(readable)
 
 
-def verdict_tally(scales: Scales, by_judge: Sequence[Ratings], asked: Iterable[Sequence[int | None]] = ()) -> Tally:
+def verdict_tally(scales: Scales, by_judge: Sequence[Ratings], asked: Iterable[Sequence[Any]] = ()) -> Tally:
     """A case's tally from its judges' ratings, and from their verdicts on each question that they were `asked`.
 
     A jury's rating is the mean of the readable ones, and its verdict is their majority. A tie counts half.
     """
     tally = dict.fromkeys((UNREADABLE, MISSING), 0.0)
 
-    def counted(ratings: Sequence[int | None]) -> list[int]:
+    def counted(ratings: Sequence[Any]) -> list[Any]:
         readable = [rating for rating in ratings if rating is not None]
         tally[UNREADABLE] += len(ratings) - len(readable)
         if len(readable) > 1:

@@ -1,0 +1,171 @@
+"""Reading a judge's verdicts on numbered items. A verdict that is absent, hedged or given twice over is missing."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import regex
+
+from bedside.files.literals import literal
+from bedside.scoring.judging.findings import Verdict
+from bedside.scoring.judging.questions import ItemQuestion
+from bedside.scoring.text.markup import name_key, plain
+
+# An item's number, if the judge gave one, and what it said of the item.
+_Entry = tuple[int | None, Verdict]
+
+_VERDICT_KEYS = ("verdict", "final verdict", "answer", "label", "result", "status", "judgement", "judgment")
+_NUMBER_KEYS = ("item", "number", "item number", "id", "index")
+_REASON_KEYS = ("reason", "explanation", "reasoning", "rationale")
+_QUOTE_KEYS = ("quote", "quotation", "evidence")
+_DEEPEST = 4
+_MOST_ATTEMPTS = 200
+
+_NUMBER_KEY = regex.compile(r"(?:\p{L}+ ?)?#?(\d{1,3})\.?")
+_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
+_NUMBERED_OBJECT = regex.compile(r'"(\d{1,3})"\s*+:\s*+(?=\{)')
+_NUMBERED_LINE = regex.compile(r"^[ \t|-]*+(?:\p{L}+ )?#?(\d{1,3})[ \t]*+(?:[.):|-](?!\d)|$)", regex.M)
+_TITLED = regex.compile(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([^\n]{1,80}))""", regex.I)
+_QUOTE = regex.compile(
+    r"""(?<!\w)(?:quote|quotation)["']?[ \t]*+[:=][ \t]*+(?:"([^\n]*?)"(?=\W*$|[,.;] )|([^\n]*))""", regex.I | regex.M
+)
+_CLAUSE_END = regex.compile(r"""[\n.,;:!"(){}|]| [-–—]+ |[–—]""")
+_SECOND_THOUGHTS = regex.compile(r"\W*+(?:wait|actually|or)\b", regex.I)
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """A JSON object as its pairs, since a dictionary would hide that a key came twice."""
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_Pairs, strict=False)
+
+
+def _with_pairs(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _Pairs((str(key), _with_pairs(inner)) for key, inner in value.items())
+    return [_with_pairs(inner) for inner in value] if isinstance(value, list) else value
+
+
+def _decoded(text: str, start: int) -> tuple[Any, int] | None:
+    try:
+        return _DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _number(value: Any) -> int | None:
+    found = _NUMBER_KEY.fullmatch(name_key(str(value)[:40]))
+    return int(found[1]) if found else None
+
+
+class _Reader:
+    def __init__(self, question: ItemQuestion) -> None:
+        names = {**{verdict: verdict for verdict in question.verdicts}, **question.synonyms}
+        self._verdicts = {name_key(name): verdict for name, verdict in names.items()}
+
+    def _opening_verdict(self, value: Any) -> str | None:
+        """The verdict that is a text's whole first clause. One that is merely among its words does not count."""
+        if not isinstance(value, str | bool):
+            return None
+        first, *rest = _CLAUSE_END.split(plain(str(value)[:200]).lstrip(" \"'|-:"), maxsplit=1)
+        verdict = self._verdicts.get(name_key(first.strip("' ")))
+        following = name_key(_CLAUSE_END.split(rest[0].lstrip(), maxsplit=1)[0]) if rest else ""
+        if _SECOND_THOUGHTS.match(following) or self._verdicts.get(following, verdict) != verdict:
+            return None
+        return verdict
+
+    def in_json(self, value: Any, number: int | None = None, depth: int = 0) -> Iterator[_Entry]:
+        if depth > _DEEPEST:
+            return
+        if isinstance(value, _Pairs):
+            yield from self._in_object(value, number, depth)
+        elif isinstance(value, list):
+            for inner in value:
+                yield from self.in_json(inner, number, depth + 1)
+        else:
+            yield number, {"verdict": self._opening_verdict(value)}
+
+    def _in_object(self, pairs: _Pairs, number: int | None, depth: int) -> Iterator[_Entry]:
+        named = [(name_key(key[:40]), inner) for key, inner in pairs]
+        stated = [inner for key, inner in named if key in _VERDICT_KEYS and not isinstance(inner, list)]
+        if not stated:
+            for key, inner in named:
+                if (own := _number(key)) is not None or isinstance(inner, list):
+                    yield from self.in_json(inner, number if own is None else own, depth + 1)
+            return
+        fields = dict(named)
+        # An "answer" beside a "verdict" is the judge's copy of the material.
+        stated = [inner for key, inner in named if key == "verdict"] or stated
+        verdicts = set(map(self._opening_verdict, stated))
+        verdict: Verdict = {"verdict": verdicts.pop() if len(verdicts) == 1 else None}
+        if reason := _first_text(fields, _REASON_KEYS):
+            verdict["reason"] = reason
+        if quote := _first_text(fields, _QUOTE_KEYS):
+            verdict["quote"] = quote
+        if number is None:
+            number = next((own for key in _NUMBER_KEYS if (own := _number(fields.get(key))) is not None), None)
+        yield number, verdict
+
+    def in_prose(self, reply: str, count: int) -> Iterator[_Entry]:
+        numbered = _NUMBERED_LINE.split(plain(reply))[1:]
+        # Of one item, numbered lines may as well be the steps of the judge's reasoning.
+        if count == 1 and numbered[::2] != ["1"]:
+            yield None, self._in_passage(plain(reply))
+        elif numbered:
+            yield from (
+                (int(at), self._in_passage(text)) for at, text in zip(numbered[::2], numbered[1::2], strict=True)
+            )
+
+    def _in_passage(self, text: str) -> Verdict:
+        """The one verdict of a passage. Of two, one may be quoted from the answer, so neither counts."""
+        text = text.strip()
+        verdicts = {self._opening_verdict(stated) for stated in _TITLED.findall(text)}
+        if not verdicts:
+            verdicts = {self._opening_verdict(line) for line in (text, text.rpartition("\n")[2])} - {None}
+        verdict: Verdict = {"verdict": verdicts.pop() if len(verdicts) == 1 else None, "reason": text}
+        if found := _QUOTE.search(text):
+            verdict["quote"] = (found[1] or found[2] or "").strip()
+        return verdict
+
+
+def _first_text(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:
+    return next((text.strip() for key in keys if isinstance(text := fields.get(key), str)), "")
+
+
+def _json_values(reply: str) -> Iterator[Any]:
+    """The objects and lists in a reply. Of an object that is broken or cut off, the entries that are whole."""
+    bare = regex.sub(r"^```\w*+|```$", "", reply.strip()).strip()
+    if not _decoded(bare, 0) and (as_python_prints_it := literal(bare)) is not None:
+        yield _with_pairs(as_python_prints_it)
+        return
+    position = 0
+    for _ in range(_MOST_ATTEMPTS):
+        if not (opening := _OPENING.search(reply, position)):
+            return
+        if decoded := _decoded(reply, opening.start()):
+            value, position = decoded
+            key = _NUMBERED_OBJECT.search(reply, max(opening.start() - 20, 0), opening.start() + 1)
+            yield _Pairs([(key[1], value)]) if key and key.end() == opening.start() else value
+        else:
+            position = opening.start() + 1
+
+
+def verdicts_in(reply: str, question: ItemQuestion, count: int, *, cut_off: bool = False) -> list[Verdict]:
+    """A judge's verdict on each of `count` items, in order. Of a reply that was cut off, only whole JSON counts."""
+    reader = _Reader(question)
+    entries = [entry for value in _json_values(reply) for entry in reader.in_json(value)]
+    if not entries and not cut_off:
+        entries = list(reader.in_prose(reply, count))
+    numbers = [number for number, _ in entries]
+    if count == 1:
+        numbers = [1 if number is None else number for number in numbers]
+    elif numbers == [None] * count:
+        numbers = list(range(1, count + 1))
+    by_number = defaultdict[int | None, list[Verdict]](list)
+    # A judge that counts from 0, or past the end, may have shifted all its verdicts.
+    if all(number is None or 1 <= number <= count for number in numbers):
+        for number, (_, verdict) in zip(numbers, entries, strict=True):
+            by_number[number].append(verdict)
+    given = [by_number[number] for number in range(1, count + 1)]
+    return [each[-1] if len({one["verdict"] for one in each}) == 1 else {"verdict": None} for each in given]
