@@ -50,7 +50,11 @@ def test_a_stored_run_resumes_from_its_replies_without_a_call(stored, serve, cli
     resumed = cli(*stored, "--base-url", server.url, "same_model=true")
     if stored[1] in ASKED_DIFFERENTLY:
         # Half a run on the old prompts and half on the new would be a score of neither.
-        assert (resumed.exit_code, "version: was 1, now 2" in resumed.output, server.seen) == (2, True, [])
+        assert (resumed.exit_code, "opens but cannot be resumed" in " ".join(resumed.output.split()), server.seen) == (
+            2,
+            True,
+            [],
+        )
         return
     assert resumed.exit_code == 0
     assert not [seen for seen in server.seen if "completions" in seen.path]

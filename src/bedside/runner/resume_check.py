@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.core.diff import changed_values
+from bedside.core.benchmark_task import Origin
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.roles import CANDIDATE
 from bedside.runner.part import Part
@@ -83,13 +84,22 @@ def differences(specs: Sequence[PartSpec], parts: Sequence[Part], *, in_data: bo
         yield from (f"{part.task.name}: {change}" if len(parts) > 1 else change for change in changes)
 
 
+def _is_other_version(spec: PartSpec, part: Part) -> bool:
+    """Whether a built-in task has changed since. A user cannot restore that."""
+    task = part.task
+    return task.origin == Origin() and spec.task == task.name and spec.settings.version != task.version
+
+
 def refuse_if_different(
     folder: Path, specs: Sequence[PartSpec], parts: Sequence[Part], *, in_data: bool = True
 ) -> None:
     """Raise a BedsideError that lists the `differences`, if there are any."""
     if lines := list(differences(specs, parts, in_data=in_data)):
         listing = "".join(f"  {line}\n" for line in lines[:20])
+        remedy = "To resume it, restore them."
+        if any(map(_is_other_version, specs, parts)):
+            remedy = "It was made with another version of the task, so it opens but cannot be resumed."
         raise BedsideError(
             f"{folder} holds a run with other settings{' or other data' if in_data else ''}:\n{listing}"
-            "To resume it, restore them. To start a new run, give another --out. Nothing was changed or sent."
+            f"{remedy} To start a new run, give another --out. Nothing was changed or sent."
         )
