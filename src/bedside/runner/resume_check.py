@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bedside.core.diff import changed_values
 from bedside.core.benchmark_task import Origin
+from bedside.core.diff import changed_values
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.roles import CANDIDATE
 from bedside.runner.part import Part
