@@ -39,6 +39,8 @@ def matched(answer, reference):
     SIADH | Syndrome of inappropriate antidiuretic hormone secretion
     Clostridioides difficile infection | C. difficile infection
     Diabetic ketoacidosis | dka
+    IgA vasculitis | iga vasculitis
+    Sea-blue histiocyte syndrome | Sea-blue histiocytosis
     Temporal arteritis | GCA
     Gastroesophageal reflux disease | GORD
     Squamous cell carcinoma | Cutaneous SCC
@@ -166,6 +168,12 @@ def test_another_disease_or_no_commitment_is_different(reference, answer):
     Testicular torsion | Torsion of the testicular appendage
     Lung cancer | Metastatic breast cancer in the lung
     Diverticulitis | Diverticulosis
+    Acute lymphoblastic leukemia | Chronic lymphocytic leukemia
+    Reactive arthritis | Psoriatic arthritis
+    Diamond-Blackfan anemia | Fanconi anemia
+    Wound infection | Surgical wound
+    Renal mass | Renal cyst
+    Generalized anxiety disorder | Social anxiety disorder
     Subarachnoid hemorrhage | SDH
     Gout | Cellulitis: can be caused by gout
     原发性肝癌 | 结肠癌肝转移

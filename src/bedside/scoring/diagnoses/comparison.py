@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from bedside.scoring.diagnoses.abbreviations import spelt_out
 from bedside.scoring.diagnoses.names import Name, Terms, is_detail, respelt
-from bedside.scoring.diagnoses.terminology import Diseases, essential, key_of, terminology
+from bedside.scoring.diagnoses.terminology import INFECTION, Diseases, essential, key_of, terminology
 from bedside.scoring.diagnoses.verdicts import Match, best
 from bedside.scoring.diagnoses.words import NOT, STAGE, terms_in, vocabulary
 
@@ -72,6 +72,12 @@ def _contradicts(term: str, added: Terms) -> bool:
 
 def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
     words, table = vocabulary(), terminology()
+    if (
+        term == INFECTION
+        and (rest := table.by_key(key_of(essential(reference.terms))))
+        and not table.is_infectious(rest)
+    ):
+        return False
     if term in words.generic:
         # "Cushing disease" and "Cushing syndrome" are two things, and so are "lung disease" and "lung infection".
         both_exact = table.by_key(key_of(answer.terms)) and table.by_key(key_of(reference.terms))
@@ -157,12 +163,19 @@ def _compare(answer: Name, reference: Name) -> Match:
     lacking, added = reference.terms - covered, answer.terms - reference.terms
     # Two names that differ only in their type are two diseases, even where a terminology has run them together.
     unsaid = essential(reference.terms) - answer.terms
-    if any(_contradicts(term, added) for term in (unsaid if len(unsaid) == len(added) == 1 else lacking)):
+    is_synonym = not answer.core[1].isdisjoint(reference.core[1])
+    if any(
+        _contradicts(term, added) for term in (lacking if is_synonym and len(unsaid | added) > 2 else unsaid | lacking)
+    ):
         return Match.CONTRADICTS
     if any(prefix + term in added for term in unsaid for prefix in _NOT_THE_THING):
         return Match.OTHER
     lacking = frozenset(term for term in lacking if not _may_be_left_out(term, answer, reference))
-    if not used or not all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking):
+    if (
+        not used
+        or lacking & reference.head
+        or not all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking)
+    ):
         return _unmatched(answer, reference)
     if (added - used) & words.classes["disclaiming"] or _lists_diseases(answer, used):
         return Match.OTHER
@@ -171,10 +184,14 @@ def _compare(answer: Name, reference: Name) -> Match:
         return Match.RELATED
     if lacking:
         # "Social anxiety disorder" does not merely lack "generalized".
-        is_another = not all(map(is_detail, essential(answer.core[0]) - reference.terms - words.generic))
-        return Match.RELATED if is_another and answer.core[0] & reference.head else Match.LACKS_QUALIFIER
-    is_synonym = not answer.core[1].isdisjoint(reference.core[1]) and added <= answer.core[0] | words.generic
-    return Match.SAME if is_synonym or not added else Match.MORE_SPECIFIC
+        harmless = (
+            words.generic
+            | words.sites
+            | words.classes["trailing"]
+            | (frozenset() if answer.head & reference.head else used)
+        )
+        return Match.LACKS_QUALIFIER if all(map(is_detail, added - harmless)) else Match.RELATED
+    return Match.SAME if not added or (is_synonym and added <= answer.core[0] | words.generic) else Match.MORE_SPECIFIC
 
 
 def _is_under(lower: Diseases, upper: Diseases) -> bool:

@@ -182,7 +182,11 @@ def respelt(name: Name, beside: Sequence[Word] = ()) -> Name:
     """
     expected = {base_form(part) for word in beside for part in word.text.split() if part.isalpha()}
 
+    in_capitals = {term for term in terms_in(beside) if term.isupper()}
+
     def corrected(word: Word) -> Word:
+        if word.text.upper() in in_capitals and word.terms:
+            return word._replace(terms=(word.text.upper(),))
         is_in_a_name = any(terms.issuperset(word.terms) for terms in name.known)
         if is_in_a_name or not (word.terms and word.text.isascii() and word.text.isalnum()):
             return word

@@ -14,6 +14,8 @@ TABLE = DATA / "terminology.tsv.gz"
 INITIALS = "~"
 # A disease's flags. A common one has a heading in MeSH.
 COMMON, SYMPTOM = "c", "s"
+# The term of "infection".
+INFECTION = "infect"
 _MONDO, _MESH = 1, 2
 
 Diseases = frozenset[int]
@@ -50,7 +52,14 @@ class Terminology:
 
     def named(self, terms: Set[str]) -> Diseases:
         """The diseases that have a name of just these terms, or else of their essential ones."""
-        return self.by_key(key_of(terms)) or self.by_key(key_of(essential(terms)))
+        if diseases := self.by_key(key_of(terms)):
+            return diseases
+        diseases = self.by_key(key_of(essential(terms)))
+        return diseases if not diseases or INFECTION not in terms or self.is_infectious(diseases) else frozenset()
+
+    def is_infectious(self, diseases: Diseases) -> bool:
+        """Whether "infection" would add nothing to their name. It adds nothing to "influenza", but much to "wound"."""
+        return not self.filed_under(diseases).isdisjoint(self.by_key(INFECTION))
 
     def has_flag(self, disease: int, flag: str) -> bool:
         return flag in self._diseases[disease].split("\t")[0]
@@ -86,7 +95,9 @@ class Terminology:
         Mondo makes cholecystitis a form of cholangitis, so MeSH must agree wherever it has a heading.
         """
         agreed = self.in_mesh_under(diseases)
-        return frozenset(each for each in self._above(diseases, _MONDO) if each in agreed or not self.has_flag(each, COMMON))
+        return frozenset(
+            each for each in self._above(diseases, _MONDO) if each in agreed or not self.has_flag(each, COMMON)
+        )
 
 
 @cache

@@ -307,7 +307,9 @@ def lexicon_for(text: str, domain: Domain) -> Lexicon:
     sample = _sample(text)
     votes = _votes(_TOKEN.findall(sample.casefold()))
     best = max(_RIVALS[0], key=lambda language: votes[language])
-    latin = ("en", best) if domain.always_english and best != "en" else (best,)
+    latin: tuple[str, ...] = (best,)
+    if domain.always_english and best != "en":
+        latin = ("en", best) if votes[best] > 1 else ("en",)
     if text.isascii():
         return _lexicon((*latin, "symbols"), domain.folder)
     cyrillic = ("ru",) if regex.search(r"\p{Cyrillic}{3}", sample) else ()
