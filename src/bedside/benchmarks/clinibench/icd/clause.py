@@ -1,5 +1,6 @@
 """The structure of one diagnosis: its head word, its subjects, its process and its aspect."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -37,12 +38,13 @@ _PREPOSITIONS = frozenset(
             "around",
             "within",
             "over",
-            "affecting",
+            "affecting", "complicating",
             "near",
             "under",
         ),
     )
 )
+_HYPHENATED_PREPOSITION = re.compile(r"-(?:of|on|to|in)-", re.I)
 _OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
 _NEOPLASMS = frozenset(
     {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "neuroendocrine neoplasm", "metastasis"}
@@ -63,7 +65,7 @@ def _is_a(mention: Mention, process: str) -> bool:
 
 def _segments(parts: Sequence[str], index: TermIndex) -> Iterator[Segment]:
     """The mentions, cut before each preposition."""
-    for part in parts:
+    for part in (_HYPHENATED_PREPOSITION.sub("-", part) for part in parts):
         stems = [index.corrected(word) for word in vocabulary().sequence(part) if word != "the"]
         written = {stem(word): americanized(word) for word in words_in(part)}
         segment: Segment = []
@@ -105,7 +107,7 @@ class Clause:
                 return None  # In "crossed renal ectopia", the aspect is the noun.
             # In "dilated common bile duct", the unknown word belongs to the site that follows it.
             if segment[-1] not in telling and (known := [each for each in telling if _of_kind(each, "process")]):
-                last_site = max((place for place, each in enumerate(segment) if _of_kind(each, *KINDS)), default=0)
+                last_site = max((place for place, each in enumerate(segment) if _of_kind(each, "aspect", *KINDS)), default=0)
                 telling = [each for each in telling if each in known or segment.index(each) > last_site]
             exact = [mention for mention in telling if not self._words.vague.issuperset(mention.stems)]
             if telling:

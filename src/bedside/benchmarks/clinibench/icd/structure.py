@@ -52,6 +52,8 @@ def _term_decides(term: Within, clause: Clause, by_site: str | None, version: Ic
 
 def by_structure(clause: Clause, index: TermIndex, version: IcdVersion) -> str | None:
     words = vocabulary()
+    if not clause.head and (category := index.exact(clause.stems - words.qualifiers)):
+        return category  # Sites alone can be a name, as in "right pelvic kidney".
     for cause in sorted(clause.stems & words.causes):
         if term := index.within(clause.stems, cause):
             return term.category

@@ -22,11 +22,14 @@ _CHOICES = re.compile(r"\{([^{}]*)\}")
 # By ICD's conventions, a term holds with or without what stands in brackets.
 _OPTIONAL = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _ABSENT = re.compile(
-    r"\b(?:without|w/o|(?<!do[ -])not|except|other than|with no)\b(?:(?! with | but )[^,;])*|\bNEC\b", re.I
+    r"\b(?:without|w/o|(?<!do[ -])not(?! (?:carried out|performed))|except|other than|with no)\b(?:(?! with | but )[^,;])*|\bNEC\b", re.I
 )
 _SIDE = re.compile(r"\b(?:left|right|bilateral)\b")
 # Categories of pregnancy, the newborn, malformations and external causes repeat the words of all the others.
 _SPECIAL = {9: re.compile(r"6[3-7]|7[4-7]|E"), 10: re.compile(r"[OPQV-Y]")}
+
+# Their terms are everyday words, such as "walking" and "school", and no diagnoses.
+_ACTIVITIES_AND_PLACES = re.compile(r"Y9[23]|E0[0-3]\d|E849")
 
 _SLIGHT_WEIGHT = 0.8
 _GERM_WEIGHT = 1.2
@@ -128,11 +131,15 @@ def _stems_of(term: str) -> tuple[frozenset[str], frozenset[str]]:
 
 def _terms(space: LabelSpace) -> Iterator[_Term]:
     words, seen = vocabulary(), set()
+    # An official term that is a site alone, such as "Ileum", leans on the title above it. Ours stand alone.
+    ours = {term for _, term in (*synonyms(space.version), *named_conditions())}
     for rank, terms in enumerate(_ranked_terms(space)):
         for code, text in terms:
             required, optional = _stems_of(text)
             key = (short_code(code, space.version), required, optional)
-            if key not in seen and key[0] in space.titles and (rank == 0 or words.names_something(required)):
+            if _ACTIVITIES_AND_PLACES.fullmatch(key[0]):
+                continue
+            if key not in seen and key[0] in space.titles and (text in ours or words.names_something(required)):
                 seen.add(key)
                 yield _Term(key[0], rank, required, optional)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bedside.benchmarks.clinibench.icd import phrases
 from bedside.benchmarks.clinibench.icd.clause import Clause
-from bedside.benchmarks.clinibench.icd.codes import short_code
+from bedside.benchmarks.clinibench.icd.codes import chapter_of, short_code
 from bedside.benchmarks.clinibench.icd.match import LabelSpace, Mapped
 from bedside.benchmarks.clinibench.icd.structure import by_structure, category_of
 from bedside.benchmarks.clinibench.icd.subjects import NO_SITE, code_for
@@ -20,6 +20,7 @@ from bedside.benchmarks.clinibench.icd.written_codes import written_code
 _FLOOR = 0.45
 _FLOOR_IF_WORDS_DIFFER = 0.6
 _MOST_PARTS = 6
+_WORDS_OF_A_LONG_TERM = 3
 _CANDIDATES = 10
 # The words that a frame stands for in a term, in the order in which they are tried.
 _FRAME_WORDS: dict[phrases.Frame, tuple[str, ...]] = {
@@ -113,6 +114,9 @@ class TermMatcher:
             # "Post-biopsy hematoma" is a hematoma, and no state after a biopsy.
             event = "postprocedural" if self._clause(after[1]).is_operation else after[1]
             return self._find_plain(phrases.parts_of(f"{event} {after[2]}"))
+        if frame == "status" and (category := self._index.exact(self._words.stems(subject))):
+            if chapter_of(category, self._space.version).endswith("Health status"):
+                return _Found(category, "exact")
         for words in _FRAME_WORDS[frame]:
             if found := self._by_leading_parts(parts, adding=self._words.stems(words)):
                 return found
@@ -160,27 +164,47 @@ class TermMatcher:
             return None
         count = self._parts_in_first_clause(parts)
         first = parts[:count]
-        if found := self._by_leading_parts(parts, fewest=count + 1) or self._exactly(
-            self._words.stems(" ".join(first))
-        ):
+        stems = self._words.stems(" ".join(first))
+        if found := self._by_leading_parts(parts, fewest=count + 1) or self._exactly(stems):
             return found
-        if category := self._index.exact(self._words.stems(" ".join(first)) | {"status"}):
+        if category := self._index.exact(stems | {"status"}):
             return _Found(category, "fuzzy")  # An operation or a device, named alone.
+        if found := self._as_long_title(first):
+            return found
         if category := by_structure(self._clause(*first), self._index, self._space.version):
             return _Found(category, "structure")
         found = self._by_leading_parts(first) or self._nearly(first) or self._nearly(parts)
         return found or self._find_plain(parts[count:])
 
     def _parts_in_first_clause(self, parts: list[str]) -> int:
-        """In "liver and lung metastases" and "abscess, left psoas", a diagnosis has two parts."""
-        for count in range(1, len(parts)):
-            clause, following = self._clause(*parts[:count]), self._clause(parts[count])
-            is_open = not clause.subjects or parts[count].startswith("and ")
-            wants_subject = clause.process and is_open and following.subjects and not following.head
-            wants_cause = clause.is_inflammation and _CAUSED_BY.match(parts[count]) and following.names_an_organism
-            if not (wants_subject or wants_cause) and (clause.head or clause.aspect or not clause.has_site):
-                return count
-        return len(parts)
+        return next((count for count in range(1, len(parts)) if not self._goes_on(parts[:count], parts[count])), len(parts))
+
+    def _goes_on(self, parts: list[str], part: str) -> bool:
+        """Whether the next part belongs to the same diagnosis."""
+        clause, following = self._clause(*parts), self._clause(part)
+        if not (clause.head or clause.aspect):
+            return clause.has_site  # "Liver and lung metastases"
+        if clause.is_inflammation and _CAUSED_BY.match(part) and following.names_an_organism:
+            return True  # "Keratitis due to herpes"
+        if not (clause.process and following.subjects):
+            return False
+        is_joined = part.lower().startswith(("and ", "or "))
+        if following.head:  # "Pain and swelling of the knee"
+            return is_joined and not clause.subjects and following.process is not None and " of " in part.lower()
+        return is_joined or not clause.subjects  # "Abscess, left psoas"
+
+    def _as_long_title(self, parts: list[str]) -> _Found | None:
+        """A long term that the phrase has nearly whole. It says more than any short one within the phrase could."""
+        clause = self._clause(*parts)
+        near = self._index.nearest(clause.stems)
+        if not near or near.score < _FLOOR_IF_WORDS_DIFFER or not near.stems >= clause.telling_stems:
+            return None
+        lacking = near.stems - clause.stems
+        is_long = len((near.stems & clause.stems) - self._words.slight) >= _WORDS_OF_A_LONG_TERM
+        # The cause, or a number such as the type of diabetes, is not for a near term to add.
+        if is_long and lacking <= self._words.slight and not (any(map(str.isdigit, lacking)) or clause.stems & self._words.causes):
+            return _Found(near.category, "fuzzy")
+        return None
 
     def _exactly(self, stems: frozenset[str]) -> _Found | None:
         if category := self._index.exact(stems):

@@ -23,6 +23,7 @@ _LOOSE_PREFIX = re.compile(
     r"ha?emorr|thromb|lamin|abla)))[- ]",
     re.I,
 )
+_COMBINING_FORM = re.compile(r"\b([a-z]{3,}o)-(?=[a-z]{4})", re.I)
 _BRITISH = {
     "ae": "e",
     "oe": "e",
@@ -56,7 +57,8 @@ def words_in(text: str) -> list[str]:
     if not text.isascii():
         text = normalised(text.replace("’", "'"), "NFKD")
         text = "".join(character for character in text if not unicodedata.combining(character))
-    return _WORD.findall(_LOOSE_PREFIX.sub(r"\1", _ARTICLE.sub("", _POSSESSIVE.sub("", text))))
+    text = _ARTICLE.sub("", _POSSESSIVE.sub("", text))
+    return _WORD.findall(_COMBINING_FORM.sub(r"\1", _LOOSE_PREFIX.sub(r"\1", text)))
 
 
 def _plain_stems(text: str) -> Stems:

@@ -113,7 +113,7 @@ class Glossary:
             is_word = rest in _ADJECTIVE or (not rest and (cut >= _SHORTEST_ROOT_ALONE or not is_whole))
             if is_word and root.kind in SITES:
                 return (root,)
-            for tail in dict.fromkeys((rest, rest.removeprefix("o"), rest.removeprefix("i"))):
+            for tail in dict.fromkeys((rest, rest.removeprefix("o"), rest.removeprefix("i"), rest.removeprefix("ico"))):
                 if tail and (meaning := self._compound(tail, ending)):
                     return (root, *meaning)
         prefix = _PREFIX.match(text)
