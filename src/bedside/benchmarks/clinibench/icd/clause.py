@@ -50,7 +50,7 @@ _NEOPLASMS = frozenset(
     {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "neuroendocrine neoplasm", "metastasis"}
 )
 _FILED_BY_SITE = _NEOPLASMS | {"tuberculosis"}
-_ALIKE_ANYWHERE = frozenset({"operation", "imaging", "rash", "numbness", "rejection", "adverse", "postprocedural"})
+_ALIKE_ANYWHERE = frozenset({"operation", "imaging", "rash", "numbness", "rejection", "adverse", "postprocedural", "hemangioma", "lipoma", "poisoning", "aneurysm", "allergy", "erythema"})
 
 Segment = list[Mention]
 

@@ -5,10 +5,11 @@ from bedside.benchmarks.clinibench.icd.codes import IcdVersion, chapter_of, shor
 from bedside.benchmarks.clinibench.icd.subjects import subjects
 from bedside.benchmarks.clinibench.icd.tables import icd9_category
 from bedside.benchmarks.clinibench.icd.term_index import TermIndex, Within
-from bedside.benchmarks.clinibench.icd.vocabulary import vocabulary
+from bedside.benchmarks.clinibench.icd.vocabulary import stem, vocabulary
 
 # The chapters that take a disease wherever it is.
 _OF_ANY_ORGAN = ("Infectious", "Neoplasms", "Blood", "Endocrine", "Congenital", "Musculoskeletal")
+_SYNDROME = stem("syndrome")
 
 
 def category_of(code: str | None, version: IcdVersion) -> str | None:
@@ -50,28 +51,44 @@ def _term_decides(term: Within, clause: Clause, by_site: str | None, version: Ic
     return is_particular and not _is_of_another_organ(term, clause, by_site, version)
 
 
-def by_structure(clause: Clause, index: TermIndex, version: IcdVersion) -> str | None:
-    words = vocabulary()
-    if not clause.head and (category := index.exact(clause.stems - words.qualifiers)):
-        return category  # Sites alone can be a name, as in "right pelvic kidney".
+def _by_name(clause: Clause, index: TermIndex) -> str | None:
+    """The category of a name in the clause that decides whatever else it says."""
+    words, head = vocabulary(), frozenset(clause.head.stems if clause.head else ())
+    # Sites alone can be a name, as in "right pelvic kidney". After an organism, "infection" says nothing more.
+    if not head or (clause.process == "infection" and not clause.subjects):
+        if category := index.exact(clause.stems - words.qualifiers - head):
+            return category
     for cause in sorted(clause.stems & words.causes):
         if term := index.within(clause.stems, cause):
             return term.category
-    if "syndrom" in clause.stems and (term := index.within(clause.stems, "syndrom")) and len(term.stems) > 2:
-        return term.category
-    term = index.within(clause.stems, clause.head.stems[-1], clause.lead_stems) if clause.head else None
-    by_site = category_of(clause.code(), version)
-    if term and _term_decides(term, clause, by_site, version):
-        return term.category
-    if by_site:
-        return by_site
-    if not clause.process:  # As in "Enterococcus faecalis", where the species is in no term.
-        germs = (index.within(clause.stems, germ) for germ in sorted(clause.stems & words.germs))
-        if not term and not clause.subjects and (germ := next(filter(None, germs), None)):
-            return germ.category
-    # What is left is a bare process, such as "edema". A word beside it that is not understood may be its site.
-    if clause.stems - clause.plain_stems - clause.telling_stems - words.germs and not clause.needs_no_site:
+    term = index.within(clause.stems, _SYNDROME) if _SYNDROME in clause.stems else None
+    return term.category if term and len(term.stems) > 2 else None
+
+
+def _without_unknown_head(clause: Clause, index: TermIndex) -> str | None:
+    """A Latin name has its noun first, as in "Enterococcus durans" and "myositis ossificans"."""
+    if clause.head is None or clause.head.meaning or index.has_word(clause.head.stems[-1]):
+        return None
+    rest = clause.stems.difference(clause.head.stems) - vocabulary().qualifiers
+    return index.exact(rest) if len(rest) == 1 else None
+
+
+def _without_site(clause: Clause, term: Within | None, version: IcdVersion) -> str | None:
+    """The category of a bare process, such as "edema". A word beside it that is not understood may be its site."""
+    if clause.stems - clause.plain_stems - clause.telling_stems - vocabulary().germs and not clause.needs_no_site:
         return None
     if term and term.stems >= clause.telling_stems:
         return term.category
     return category_of(clause.code_without_site(), version) or (term.category if term else None)
+
+
+def by_structure(clause: Clause, index: TermIndex, version: IcdVersion) -> str | None:
+    if clause.process == "examination":  # A biopsy is no diagnosis, though "status post biopsy" is a state.
+        return None
+    if category := _by_name(clause, index):
+        return category
+    term = index.within(clause.stems, clause.head.stems[-1], clause.lead_stems) if clause.head else None
+    by_site = category_of(clause.code(), version)
+    if term and _term_decides(term, clause, by_site, version):
+        return term.category
+    return by_site or _without_unknown_head(clause, index) or _without_site(clause, term, version)

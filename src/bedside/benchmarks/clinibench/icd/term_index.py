@@ -103,12 +103,15 @@ def _ranked_terms(space: LabelSpace) -> list[list[tuple[str, str]]]:
     return [own, list(space.titles.items()), borrowed, converted]
 
 
-def _swaps_a_consonant(word: str, other: str) -> bool:
-    """Whether two words differ as "phonophobia" and "photophobia" do, which is seldom a slip."""
+def _is_slip(word: str, other: str, edits: int) -> bool:
+    """Whether one stem is a typing error for the other, and not another word."""
+    if edits > 1:  # Two edits turn hypo- into hyper-, and -otomy into -ectomy.
+        return len(word) >= 10 and word[:7] == other[:7] and word[-4:] == other[-4:]
     if len(word) != len(other):
-        return False
-    differences = [pair for pair in zip(word, other, strict=True) if pair[0] != pair[1]]
-    return len(differences) == 1 and not set(differences[0]) <= set("aeiouy")
+        return max(len(word), len(other)) >= 7
+    differences = [letters for letters in zip(word, other, strict=True) if letters[0] != letters[1]]
+    # One consonant turns phonophobia into photophobia, and nephroma into nephrosis.
+    return len(differences) > 1 or set(differences[0]) <= set("aeiouy")
 
 
 class _Term(NamedTuple):
@@ -203,14 +206,12 @@ class TermIndex:
             return word
         known = self._by_initial.get(word[0], [])
         for other, edits, _ in process.extract(word, known, scorer=OSA.distance, score_cutoff=2):
-            # Two edits turn hypo- into hyper-, and -otomy into -ectomy. One at the end turns -oma into -osis.
-            if (
-                word[:-1] != other[:-1]
-                and not _swaps_a_consonant(word, other)
-                and (edits == 1 or (word[:7] == other[:7] and word[-4:] == other[-4:]))
-            ):
+            if _is_slip(word, other, edits):
                 return other
         return word
+
+    def has_word(self, word: str) -> bool:
+        return word in self._weights
 
     def exact(self, stems: frozenset[str]) -> str | None:
         return self._exact.get(stems)
@@ -226,10 +227,9 @@ class TermIndex:
         for word in stems - self._words.vague:
             shared[self._required.get(word, [])] += 1
         numbers = self._required[head]
-        # A short word alone is seldom an eponym without its "disease", as with Best, Cross and Still.
-        is_word = (
-            len(head) < _SHORTEST_EPONYM and stems.isdisjoint(self._words.vague) and head not in self._words.causes
-        )
+        # An eponym stands without its "disease", unless it is also a word, as Best, Cross and Still are.
+        is_eponym = head in self._words.causes or (len(head) >= _SHORTEST_EPONYM and self._weights[head] >= _HIGHEST_WEIGHT)
+        is_word = not is_eponym and stems.isdisjoint(self._words.vague)
         numbers = [
             number
             for number in numbers[(shared[numbers] == self._sizes[numbers]) & (shared[numbers] > 0)]

@@ -23,6 +23,11 @@ _LONGEST_WORD = 40
 Meaning = tuple[Concept, ...]
 
 
+def _stem_of_ending(ending: str) -> str:
+    """What the stemmer leaves of an ending, after a root."""
+    return stem(f"root{ending}").removeprefix("root")
+
+
 class Mention(NamedTuple):
     """A word, or a name of several, with what it says."""
 
@@ -53,7 +58,10 @@ class Glossary:
 
     def knows(self, word: str) -> bool:
         """Whether a stem is in some name, or is made of known parts."""
-        return word in self._in_names or bool(self._by_parts(word, word))
+        if word in self._in_names or len(word) > _LONGEST_WORD:
+            return word in self._in_names
+        endings = (ending for ending in self._endings if word.endswith(_stem_of_ending(ending)))
+        return any(self._compound(word, ending, is_whole=True) for ending in ("", *endings))
 
     def mentions(self, stems: Sequence[str], written: Mapping[str, str]) -> Iterator[Mention]:
         """The stems, in order, joined into the longest names that they make. `written` has each one's whole word."""
@@ -93,7 +101,7 @@ class Glossary:
         return next((concept for concept in concepts if concept and concept.name in subjects()), None)
 
     def _last_part(self, text: str, ending: str) -> Meaning:
-        if ending and text == stem(f"xxxx{ending}")[4:]:
+        if ending and text == _stem_of_ending(ending):
             return self._endings[ending]
         # A short word keeps the ending that a longer one loses: "oral", but "intraor".
         for word in (text, f"{text}al"):
