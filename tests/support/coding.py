@@ -1,7 +1,12 @@
 """Small folders of coded notes, all model-written."""
 
 import json
+from functools import cache
 from pathlib import Path
+
+from bedside.benchmarks.clinibench.icd.codes import short_code
+from bedside.benchmarks.clinibench.icd.mapping import mapper_for
+from bedside.benchmarks.clinibench.icd.tables import table_of
 
 TRAIN = [
     ("t1", "p1", "2150-01-01", "fever cough sputum crackles", ["J189", "I10"]),
@@ -34,3 +39,8 @@ def write_partition(folder="hosp-10", train=TRAIN, test=TEST, prefix=""):
 
 def values(result):
     return {name: estimate.value for name, estimate in result.metrics.items()}
+
+
+@cache
+def mapper_of_every_category(version):
+    return mapper_for("terms", version, [short_code(code, version) for code in table_of(version).titles])

@@ -18,6 +18,7 @@ from bedside.benchmarks.clinibench.icd.phrases import is_denied
 from bedside.benchmarks.clinibench.icd.tables import table_of
 from bedside.benchmarks.clinibench.icd.term_index import synonyms
 from bedside.core.errors import BedsideError
+from tests.support.coding import mapper_of_every_category
 
 # Model-written and model-labelled. No phrase of these files may be copied into the mapper's tables.
 PHRASES = Path(__file__).parent / "phrases"
@@ -27,7 +28,7 @@ LABELS = json.loads((PHRASES / "icd10_labels.json").read_bytes())
 @cache
 def terms(version):
     """The default mapper: into the 992 labels for ICD-10, and into every category for ICD-9."""
-    return mapper_for("terms", version, LABELS if version == 10 else [short_code(c, 9) for c in table_of(9).titles])
+    return mapper_for("terms", 10, LABELS) if version == 10 else mapper_of_every_category(9)
 
 
 def category(phrase, version=10):
@@ -36,9 +37,9 @@ def category(phrase, version=10):
 
 
 @pytest.mark.parametrize("version", [9, 10])
-def test_the_default_reaches_80_percent(version):
+def test_the_default_reaches_95_percent(version):
     rows = [json.loads(line) for line in (PHRASES / f"icd{version}.jsonl").read_bytes().splitlines()]
-    assert np.mean([category(row["phrase"], version) == row["category"] for row in rows]) >= 0.8
+    assert np.mean([category(row["phrase"], version) == row["category"] for row in rows]) >= 0.95
 
 
 @pytest.mark.parametrize(

@@ -38,19 +38,37 @@ _PREPOSITIONS = frozenset(
             "around",
             "within",
             "over",
-            "affecting", "complicating",
+            "affecting",
+            "complicating",
             "near",
             "under",
         ),
     )
 )
 _HYPHENATED_PREPOSITION = re.compile(r"-(?:of|on|to|in)-", re.I)
+_NONTRAUMATIC = frozenset(map(stem, ("spontaneous", "nontraumatic", "atraumatic")))
 _OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
 _NEOPLASMS = frozenset(
     {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "neuroendocrine neoplasm", "metastasis"}
 )
 _FILED_BY_SITE = _NEOPLASMS | {"tuberculosis"}
-_ALIKE_ANYWHERE = frozenset({"operation", "imaging", "rash", "numbness", "rejection", "adverse", "postprocedural", "hemangioma", "lipoma", "poisoning", "aneurysm", "allergy", "erythema"})
+_ALIKE_ANYWHERE = frozenset(
+    {
+        "operation",
+        "imaging",
+        "rash",
+        "numbness",
+        "rejection",
+        "adverse",
+        "postprocedural",
+        "hemangioma",
+        "lipoma",
+        "poisoning",
+        "aneurysm",
+        "allergy",
+        "erythema",
+    }
+)
 
 Segment = list[Mention]
 
@@ -107,7 +125,9 @@ class Clause:
                 return None  # In "crossed renal ectopia", the aspect is the noun.
             # In "dilated common bile duct", the unknown word belongs to the site that follows it.
             if segment[-1] not in telling and (known := [each for each in telling if _of_kind(each, "process")]):
-                last_site = max((place for place, each in enumerate(segment) if _of_kind(each, "aspect", *KINDS)), default=0)
+                last_site = max(
+                    (place for place, each in enumerate(segment) if _of_kind(each, "aspect", *KINDS)), default=0
+                )
                 telling = [each for each in telling if each in known or segment.index(each) > last_site]
             exact = [mention for mention in telling if not self._words.vague.issuperset(mention.stems)]
             if telling:
@@ -183,6 +203,10 @@ class Clause:
     @property
     def is_postprocedural(self) -> bool:
         return self.aspect is not None and self.aspect[1] == "postprocedural"
+
+    @property
+    def is_nontraumatic(self) -> bool:
+        return "injury" not in self._lineage and (self.is_postprocedural or not self.stems.isdisjoint(_NONTRAUMATIC))
 
     @cached_property
     def _wanted(self) -> list[str]:

@@ -33,8 +33,8 @@ _SHORTHAND = {
 _SLASHED = re.compile(r"\b(?:[sh]/[po]|[rwd]/o|c/[fbw]|d/t|2/2|n/[va]|b/l)\b|\bw/|&", re.I)
 _ENCOUNTER = re.compile(r",? (?:(?:initial|subsequent) encounter\b.*|sequela$)", re.I)
 _HEDGE = re.compile(
-    r"\b(?:(?:most |highly )?(?:likely|suspected)|possibl[ey]|probabl[ey]|presum(?:ed|ptive|ably)|(?<!malignant )potential(?:ly)?"
-    r"|(?:concern(?:ing)?|suspicio(?:n|us)|evaluat(?:e|ion)|work[- ]?up) (?:for|of)|questionable|query|apparent"
+    r"\b(?:(?:most |highly )?(?:likely|suspected)|possibl[ey]|probabl[ey]|presum(?:ed|ptive|ably)|"
+    r"(?<!malignant )potential(?:ly)?|(?:concern(?:ing)?|suspicio(?:n|us)|evaluat(?:e|ion)|work[- ]?up) (?:for|of)|questionable|query|apparent"
     r"|rule[- ]out|cannot (?:exclude|rule out)|(?:cannot be|not|to be) (?:excluded|ruled out)"
     r"|consistent with|suggestive of|evidence of|not otherwise specified)\b|\?",
     re.I,
@@ -67,7 +67,9 @@ _FRAMES: dict[Frame, re.Pattern[str]] = {
     ),
     "use": re.compile(r"^(?:(?:currently|maintained) )?on\b", re.I),
     "refusal": re.compile(
-        r"^(?:patient(?:'s)? )?(?:refusal of|refused|refuses|declined|declines)\b| (?:declined|refused|not performed|not carried out)\b", re.I
+        r"^(?:patient(?:'s)? )?(?:refusal of|refused|refuses|declined|declines)\b"
+        r"| (?:declined|refused|not performed|not carried out)\b",
+        re.I,
     ),
     "risk": re.compile(r"^(?:at )?(?:high |increased )?risk (?:of|for)\b", re.I),
     "exposure": re.compile(r"^(?:\w+ )?(?:exposure to|contact with)\b", re.I),

@@ -36,6 +36,8 @@ def _is_of_another_organ(term: Within, clause: Clause, by_site: str, version: Ic
 
 def _term_decides(term: Within, clause: Clause, by_site: str | None, version: IcdVersion) -> bool:
     """A term decides if it accounts for all that the grid would, or if it names a particular disease."""
+    if by_site and _chapter(term.category, version).startswith("Injury") and clause.is_nontraumatic:
+        return False
     is_particular = bool(term.stems - clause.plain_stems)
     if term.stems >= clause.telling_stems:
         return is_particular or bool(clause.subjects)
@@ -55,9 +57,9 @@ def _by_name(clause: Clause, index: TermIndex) -> str | None:
     """The category of a name in the clause that decides whatever else it says."""
     words, head = vocabulary(), frozenset(clause.head.stems if clause.head else ())
     # Sites alone can be a name, as in "right pelvic kidney". After an organism, "infection" says nothing more.
-    if not head or (clause.process == "infection" and not clause.subjects):
-        if category := index.exact(clause.stems - words.qualifiers - head):
-            return category
+    is_headless = not head or (clause.process == "infection" and not clause.subjects)
+    if is_headless and (category := index.exact(clause.stems - words.qualifiers - head)):
+        return category
     for cause in sorted(clause.stems & words.causes):
         if term := index.within(clause.stems, cause):
             return term.category
@@ -66,7 +68,7 @@ def _by_name(clause: Clause, index: TermIndex) -> str | None:
 
 
 def _without_unknown_head(clause: Clause, index: TermIndex) -> str | None:
-    """A Latin name has its noun first, as in "Enterococcus durans" and "myositis ossificans"."""
+    """A Latin name has its noun first, as in "Enterococcus durans" and "arthritis mutilans"."""
     if clause.head is None or clause.head.meaning or index.has_word(clause.head.stems[-1]):
         return None
     rest = clause.stems.difference(clause.head.stems) - vocabulary().qualifiers

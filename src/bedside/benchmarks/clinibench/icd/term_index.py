@@ -22,7 +22,9 @@ _CHOICES = re.compile(r"\{([^{}]*)\}")
 # By ICD's conventions, a term holds with or without what stands in brackets.
 _OPTIONAL = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _ABSENT = re.compile(
-    r"\b(?:without|w/o|(?<!do[ -])not(?! (?:carried out|performed))|except|other than|with no)\b(?:(?! with | but )[^,;])*|\bNEC\b", re.I
+    r"\b(?:without|w/o|(?<!do[ -])not(?! (?:carried out|performed))|except|other than|with no)\b"
+    r"(?:(?! with | but )[^,;])*|\bNEC\b",
+    re.I,
 )
 _SIDE = re.compile(r"\b(?:left|right|bilateral)\b")
 # Categories of pregnancy, the newborn, malformations and external causes repeat the words of all the others.
@@ -228,7 +230,9 @@ class TermIndex:
             shared[self._required.get(word, [])] += 1
         numbers = self._required[head]
         # An eponym stands without its "disease", unless it is also a word, as Best, Cross and Still are.
-        is_eponym = head in self._words.causes or (len(head) >= _SHORTEST_EPONYM and self._weights[head] >= _HIGHEST_WEIGHT)
+        is_eponym = head in self._words.causes or (
+            len(head) >= _SHORTEST_EPONYM and self._weights[head] >= _HIGHEST_WEIGHT
+        )
         is_word = not is_eponym and stems.isdisjoint(self._words.vague)
         numbers = [
             number

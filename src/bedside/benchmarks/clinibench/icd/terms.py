@@ -114,9 +114,9 @@ class TermMatcher:
             # "Post-biopsy hematoma" is a hematoma, and no state after a biopsy.
             event = "postprocedural" if self._clause(after[1]).is_operation else after[1]
             return self._find_plain(phrases.parts_of(f"{event} {after[2]}"))
-        if frame == "status" and (category := self._index.exact(self._words.stems(subject))):
-            if chapter_of(category, self._space.version).endswith("Health status"):
-                return _Found(category, "exact")
+        alone = self._index.exact(self._words.stems(subject)) if frame == "status" else None
+        if alone and chapter_of(alone, self._space.version).endswith("Health status"):
+            return _Found(alone, "exact")
         for words in _FRAME_WORDS[frame]:
             if found := self._by_leading_parts(parts, adding=self._words.stems(words)):
                 return found
@@ -177,7 +177,9 @@ class TermMatcher:
         return found or self._find_plain(parts[count:])
 
     def _parts_in_first_clause(self, parts: list[str]) -> int:
-        return next((count for count in range(1, len(parts)) if not self._goes_on(parts[:count], parts[count])), len(parts))
+        return next(
+            (count for count in range(1, len(parts)) if not self._goes_on(parts[:count], parts[count])), len(parts)
+        )
 
     def _goes_on(self, parts: list[str], part: str) -> bool:
         """Whether the next part belongs to the same diagnosis."""
@@ -202,7 +204,11 @@ class TermMatcher:
         lacking = near.stems - clause.stems
         is_long = len((near.stems & clause.stems) - self._words.slight) >= _WORDS_OF_A_LONG_TERM
         # The cause, or a number such as the type of diabetes, is not for a near term to add.
-        if is_long and lacking <= self._words.slight and not (any(map(str.isdigit, lacking)) or clause.stems & self._words.causes):
+        if (
+            is_long
+            and lacking <= self._words.slight
+            and not (any(map(str.isdigit, lacking)) or clause.stems & self._words.causes)
+        ):
             return _Found(near.category, "fuzzy")
         return None
 
@@ -218,6 +224,8 @@ class TermMatcher:
         near = self._index.nearest(clause.stems)
         if not near or near.score < _FLOOR_IF_WORDS_DIFFER or (near.stems - clause.stems) & self._words.sites:
             return None
+        if near.stems <= clause.plain_stems and not all(map(self._index.has_word, clause.stems - clause.plain_stems)):
+            return None  # The unknown word may be the site.
         if clause.process and clause.head and near.stems.isdisjoint(clause.head.stems):
             return None
         return _Found(near.category, "fuzzy")
