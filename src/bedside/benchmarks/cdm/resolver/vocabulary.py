@@ -157,6 +157,8 @@ class Vocabulary:
 
     def _phrase_at(self, stems: Sequence[str]) -> tuple[int, list[tuple[Kind, str]]]:
         """The length and the meaning of the longest phrase that these stems begin with."""
+        if stems[0] in _SEPARATORS:
+            return 1, [("separator", stems[0])]
         for length in range(len(stems), 0, -1):
             if stems[length - 1] != STOP and (meaning := self._phrases.get(_key(stems[:length]))):
                 return length, meaning
@@ -169,7 +171,7 @@ class Vocabulary:
         place, last_test = 0, stems[:0]
         while place < len(stems):
             stem, ahead = stems[place], stems[place : place + self._longest]
-            length, meaning = (1, [("separator", stem)]) if stem in _SEPARATORS else self._phrase_at(ahead)
+            length, meaning = self._phrase_at(ahead)
             # "Hepatitis B and C" and "factors VIII, IX" leave out the first word of the second name.
             if not meaning and len(last_test) > 1 and stems[place - 1] in (AND, COMMA):
                 length, meaning = self._phrase_at([last_test[0], stem])
