@@ -56,6 +56,8 @@ class FaultError(Exception):
     # Safe to print: a status and codes, never the server's own words, which may quote the case.
     summary: str
     message: str = ""
+    # That of the error response, if there was one.
+    status: int | None = None
     retry_after: float | None = None
     setting: str = ""
     # What the user can do about the setting, where the message says more than its name does. Safe to print.
@@ -386,6 +388,7 @@ def classify(
         kind=kind or (Kind.SETTING if setting else _kind_by_status(status)),
         summary=", ".join([f"HTTP {status}", *words[:3], *_filter_categories(fields)]),
         message=message,
+        status=status,
         retry_after=wait,
         setting=setting,
         advice=advice,

@@ -29,7 +29,9 @@ class Sender(Protocol):
 
 
 def may_be_about_store(fault: FaultError | None) -> bool:
-    return fault is not None and (fault.kind is Kind.REJECTED or fault.setting == "store")
+    if fault is None or fault.status not in (400, 422):
+        return False
+    return fault.kind is Kind.REJECTED or fault.setting == "store"
 
 
 async def _fault_of_harmless(request: Request, send: Sender, *, omit_store: bool = False) -> FaultError | None:
