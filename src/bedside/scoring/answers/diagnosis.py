@@ -106,7 +106,10 @@ class Diagnosis(AnswerKind):
         return self.score_answer(answer, reference).undecided
 
     def _metrics(self) -> dict[str, Metric]:
-        return {name: Metric.mean(name) for name in _DEPTHS}
+        first = Metric.mean("accuracy").described(
+            "Top-1 accuracy", "The share of cases whose first diagnosis is right."
+        )
+        return {name: Metric.mean(name) for name in _DEPTHS} | {"accuracy": first}
 
     def write(self, reference: Answer) -> str:
         return reference if isinstance(reference, str) else json.dumps(reference, ensure_ascii=False)
