@@ -293,7 +293,7 @@ def _next_question(score: Score, verdict: StageRecord) -> Question | None:
 
 
 # In the order in which they run.
-STAGES = (Reading, Judging)
+STAGES = (Reading, Choosing, Judging)
 
 
 def stages_of(part: Part) -> list[Stage]:

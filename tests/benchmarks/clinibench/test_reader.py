@@ -13,7 +13,7 @@ from tests.support.scripted import chat, error
 from tests.viewer.client import Client
 
 # The label space is I10, I48, I50, J18 and N39.
-NEAR, FAR, ELSEWHERE, NONSENSE = "heart that pumps feebly", "waterworks bug", "wobbly tummy lurgy", "qqq zzz"
+NEAR, FAR, ELSEWHERE, NONSENSE = "congestive ticker", "waterworks bug", "wobbly tummy lurgy", "qqq zzz"
 NAMED = [NEAR, "Gout", "No pneumonia", FAR, ELSEWHERE, NONSENSE, "HTN", NEAR]
 CHOICES = {NEAR: "I50", FAR: "N39", ELSEWHERE: "A09"}
 SHARES = ("unmapped_rate", "unmatched_rate", "outside_label_space_rate", "no_diagnosis_rate", "mapped_by_reader_rate")
@@ -112,7 +112,7 @@ def test_a_failed_call_leaves_the_run_incomplete_until_it_is_resumed(command, se
 
 
 def test_the_reader_is_priced_and_kept_within_the_budget(command, server):
-    server.script = lambda seen: as_reader(seen) if '"labels"' in seen.last else script(seen)
+    server.script = lambda seen: as_reader(seen) if '"labels"' in (seen.last or "") else script(seen)
     options = {"reader": "openai/m", "limit": 1, "concurrency": 1, "input_price": 0, "output_price": 100_000}
     forecast = command(dry_run=True, **options)
     assert (forecast.roles["reader openai/m"].calls, server.seen) == (1, [])

@@ -33,8 +33,9 @@ _SHORTHAND = {
 _SLASHED = re.compile(r"\b(?:[sh]/[po]|[rwd]/o|c/[fbw]|d/t|2/2|n/[va]|b/l)\b|\bw/|&", re.I)
 _ENCOUNTER = re.compile(r",? (?:(?:initial|subsequent) encounter\b.*|sequela$)", re.I)
 _HEDGE = re.compile(
-    r"\b(?:(?:most |highly )?(?:likely|suspected)|possibl[ey]|probabl[ey]|presum(?:ed|ptive|ably)|"
-    r"(?<!malignant )potential(?:ly)?|(?:concern(?:ing)?|suspicio(?:n|us)|evaluat(?:e|ion)|work[- ]?up) (?:for|of)|questionable|query|apparent"
+    r"\b(?:(?:most |highly )?(?:likely|suspected)|possibl[ey]|probabl[ey]|presum(?:ed|ptive|ably)"
+    r"|(?<!malignant )potential(?:ly)?"
+    r"|(?:concern(?:ing)?|suspicio(?:n|us)|evaluat(?:e|ion)|work[- ]?up) (?:for|of)|questionable|query|apparent"
     r"|rule[- ]out|cannot (?:exclude|rule out)|(?:cannot be|not|to be) (?:excluded|ruled out)"
     r"|consistent with|suggestive of|evidence of|not otherwise specified)\b|\?",
     re.I,

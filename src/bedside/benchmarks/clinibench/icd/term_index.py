@@ -282,7 +282,8 @@ class TermIndex:
         return candidates, scores
 
     def nearest_categories(self, stems: frozenset[str], count: int) -> list[str]:
-        candidates, scores = self._scores(stems)
+        """The categories of the terms that share most with a phrase. A shared site alone is enough."""
+        candidates, scores = self._scores(stems | self._words.stems("disease"))
         ranked = (self._terms[candidates[place]].category for place in np.argsort(-scores, kind="stable"))
         return list(dict.fromkeys(ranked))[:count]
 
