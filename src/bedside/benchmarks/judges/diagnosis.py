@@ -35,7 +35,7 @@ _OTHER_RULE = (
 
 def grader_set() -> OpenSet:
     file = Path(__file__).with_name("craft_md.toml")
-    return OpenSet(name="craft-md-grader", file=file, **read_toml(file))
+    return OpenSet(name="craft-md", file=file, **read_toml(file))
 
 
 def _cases_in(path: Path) -> Iterator[Case[Judged]]:
@@ -70,7 +70,7 @@ class DiagnosisCheck(JudgeTask):
     class Options(options.Options):
         each_trial: bool | None = Field(
             default=None,
-            description="Ask again about a diagnosis that a case repeats. By default, only given outputs have all five.",
+            description="Ask again about a diagnosis that a case repeats. By default, only predictions do.",
         )
 
     def __init__(self) -> None:
