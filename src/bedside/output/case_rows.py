@@ -79,7 +79,8 @@ def _turns(result: Any, spec: PartSpec, calls: list[dict[str, Any]] | None) -> l
     if spec.scorer and isinstance(result, dict):
         return result.get("turns") or None
     own = [call["reply"].get("text", "") for call in calls or () if call["role"] == CANDIDATE]
-    return own if len(own) > 1 and spec.scorer is None else None
+    # A result that is a list has an entry for each of several questions, so every reply is needed.
+    return own if len(own) > 1 and (spec.scorer is None or isinstance(result, list)) else None
 
 
 def _row(spec: PartSpec, row: TallyRow, result: Any, reference: Any, transcript: dict[str, Any]) -> dict[str, Any]:

@@ -120,4 +120,3 @@ def test_craft_mds_grader_gets_its_published_agreement(open_data):
     Path("grader.jsonl").write_text("\n".join(map(json.dumps, lines)))
     run = bedside.score(TASK, predictions="grader.jsonl", data=open_data)
     assert (run.results[0].n, round(values(run)["count_agreement"], 2)) == (310, 93.35)
-    print(values(run))
