@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -14,6 +15,7 @@ from bedside.output.document import Cell, Column, Table, cell_text
 from bedside.output.formatting import interval, score
 
 _WIDTH_IN_LOGS = 120
+_GAP = 3
 
 
 def _text(text: object, style: str = "") -> Text:
@@ -70,14 +72,14 @@ def _in_brackets(values: Sequence[str], intervals: Sequence[str]) -> list[str]:
     return [f"{value:>{width}} ({bounds})" if bounds else f"{value:>{width}}" for value, bounds in pairs]
 
 
-def render(table: Table, *, bold_first: bool = False) -> None:
-    """Print a table of results without its empty columns. One without rows is not printed.
+def _printed_columns(table: Table) -> list[tuple[str, list[str], bool]]:
+    """Each column that is not empty: its heading, its cells, and whether they align to the right.
 
     The intervals of a single column get a column of their own. Those of several stand in brackets, to save room.
     """
     columns = [column for column in table.columns if any(cell_text(row.get(column), column) for row in table.rows)]
     is_single = sum(column.has_intervals for column in columns) == 1
-    printed: list[tuple[str, list[str], bool]] = []  # The heading, the cells, and whether they align to the right.
+    printed: list[tuple[str, list[str], bool]] = []
     for column in columns:
         values, intervals = _values_and_intervals([row.get(column) for row in table.rows], column)
         if not column.has_intervals:
@@ -86,7 +88,18 @@ def render(table: Table, *, bold_first: bool = False) -> None:
             printed += [(column.heading, values, True), ("95% interval", intervals, False)]
         else:
             printed.append((column.heading, _in_brackets(values, intervals), False))
-    if printed:
+    return printed
+
+
+def fits(table: Table) -> bool:
+    """Whether the table can be printed with no cell wrapped."""
+    widths = [max(map(cell_len, [heading, *cells])) for heading, cells, _ in _printed_columns(table)]
+    return sum(widths) + _GAP * (len(widths) - 1) <= _console().width
+
+
+def render(table: Table, *, bold_first: bool = False) -> None:
+    """Print a table of results without its empty columns. One without rows is not printed."""
+    if printed := _printed_columns(table):
         headings, cells, to_the_right = zip(*printed, strict=True)
         right = [place for place, is_right in enumerate(to_the_right) if is_right]
         print_table(headings, zip(*cells, strict=True), right=right, bold_first=bold_first)

@@ -14,7 +14,7 @@ from bedside.core.metrics import leads
 from bedside.output.formatting import money, number, options_text
 from bedside.output.tables import DOUBTS, METRIC, SCORE, SYSTEM, TASK
 from bedside.output.tables import results as tables
-from bedside.output.terminal import print_notes, render, say
+from bedside.output.terminal import fits, print_notes, render, say
 from bedside.store.run import system_options
 from bedside.store.spending import Spending, total_spending
 
@@ -110,10 +110,14 @@ def _print_metrics(result: Result, *, all_metrics: bool) -> None:
     """Print the leading metrics, and what the primary one means; or else all of them, and what each means."""
     shown = [name for name in result.metrics if all_metrics or leads(name, result.primary, result.descriptions)]
     beside = result.groups if 1 < len(result.groups) <= _MOST_GROUPS_AS_COLUMNS else []
-    table = tables.all_metrics_table([(result.model, result)], beside).where(METRIC, *shown)
-    render(table.without(TASK, SYSTEM), bold_first=True)
+    table = tables.all_metrics_table([(result.model, result)], beside).where(METRIC, *shown).without(TASK, SYSTEM)
+    has_names = fits(table)
+    render(table if has_names else table.without(tables.NAME), bold_first=True)
     for name in shown if all_metrics else [result.primary]:
-        if (described := result.descriptions[name]).meaning:
+        described = result.descriptions[name]
+        if not has_names:
+            say(f"{described.title} [{name}]: {described.meaning}".removesuffix(": "), "dim")
+        elif described.meaning:
             say(f"{described.title}: {described.meaning}", "dim")
     if more := len(result.metrics) - len(shown):
         say(f"`bedside show RUN --all-metrics` gives {pluralize(more, 'more metric')}, and what each means.", "dim")
