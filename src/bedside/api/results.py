@@ -138,7 +138,7 @@ def export(
 
     jsonl, csv, xlsx and parquet have one row a case, bridge and clinicallab are those benchmarks' own files, and
     inspect is Inspect's logs. summary holds aggregates only, for `board`. code-check is a seeded `sample` of a coding
-    run's diagnoses. Without `format`, the ending of `out` decides.
+    run's diagnoses, and facts is a sheet of the wanted facts. Without `format`, the ending of `out` decides.
     """
     show_messages()
     path = expand_path(out)

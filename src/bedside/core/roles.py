@@ -12,6 +12,8 @@ READER = "reader"
 # The candidate again, when it is asked how sure it is.
 CONFIDENCE = "confidence"
 CONFIDENCE_STEP = "stated-confidence"
+# A judge's call that shows no answer, and whose reply all systems and repeats of a case share.
+SHARED_LIST_STEP = "wanted-facts"
 
 
 def follows_the_answers(role: str) -> bool:
@@ -152,3 +154,8 @@ class Roles:
                 f"List the role in the task's `roles`, and add {name}=MODEL to the command."
             )
         return Role(name, self._caller)
+
+
+def caller_of(models: Roles) -> Caller:
+    """What carries out a case's calls, for a built-in task that makes its own requests."""
+    return models._caller

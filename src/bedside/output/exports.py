@@ -13,12 +13,13 @@ from bedside.catalog.registry import built_in_benchmarks, package_of
 from bedside.core.benchmark import Export
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.files.output import whole_file, writing_to
-from bedside.files.table_writer import Writer, write_csv, write_json_lines, write_parquet, write_xlsx
+from bedside.files.table_writer import Writer, write_csv, write_json_lines, write_parquet, write_xlsx, writer_for
 from bedside.output.board.aggregates import aggregates_of
 from bedside.output.board.summary import summary_text
 from bedside.output.case_rows import CaseTable, check_complete
 from bedside.output.destination import refuse_to_replace_input
 from bedside.output.document import file_name
+from bedside.output.fact_lists import fact_sheet
 from bedside.output.inspect_log import write_inspect_logs
 from bedside.store.run import StoredPart, StoredRun, open_run
 from bedside.store.study import INDEX_FILE, SAMPLE_FILE, SUMMARY_FILE, is_study
@@ -118,6 +119,12 @@ class _Summary(RunExport):
         request.write_file(write, shareable=True)
 
 
+class _Facts(RunExport):
+    def export(self, request: ExportRequest) -> None:
+        sheet = fact_sheet([part for part in request.parts if part.run is request.run])
+        request.write_file(partial(writer_for(request.out), sheet))
+
+
 class _OfPackage(RunExport):
     """An installed benchmark's format, which is given the rows of that benchmark's parts."""
 
@@ -139,6 +146,7 @@ _GENERAL: dict[str, RunExport] = {
     "parquet": _Table(write_parquet),
     "inspect": _InspectLogs(),
     "summary": _Summary(),
+    "facts": _Facts(),
 }
 
 

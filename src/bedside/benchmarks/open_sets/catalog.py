@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bedside.benchmarks.open_sets.exams import Exam, MedMcqa
+from bedside.benchmarks.open_sets.k_qa import KQa
 from bedside.benchmarks.open_sets.medcalc import MedCalc
 from bedside.benchmarks.open_sets.medec import Medec
+from bedside.benchmarks.open_sets.primock import PriMock57
 from bedside.benchmarks.open_sets.pubmedqa import PubMedQa
 from bedside.benchmarks.open_sets.task import OpenSetTask
 from bedside.catalog.published import OpenSet
@@ -19,6 +21,8 @@ _TASK_CLASSES: dict[str, type[OpenSetTask]] = {
     "pubmedqa": PubMedQa,
     "medcalc": MedCalc,
     "medec": Medec,
+    "k-qa": KQa,
+    "primock57": PriMock57,
 }
 
 

@@ -48,19 +48,25 @@ class OpenSetTask(SingleTurnTask):
         else:
             path = self.open_set.locate(self.data if self.data.is_dir() else self.data.parent, file)
         if not self.open_set.source.is_published(file, path):
-            # It may be a hospital's own cases in the same layout.
-            self.access = "restricted"
-            remark = f"{path.name} is not the published file: it counts as restricted, and scores may not compare."
-            if remark not in self._remarks:
-                self._remarks.append(remark)
+            self._restrict(f"{path.name} is not the published file")
         return path
 
-    def _cases_file(self) -> Path:
+    def _restrict(self, why: str) -> None:
+        """Treat the data as restricted, since it may be a hospital's own cases in the same layout."""
+        self.access = "restricted"
+        remark = f"{why}: it counts as restricted, and scores may not compare."
+        if remark not in self._remarks:
+            self._remarks.append(remark)
+
+    def _split_file(self) -> str:
         if self.options.split not in self.splits:
             raise BedsideError(
                 f'{self.name} has no split "{self.options.split}". Use one of: {", ".join(self.splits)}.'
             )
-        return self._published(self.splits[self.options.split])
+        return self.splits[self.options.split]
+
+    def _cases_file(self) -> Path:
+        return self._published(self._split_file())
 
     def _examples_file(self) -> Path | None:
         if self._training_split is None and self.options.mode == "few-shot":

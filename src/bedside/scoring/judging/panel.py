@@ -27,10 +27,12 @@ async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
 class Panel:
     """A jury at work on one case. Every call is journalled, and one that has been answered is never paid for again."""
 
-    def __init__(self, roles: Sequence[str], caller: Caller, *, is_dry_run: bool = False) -> None:
+    def __init__(
+        self, roles: Sequence[str], caller: Caller, *, is_dry_run: bool = False, answer_is_placeholder: bool = False
+    ) -> None:
         self._roles, self._caller = roles, caller
         # Replies may then be placeholders. A rubric whose items come from a reply stands in likely ones, to be counted.
-        self.is_dry_run = is_dry_run
+        self.is_dry_run, self.answer_is_placeholder = is_dry_run, answer_is_placeholder
 
     async def ask_first_judge(self, step: str, request: Request) -> Reply:
         """One call for what all judges must share, such as a list of claims."""

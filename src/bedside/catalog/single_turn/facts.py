@@ -1,0 +1,86 @@
+"""The wanted facts that people give: in a column of the cases, or in a sheet of their own with a row for each fact."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from bedside.catalog.single_turn.columns import NOTHING_SENT
+from bedside.core.errors import BedsideError, pluralize, some_of
+from bedside.core.items import Item
+from bedside.files.cells import as_text, unescape_formula
+from bedside.files.literals import literal
+from bedside.files.tables import Row, read_rows
+from bedside.scoring.judging.facts.entries import each_once, is_critical, item_from, item_of
+from bedside.scoring.text.markup import BULLET
+
+TASK, ID, FACT, IS_CRITICAL = SHEET_COLUMNS = ("task", "id", "fact", "critical")
+
+_LIST_START = re.compile(r"""\[\s*+(?:["'{]|\]$)""")
+_SHEET_REMEDY = f'Keep the columns "{ID}", "{FACT}" and "{IS_CRITICAL}" of `bedside export --format facts`.'
+
+
+def _without_bullet(line: str) -> str:
+    bullet = BULLET.match(line)
+    return line[bullet.end() :] if bullet else line
+
+
+def facts_in_cell(cell: Any, place: str) -> list[Item]:
+    """A case's facts: one on each line, or a JSON list. A leading "!" marks a critical one."""
+    if not isinstance(cell, list | tuple | dict):
+        text = as_text(cell).strip()
+        cell = literal(text) if _LIST_START.match(text) else list(map(_without_bullet, text.splitlines()))
+    items = list(map(item_from, cell)) if isinstance(cell, list | tuple) else [None]
+    if None in items:
+        raise BedsideError(
+            f"{place}: the facts begin as JSON, but are not a whole list of texts.\n"
+            f'Correct it, or put each fact on a line of its own, with "!" before a critical one. {NOTHING_SENT}'
+        )
+    return each_once(filter(None, items))
+
+
+class FactSheet:
+    """A sheet of one task's facts, as `bedside export --format facts` writes it and a clinician edits it."""
+
+    def __init__(self, path: Path, task: str) -> None:
+        self._path = path
+        self._facts: defaultdict[str, list[Item]] = defaultdict(list)
+        self._first_rows: dict[str, int] = {}
+        for row in read_rows(path, SHEET_COLUMNS):
+            if as_text(row.get(TASK)).strip() in ("", task):
+                self._add(row)
+        if not self._facts:
+            raise BedsideError(f'{path} has no fact for the task "{task}".\nCheck its columns "{TASK}" and "{FACT}".')
+
+    def _add(self, row: Row) -> None:
+        _, text, mark = (as_text(row.require(column, _SHEET_REMEDY)) for column in (ID, FACT, IS_CRITICAL))
+        if not text.strip():
+            return
+        if not (case := unescape_formula(row.id(ID))):
+            raise BedsideError(f"{row.place}: the fact has no id.\nGive it the id of its case. {NOTHING_SENT}")
+        if (critical := is_critical(mark)) is None:
+            raise BedsideError(f'{row.place}: "{IS_CRITICAL}" is neither yes nor no.\nCorrect it. {NOTHING_SENT}')
+        self._first_rows.setdefault(case, row.number)
+        self._facts[case].append(item_of(unescape_formula(text), critical=critical))
+
+    def of(self, case: str) -> list[Item]:
+        return each_once(self._facts.get(case, ()))
+
+    def check_ids(self, cases: Collection[str]) -> None:
+        """Refuse facts that belong to no case, since their own case would be judged without them."""
+        if rows := [row for case, row in self._first_rows.items() if case not in cases]:
+            raise BedsideError(
+                f"{self._path}, row {some_of(rows)}: the data has no case with this id.\n"
+                "Correct it, or delete its rows. A spreadsheet drops the leading zeros of ids in a CSV file, "
+                f"so edit an .xlsx file. {NOTHING_SENT}"
+            )
+
+    def remarks(self, cases: Collection[str]) -> list[str]:
+        lacking = [case for case in cases if case not in self._facts]
+        if not lacking:
+            return []
+        return [
+            f"The sheet of facts has none for {pluralize(len(lacking), 'case')} in the data (id {some_of(lacking)}). "
+            "These have the facts that they would have without it."
+        ]
