@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from bedside.core.calls import Message, Outcome, Reply, Tool, ToolCall, Usage
     from bedside.core.case_view import CaseView, Material, ScoredCase, StoredCase
     from bedside.core.errors import BedsideError
+    from bedside.core.items import Item
     from bedside.core.metrics import Estimate, Metric
     from bedside.core.options import Options
     from bedside.core.provider import Provider
@@ -42,8 +43,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent", "BedsideError", "Benchmark", "BoardPage", "BoardSection", "Case", "CaseView", "Comparison", "Demo",
-    "Estimate", "Export", "Forecast", "Mark", "Material", "Message", "Metric", "Options", "Outcome", "Provider",
-    "Ray", "Reply", "Result", "Roles", "Run", "Score", "ScoredCase", "SideBySide", "Slurm", "StoredCase",
+    "Estimate", "Export", "Forecast", "Item", "Mark", "Material", "Message", "Metric", "Options", "Outcome",
+    "Provider", "Ray", "Reply", "Result", "Roles", "Run", "Score", "ScoredCase", "SideBySide", "Slurm", "StoredCase",
     "StoredTask", "Study", "Table", "Task", "TaskInfo", "Tool", "ToolCall", "TrainedModel", "Usage", "Viewer", "Ward",
     "__version__", "board", "compare", "contamination", "correct", "data", "demo", "doubtful", "export", "report",
     "review", "roster", "run", "score", "serve", "show", "study", "tasks", "train",
@@ -69,6 +70,7 @@ _HOMES = {
     "core.case_view": ("CaseView", "Material", "ScoredCase", "StoredCase"),
     "core.calls": ("Message", "Outcome", "Reply", "Tool", "ToolCall", "Usage"),
     "core.errors": ("BedsideError",),
+    "core.items": ("Item",),
     "core.metrics": ("Estimate", "Metric"),
     "core.options": ("Options",),
     "core.provider": ("Provider",),

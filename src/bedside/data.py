@@ -13,6 +13,7 @@ from bedside.catalog.single_turn.references import BlankReferences
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.catalog.tasks import TaskSpec, data_sets
 from bedside.core.errors import BedsideError, did_you_mean
+from bedside.core.roles import JUDGE
 from bedside.files.paths import PathLike, expand_path
 from bedside.models.function import FunctionModel
 from bedside.models.settings import ModelSettings
@@ -115,6 +116,7 @@ def check(
     """Read every case as a run would, without a model. Raises BedsideError for the first that does not fit."""
     show_messages()
     plan = Plan.of(task, {**(options or {}), **more_options}, data=data and expand_path(data), dry_run=True)
+    plan.judging.setdefault(JUDGE, "none")  # The data can be checked before a judge is chosen.
     checks = []
     for each in plan.members():
         survey = prepare_task(each)

@@ -26,6 +26,8 @@ class CaseTallies:
     """A hash of the case."""
     reference: str
     """A hash of its reference alone."""
+    items: str = ""
+    """A hash of its criteria and facts, if it has any."""
     patient: str | None
     groups: Mapping[str, Any]
     tallies: list[Tally] = field(default_factory=list)
@@ -73,9 +75,11 @@ def read_cases(part: StoredPart, costs: ErrorCosts | None = None, name: str | No
                 if "tally" not in row:
                     continue
                 if row["case"] not in cases:
+                    record = records.case(row["index"], row["repeat"])
                     cases[row["case"]] = CaseTallies(
                         digest=row["digest"],
-                        reference=digest(records.case(row["index"], row["repeat"])["reference"]),
+                        reference=digest(record["reference"]),
+                        items=record.get("items", ""),
                         patient=row.get("patient"),
                         groups=row.get("groups", {}),
                     )

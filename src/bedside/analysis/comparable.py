@@ -131,6 +131,13 @@ def check_comparable(first: CaseScores, second: CaseScores, common: Sequence[str
             f"(id {some_of(differing)}), so they ran on different data.\nRun both on the same data and split. "
             "If the data was edited, repeat the older run's command, which reuses its replies."
         )
+    differing = [case for case in common if first.cases[case].items != second.cases[case].items]
+    if differing:
+        raise BedsideError(
+            f"{runs} have different criteria or facts for {pluralize(len(differing), 'case')} of {task} "
+            f"(id {some_of(differing)}).\nRepeat the older run's command on the present data, which reuses its replies "
+            "and the verdicts that still hold."
+        )
 
 
 def _uses_bertscore(name: str, metric: Metric) -> bool:
@@ -144,7 +151,7 @@ def shared_metrics(first: CaseScores, second: CaseScores) -> dict[str, Metric]:
     if one.bertscore != other.bertscore:
         metrics = {name: metric for name, metric in metrics.items() if not _uses_bertscore(name, metric)}
     if one.judges != other.judges:
-        of_items = item_metrics(first.part.spec.item_rubrics)
+        of_items = item_metrics(first.part.spec.item_rubrics, first.part.spec.settings.repeats)
         metrics = {name: each for name, each in metrics.items() if not (name.startswith(PREFIX) or name in of_items)}
     return metrics
 
@@ -204,7 +211,7 @@ class Terms(BaseModel):
     cases: str
     """A hash of the scored cases."""
     scoring: str
-    """A hash of the scorer's settings and the primary metric."""
+    """A hash of the scorer's settings and the primary metric, and of the judges if that is theirs."""
     scoring_version: int = FIRST_SCORING_VERSION
     """A summary has no replies, so it cannot be scored again when this changes."""
     oracle: bool = False
@@ -228,11 +235,14 @@ class Terms(BaseModel):
         cases = {key: case.reference if by_reference else case.digest for key, case in scores.cases.items()}
         settings = {key: value for key, value in conditions.settings.items() if key != _BERTSCORE}
         formula = scores.metrics[result.primary].formula()
+        scoring = [settings, conditions.score_code, result.primary, formula]
+        if result.primary in item_metrics(scores.part.spec.item_rubrics, scores.part.spec.settings.repeats):
+            scoring.append(conditions.judges)
         return cls(
             version=conditions.version,
             rules=conditions.rules,
             cases=digest(cases),
-            scoring=digest([settings, conditions.score_code, result.primary, formula]),
+            scoring=digest(scoring),
             scoring_version=conditions.scoring_version,
             oracle=result.oracle,
             subset=subset,

@@ -310,6 +310,9 @@ def analyse(
     for name in scoring.header.get("optional", ()):
         if name != primary and not units.per_unit(metrics[name].bottom).any():
             del metrics[name]
+    if not unrated:
+        bounds = set(scoring.header.get("bounds", ())) - {primary}
+        metrics = {name: metric for name, metric in metrics.items() if name not in bounds}
     calibration = whole.calibration(curves=True)  # Before the notes, which say how many answers it lacks.
     notes = list(notes_on_part(spec, scoring, counts, misspelt=misspelt, unrated=unrated))
     notes += notes_on_confidence(spec, whole)

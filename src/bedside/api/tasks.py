@@ -11,6 +11,8 @@ from bedside.core.benchmark_task import BenchmarkTask, TaskSet
 from bedside.core.roles import JUDGE, READER
 from bedside.runner.jury import RUBRIC
 from bedside.runner.progress import show_messages
+from bedside.scoring.judging.item_rubric import ITEM_RUBRICS
+from bedside.scoring.judging.rubric import built_in_rubrics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +52,10 @@ def describe_options(kind: type[BaseModel]) -> dict[str, OptionInfo]:
 def _describe(task: BenchmarkTask) -> TaskInfo:
     roles = {role: OptionInfo(default=None, choices=[], description="The model for this role.") for role in task.roles}
     if rubric := task.offered_rubric:
+        names = [*built_in_rubrics(), *ITEM_RUBRICS]
         roles |= {
             JUDGE: OptionInfo(default=None, choices=[], description="A model that rates the answers, or several."),
-            RUBRIC: OptionInfo(default=rubric, choices=[], description="diagnosis, answer, clinical or a TOML file."),
+            RUBRIC: OptionInfo(default=rubric, choices=[], description=f"{', '.join(names)} or a TOML file."),
         }
     if task.offers_reader:
         roles[READER] = OptionInfo(default=None, choices=[], description="A model that reads the unreadable replies.")

@@ -7,6 +7,7 @@ ENTRY_POINTS = (
     "bedside.benchmarks.clinibench.benchmark:CliniBench",
     "bedside.benchmarks.clinicallab.benchmark:ClinicalLab",
     "bedside.benchmarks.open_sets.benchmark:OpenSets",
+    "bedside.benchmarks.healthbench.benchmark:HealthBenchSets",
     "bedside.benchmarks.judges.benchmark:Judges",
     "bedside.benchmarks.demo.benchmark:Demo",
 )

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,9 @@ class PythonTask(BenchmarkTask):
 
     def __init__(self, task: Task, origin: Origin, rubric: str | None) -> None:
         self.task, self.origin = task, origin
-        # A task with a role of this name calls its judge itself.
-        self.offered_rubric = rubric if rubric and JUDGE not in task.roles else None
+        # A task with a role or an option of one of these names calls its judge itself.
+        own_names = {*task.roles, *getattr(task.Options, "model_fields", ())}
+        self.offered_rubric = (rubric or "answer") if own_names.isdisjoint((JUDGE, "rubric")) else None
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -65,6 +67,17 @@ class PythonTask(BenchmarkTask):
 
     def prepare(self) -> None:
         self.task.prepare()
+        # Any fault in `cases` is reported when they are indexed.
+        with suppress(Exception):
+            self.needs_judge = bool(self.offered_rubric and next(iter(self.task.cases())).criteria)
+            if self.needs_judge:
+                self.offered_rubric = "criteria"
+                self.has_references = any(case.reference is not None for case in self.task.cases())
+
+    @property
+    def needs_no_reference(self) -> bool:
+        """Whether its cases have criteria in place of references. Its `score` then gets None for the reference."""
+        return not self.has_references
 
     def cases(self) -> Iterable[Case[Any]]:
         return self.task.cases()

@@ -90,6 +90,8 @@ class BenchmarkTask(Task):
     """The rubric that judge= uses unless the command names one. None if the task takes no judge."""
     default_judges: Sequence[str] = ()
     """The judge= that holds unless the command has one."""
+    needs_judge = False
+    """Whether it is scored by criteria, so that a command without a judge is refused unless it says judge=none."""
     offers_reader = False
     """Whether reader= has anything to read here. The task's scorer must then be a `ReplyScorer` or a `NameScorer`."""
     has_references = True
@@ -182,6 +184,10 @@ class BenchmarkTask(Task):
     def majority_answer(self) -> Majority | None:
         """The majority baseline's answer. None leaves it to the commonest test reference."""
         return None
+
+    def physicians_answers(self) -> Mapping[str, str]:
+        """By case, the answers that physicians wrote without being the reference. They are a baseline."""
+        return {}
 
     def classifier_training(self) -> Training | None:
         """What a classifier learns from. None if the task has no training split."""

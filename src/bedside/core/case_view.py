@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 from bedside.core.benchmark import StoredTask
 from bedside.core.blocks import Block, SideBySide, Table, as_line
+from bedside.core.calls import Message
+from bedside.core.conversation import ASSISTANT, SYSTEM, has_earlier_turns, transcript
 from bedside.core.encoding import text_digest
 from bedside.core.roles import CANDIDATE, CONFIDENCE, follows_the_answers
 
@@ -70,7 +72,7 @@ class StoredCase:
 
     @cached_property
     def exchanges(self) -> Sequence[Exchange]:
-        """Its calls in order. A judge's case has none."""
+        """Its calls in order. A judge's case has them only if its task is written in Python."""
         return self.read_exchanges()
 
     @property
@@ -93,6 +95,18 @@ class StoredCase:
         """The text of the candidate's last reply."""
         replies = [each.reply.get("text", "") for each in self.exchanges if each.role == CANDIDATE]
         return replies[-1] if replies else ""
+
+    @property
+    def conversation(self) -> tuple[list[Message], list[Message]]:
+        """What the candidate was first sent, and all that it wrote and was told from then on."""
+        opening: list[Message] = []
+        rest: list[Message] = []
+        for exchange in (each for each in self.exchanges if each.role == CANDIDATE):
+            system = [each for each in exchange.messages[:1] if each.role == SYSTEM]
+            sent = [*system, *exchange.examples, *exchange.messages[len(system) :]]
+            (rest if rest else opening).extend(_turn(each.role, each.content, each.tool_calls) for each in sent)
+            rest.append(_turn(ASSISTANT, exchange.reply.get("text", ""), exchange.reply.get("tool_calls", ())))
+        return opening, rest
 
     def _first_sent(self, role: str) -> list[str]:
         for exchange in self.exchanges:
@@ -119,6 +133,13 @@ class Material:
     reference: str
     diagnoses: tuple[str, str] | None = None
     """The answer's diagnosis and the reference's, where those texts hold more."""
+    length_as_written: int | None = None
+    """The answer's length in characters, where the system's name has since been masked in it."""
+
+
+def _turn(role: Any, text: str, tool_calls: Iterable[Mapping[str, Any]]) -> Message:
+    calls = (f"(calls {call['name']} with {as_line(call.get('arguments'))})" for call in tool_calls)
+    return Message(role, "\n".join(filter(None, [text, *calls])))
 
 
 def as_paragraphs(value: Any) -> str:
@@ -192,11 +213,18 @@ class CaseView:
 
 
 class ReplyView(CaseView):
-    """The view of a task that says nothing of its cases, and whose answer is taken to be the last reply."""
+    """The view of a task that says nothing of its cases, and whose answer is taken to be what the candidate wrote."""
 
     def material(self, case: StoredCase) -> Material:
-        # Not the result, which `assess` may have turned into a judge's verdict.
-        return Material(case=as_paragraphs(case.input), answer=case.last_reply, reference=as_paragraphs(case.reference))
+        """Only the opening is the same for all systems, so the rest of a conversation is the answer."""
+        opening, rest = case.conversation
+        has_spoken = any(turn.content.strip() for turn in rest if turn.role == ASSISTANT)
+        return Material(
+            case=transcript(opening) if has_earlier_turns(opening) else as_paragraphs(case.input),
+            # Not the result, which `assess` may have turned into a judge's verdict.
+            answer=transcript(rest) if len(rest) > 1 and has_spoken else case.last_reply,
+            reference=as_paragraphs(case.reference),
+        )
 
 
 def _shortened(label: str) -> str:

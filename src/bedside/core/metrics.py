@@ -70,6 +70,8 @@ class Metric:
     labels: tuple[str, ...] | None = None
     times: Mapping[str, float] | None = None
     """Columns whose mean over the cases multiplies the value, which makes it a product of two run-level figures."""
+    clipped: bool = False
+    """Whether a value below 0 or above `scale` is given as that bound. Cases and differences are never clipped."""
     # It changes no value, so runs from before a task declared it still compare with later ones.
     better: Better | None = field(default=None, compare=False)
     """Which end of the scale is the better one."""
@@ -131,6 +133,8 @@ class Metric:
         left_out = ["better", "description"]
         if self.times is None:
             left_out.append("times")  # Stored summaries hold hashes of formulas that lack the field.
+        if not self.clipped:
+            left_out.append("clipped")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     @classmethod

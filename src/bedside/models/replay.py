@@ -14,6 +14,7 @@ from bedside.models.model import Model
 from bedside.models.settings import ModelSettings
 
 MAJORITY = "baseline/majority"
+PHYSICIANS = "baseline/physicians"
 
 
 class _Given(Model):

@@ -26,6 +26,7 @@ from bedside.runner.thinking import ThinkingRoom
 from bedside.store.draft import Draft
 from bedside.store.journal import Call
 from bedside.store.records import Records, records_of
+from bedside.store.stored_case import SentCall, as_exchanges
 
 # An agent may ask for ever when it gets nothing but placeholders.
 _MOST_TURNS = 100
@@ -142,11 +143,22 @@ class _DryRun:
             self._count(model, dataclasses.replace(call, request=request))
             return _placeholder(call.request)
 
+        made: list[SentCall] = []
+
+        async def answer_and_note(call: Call) -> Reply:
+            reply = await answer(call)
+            messages = [message.to_dict() for message in call.request.messages]
+            made.append(SentCall(call.role, call.slot.step, messages, {}, {"text": reply.text}))
+            return reply
+
         stages = stages_of(part)
+        judges_read_calls = part.jury is not None and part.task.scorer_spec() is None
         for attempt in attempts_of(part):
             if records.is_finished(attempt.index, attempt.repeat):
                 continue
-            record = await solve_case(part, attempt, answer)
+            record = await solve_case(part, attempt, answer_and_note if judges_read_calls else answer)
+            record["exchanges"] = as_exchanges(made)
+            made.clear()
             if (len(record["calls"]) > 1 or stages) and not isinstance(part.models[CANDIDATE], Replay):
                 self.follows_replies = True
             if record["outcome"] is Outcome.FAILED:
@@ -216,7 +228,7 @@ async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
             stages = {"jury": None, READER: None, **part.stage_specs()}
             spec = manifest.parts[number].model_copy(update=stages)
             part.former_ids = spec.former_ids
-            records = records_of(folder, spec)
+            records = records_of(folder, spec, texts=spec.judges_read_calls)
             reopen_blanks(part, spec, records)
         elif _asks_only_afterwards(part):
             with await _with_given_outputs(folder, part) as draft:

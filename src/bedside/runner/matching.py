@@ -14,6 +14,7 @@ from bedside.core.encoding import digest, text_digest
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import follows_the_answers
 from bedside.runner.part import Part
+from bedside.runner.selection import items_digest
 from bedside.runner.solving import Attempt, attempts_of, solve_case
 from bedside.store.journal import Call
 from bedside.store.manual_corrections import as_run
@@ -29,6 +30,8 @@ class CaseMarks:
     """The id in the keys of its calls, which is the one that it had when it was first asked."""
     digest: str
     reference: str
+    items: str = ""
+    """Its criteria and facts."""
     request: str | None
     """None if it asks nothing."""
 
@@ -131,6 +134,7 @@ def stored_marks(records: Records, former_ids: Mapping[str, str]) -> Iterator[Ca
                 key_id=former_ids.get(case["case"], case["case"]),
                 digest=case["digest"],
                 reference=digest(case["reference"]),
+                items=case.get("items", ""),
                 request=_request_digest(first["messages"]) if first else None,
             )
 
@@ -163,6 +167,7 @@ async def present_marks(part: Part) -> list[CaseMarks]:
             key_id=attempt.case.id,
             digest=attempt.digest,
             reference=digest(attempt.case.reference),
+            items=items_digest(attempt.case),
             request=await _first_request(part, attempt),
         )
         for attempt in attempts_of(part)

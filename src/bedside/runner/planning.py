@@ -16,6 +16,7 @@ from bedside.core.encoding import to_json
 from bedside.core.errors import BedsideError, describe_bug, did_you_mean, some_of
 from bedside.core.metrics import Metric
 from bedside.core.options import Options, validate
+from bedside.core.predictions import Prediction, Predictions
 from bedside.core.roles import CANDIDATE, CONFIDENCE, JUDGE, READER, RoleModel
 from bedside.models import guard
 from bedside.models.classifiers import classifier_for, is_classifier
@@ -23,7 +24,7 @@ from bedside.models.config import FILE_NAME, load_config, load_declarations
 from bedside.models.function import names_a_function
 from bedside.models.model import Model
 from bedside.models.registry import shares_server
-from bedside.models.replay import MAJORITY, MajorityBaseline
+from bedside.models.replay import MAJORITY, PHYSICIANS, MajorityBaseline, Replay
 from bedside.models.settings import ModelSettings
 from bedside.runner.confidence import AGREEMENT_REPEATS, Method, follows_up, method_for
 from bedside.runner.jury import RUBRIC, Jury, listed
@@ -204,6 +205,8 @@ class Plan:
         """The candidate, which is the model under test. It has the model settings that were typed."""
         if spec == MAJORITY:
             return MajorityBaseline(task.majority_answer() or _commonest_reference(task))
+        if spec == PHYSICIANS:
+            return _physicians(task)
         if isinstance(spec, str) and is_classifier(spec, config := load_config()):
             training = task.classifier_training()
             if training is None:
@@ -239,6 +242,12 @@ class Plan:
             _refuse_code_named_by(task, judges, f"as {JUDGE}= on the command line")
         if RUBRIC in self.judging and not judges and JUDGE not in self.judging:
             raise BedsideError("rubric= says what a judge is asked, and there is none. Add judge=MODEL.")
+        if task.needs_judge and not judges and JUDGE not in self.judging:
+            raise BedsideError(
+                f"{task.name} is scored by each case's criteria, and a model has to judge them. Add judge=MODEL, and "
+                "--dry-run to see the cost first.\nTo get the replies now and judge them later, give judge=none. "
+                "No request was sent."
+            )
         if not (judges and task.offered_rubric):
             return None
         rubrics = [os.fspath(name) for name in listed(self.judging.get(RUBRIC))] or [task.offered_rubric]
@@ -274,6 +283,8 @@ class Plan:
         Predictions made elsewhere name the `only` cases that they answer, and bring their own number of `repeats`.
         """
         settings = self.settings
+        if isinstance(candidate, Replay) and only is None and candidate.name == PHYSICIANS:
+            only, repeats = task.physicians_answers().keys(), 1
         repeats = repeats or settings.repeats
         task.fit_to_limits(candidate.limits())
         specs = {role: spec for role, spec in self.role_models.items() if role in task.roles}
@@ -312,7 +323,7 @@ class Plan:
 
     def parts(self, model: ModelSpec, name: str | None) -> list[Part]:
         """Read each task's data, and make its part with this model as the candidate."""
-        if model != MAJORITY and not is_classifier(model, load_config()):
+        if model not in (MAJORITY, PHYSICIANS) and not is_classifier(model, load_config()):
             self.model(model, self.tasks[0], name)  # A slip in its name shows before any download.
         parts = [self.part(task, prepare_task(task), self.model(model, task, name)) for task in self.members()]
         return self.checked_parts(parts)
@@ -403,6 +414,17 @@ def _refuse_unknown(options: Mapping[str, Any], known: Collection[str], tasks: S
             raise BedsideError(
                 f'There is no option "{key}".{hint}\n`bedside tasks` with a name lists the options of {tasks[0].name}.'
             )
+
+
+def _physicians(task: BenchmarkTask) -> Replay:
+    """The baseline that gives the answers of the physicians in the task's data."""
+    given = {(case, 0): Prediction(output=text) for case, text in task.physicians_answers().items()}
+    if not given:
+        raise BedsideError(
+            f"The data of {task.name} holds no answers by physicians for {PHYSICIANS}, as HealthBench's does.\n"
+            "To score answers that people wrote, use `bedside score` with --predictions."
+        )
+    return Replay(Predictions.of(PHYSICIANS, given), ModelSettings())
 
 
 def _commonest_reference(task: BenchmarkTask) -> Majority:

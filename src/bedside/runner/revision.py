@@ -84,6 +84,7 @@ class _Changes:
     """What an edit did to the cases that had been run, by their ids."""
 
     relabelled: list[str]
+    with_other_items: list[str]
     edited: list[str]
     removed: list[str]
     renumbered: int
@@ -94,6 +95,7 @@ class _Changes:
         same = [(before, now) for before, now in matching.pairs if is_same_question(before, now)]
         return cls(
             relabelled=[now.id for before, now in same if before.reference != now.reference],
+            with_other_items=[now.id for before, now in same if before.items != now.items],
             edited=[now.id for before, now in matching.pairs if not is_same_question(before, now)],
             removed=[case.id for case in matching.removed],
             renumbered=sum(before.id != now.id for before, now in same),
@@ -115,6 +117,7 @@ class _Changes:
     def phrases(self) -> Iterator[str]:
         for ids, noun, verb in (
             (self.relabelled, "reference", "changed"),
+            (self.with_other_items, "case", "with other criteria or facts"),
             (self.edited, "case", "edited"),
             (self.removed, "case", "removed"),
         ):

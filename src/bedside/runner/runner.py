@@ -179,10 +179,10 @@ class Runner:
         finally:
             await close_all([model for model in models if underlying_model(model) not in keep])
 
-    def _records(self, spec: PartSpec, *, all_calls: bool = False) -> Records:
+    def _records(self, spec: PartSpec, *, all_calls: bool = False, texts: bool = False) -> Records:
         if self._shard:
-            return records_of(self._folder, spec, shards=(0, self._shard.number))
-        return records_of(self._folder, spec, all_calls=all_calls)
+            return records_of(self._folder, spec, texts=texts, shards=(0, self._shard.number))
+        return records_of(self._folder, spec, all_calls=all_calls, texts=texts)
 
     def _open(self, part: Part, spec: PartSpec, private: bool, stack: ExitStack) -> _OpenPart:
         part.former_ids = spec.former_ids
@@ -348,7 +348,7 @@ class Runner:
         if not staged:
             return
         for work, stage in staged:
-            work.records = stack.enter_context(self._records(work.spec))
+            work.records = stack.enter_context(self._records(work.spec, texts=work.spec.judges_read_calls))
             work.records.ask_again(work.stage_calls_again)
             work.left = sum(1 for _ in stage.due(work.records, work.attempts()))
             work.records.close()

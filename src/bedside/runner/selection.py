@@ -23,6 +23,11 @@ def case_digest(case: Case[Any]) -> str:
     return digest([case.id, case.input, case.reference, *items], 12)
 
 
+def items_digest(case: Case[Any]) -> str:
+    """A hash of a case's criteria and facts. It is empty if there are none."""
+    return digest([case.criteria, case.facts]) if case.criteria or case.facts else ""
+
+
 def cases_of(task: BenchmarkTask) -> Iterator[Case[Any]]:
     """The task's cases, with ids as text."""
     try:

@@ -18,6 +18,7 @@ from bedside.models.model import Model
 from bedside.models.tokens import ESTIMATED_COUNT, estimate_tokens
 from bedside.runner.confidence import follow_up, follows_up
 from bedside.runner.part import Part
+from bedside.runner.selection import items_digest
 from bedside.runner.sessions import EarlierSessionError, Sessions
 from bedside.store.journal import Call, CaseRecord
 
@@ -210,6 +211,8 @@ async def _solve_once(part: Part, attempt: Attempt, calls: Calls) -> CaseRecord:
         record["outcome"], record["answered"], record["result"] = Outcome.FAILED, False, None
         record["error"] = _describe(calls.error, task)
     record["calls"] = calls.keys
+    if items := items_digest(case):
+        record["items"] = items
     if case.groups:
         record["groups"] = case.groups
     if case.patient:

@@ -12,7 +12,7 @@ from bedside.catalog.installed import package_code
 from bedside.catalog.registry import view_of
 from bedside.core.benchmark import StoredTask
 from bedside.core.calls import Outcome, Request
-from bedside.core.case_view import Material, StoredCase
+from bedside.core.case_view import Exchange, Material, StoredCase
 from bedside.core.encoding import as_stored
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import READER
@@ -31,6 +31,7 @@ from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Rubric
 from bedside.store.journal import AskedQuestion, CaseRecord, StageRecord
 from bedside.store.records import Records, judged_digest
 from bedside.store.rows import goes_to_reader, names_for_reader, score_before_judges, score_by_rules, verdicts_in
+from bedside.store.stored_case import stored_exchanges
 
 _CUT_OFF = "a {}'s reply was cut off; give that model a higher max_tokens in bedside.toml"
 _PLACEHOLDER = Question("(the model's diagnosis)", "(the correct diagnosis)")
@@ -208,14 +209,21 @@ class Judging(Stage):
             "the rule leaves undecided. A dry run after the answers are in counts them.",
         ]
 
-    def _material(self, attempt: Attempt, record: CaseRecord) -> Material:
+    def _material(self, attempt: Attempt, record: CaseRecord, records: Records | None) -> Material:
         """What the view shows of the case, as it will to a rater who opens the finished run."""
         task = self._part.task
+
+        def read_exchanges() -> Sequence[Exchange]:
+            if records is None:
+                return record["exchanges"]
+            return stored_exchanges(records, record) if task.scorer_spec() is None else ()
+
         case = StoredCase(
             id=record["case"],
             result=record["result"],
             reference=as_stored(record["reference"]),
             read_texts=lambda: task.case_texts(attempt.case),
+            read_exchanges=read_exchanges,
         )
         with package_code(self._view.task, "material()", quote=task.access == "open"):
             return self._view.material(case)
@@ -236,7 +244,7 @@ class Judging(Stage):
     async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
         found: StageRecord = {"ratings": {role: {} for role in self._jury.judges}}
         if self._jury.rubrics:
-            shown = self._material(attempt, case)
+            shown = self._material(attempt, case, records)
             pairs = [(role, rubric) for role in self._jury.judges for rubric in self._jury.rubrics]
             ratings = await together(
                 self._rate(role, rubric, material_for(rubric, shown), calls) for role, rubric in pairs
@@ -244,7 +252,7 @@ class Judging(Stage):
             for (role, _), some in zip(pairs, ratings, strict=True):
                 found["ratings"][role] |= some
         if self._jury.item_rubrics:
-            found["findings"] = await self._findings(attempt, case, calls)
+            found["findings"] = await self._findings(attempt, self._material(attempt, case, records), calls)
         if self._jury.settling and records is None:
             await self._put(_PLACEHOLDER, calls)
         elif self._jury.settling and records is not None:
@@ -257,9 +265,8 @@ class Judging(Stage):
             found["deviations"] = list(calls.remarks)
         return found
 
-    async def _findings(self, attempt: Attempt, case: CaseRecord, calls: Calls) -> dict[str, Findings]:
-        shown = self._material(attempt, case)
-        shown = replace(shown, answer=self._blinded(shown.answer))
+    async def _findings(self, attempt: Attempt, shown: Material, calls: Calls) -> dict[str, Findings]:
+        shown = replace(shown, answer=self._blinded(shown.answer), length_as_written=len(shown.answer))
         panel = Panel(list(self._jury.judges), calls, is_dry_run=self._part.task.context.dry_run)
         return {name: await each.judge(attempt.case, shown, panel) for name, each in self._jury.item_rubrics.items()}
 

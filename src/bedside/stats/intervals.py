@@ -81,6 +81,13 @@ def around(value: float, low: float, high: float) -> Estimate:
 
 
 def _estimate(metric: Metric, units: Units, totals: Floats) -> Estimate:
+    found = _unclipped_estimate(metric, units, totals)
+    if not metric.clipped or found.value is None or found.low is None or found.high is None:
+        return found
+    return Estimate(*(min(max(each, 0.0), metric.scale) for each in (found.value, found.low, found.high)))
+
+
+def _unclipped_estimate(metric: Metric, units: Units, totals: Floats) -> Estimate:
     value = Formula(metric, units.columns, totals).value
     if math.isnan(value):
         return UNDEFINED

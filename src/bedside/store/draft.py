@@ -42,7 +42,8 @@ class Draft(Records):
     @classmethod
     def of(cls, folder: Path, earlier: PartSpec, spec: PartSpec) -> Self:
         """A draft of the part `spec`, from the journals of the `earlier` one."""
-        draft = cls.unread(folder, spec.model_copy(update={"folder": earlier.folder}), all_calls=True)
+        in_place = spec.model_copy(update={"folder": earlier.folder})
+        draft = cls.unread(folder, in_place, all_calls=True, texts=spec.judges_read_calls)
         draft._lines, draft.journal = [], _DraftJournal(draft._add)
         return draft.read()
 

@@ -3,13 +3,14 @@
 import dataclasses
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from rapidfuzz.distance import Postfix, Prefix
 
 from bedside.core.calls import Reply, Request, Slot
+from bedside.core.case_view import Exchange
 from bedside.core.encoding import text_digest, to_json
 from bedside.core.errors import RunStoppedError
 from bedside.files.output import file_mode
@@ -92,6 +93,8 @@ class CaseRecord(TypedDict):
     error: NotRequired[str]
     """Why it failed."""
     reference: Any
+    items: NotRequired[str]
+    """A hash of its criteria and facts."""
     calls: list[str]
     """The keys of its calls, in order."""
     groups: NotRequired[Mapping[str, Any]]
@@ -104,6 +107,8 @@ class CaseRecord(TypedDict):
     """By name, the ids of the texts that a view or an export needs."""
     manual_corrections: NotRequired[list[ManualCorrection]]
     """Never stored. If it is there, the `reference` and the `digest` are as a person has corrected them."""
+    exchanges: NotRequired[Sequence[Exchange]]
+    """Never stored. In a dry run, the calls that no journal has."""
     as_run: NotRequired["CaseRecord"]
     """Never stored. With `manual_corrections`, the record without them."""
 

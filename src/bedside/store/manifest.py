@@ -343,6 +343,11 @@ class PartSpec(_Stored):
         return self.jury.item_rubrics if self.jury else {}
 
     @property
+    def judges_read_calls(self) -> bool:
+        """Whether its judges are shown the conversation from the journal, as those of a Python task are."""
+        return self.jury is not None and self.scorer is None
+
+    @property
     def jury_key(self) -> str | None:
         return self.jury.key if self.jury else None
 

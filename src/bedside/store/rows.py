@@ -1,8 +1,10 @@
 """A row of the tallies, and how a stored case becomes one: its score, with any reading, verdict and confidence."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from numbers import Real
+from operator import itemgetter
 from typing import Any, NotRequired, TypedDict, cast
 
 from bedside.catalog.registry import corrector_of
@@ -188,7 +190,7 @@ def _row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartSpec, r
     row = unscored_row(record)
     if record["outcome"] == Outcome.FAILED:
         return row
-    if record["reference"] is None and not (reads_unlabelled(scorer) and scorer.needs_no_reference):
+    if record["reference"] is None and not getattr(scorer, "needs_no_reference", False):
         if hasattr(scorer, "score_unlabelled"):
             # It is in no score, but whoever labels it later wants to see the answer.
             read = score_by_rules(record, scorer, records.last_outcome(record))
@@ -282,6 +284,22 @@ def scored_row(record: CaseRecord, records: Records, scorer: Scorer, spec: PartS
             if "manual_corrections" in record and "unjudged" not in row:
                 row["tally"] = dict(overruled(row["tally"], record, spec.jury.scales))
     return row
+
+
+def with_tallies_of_repeats(rows: Iterable[TallyRow], spec: PartSpec) -> Iterator[TallyRow]:
+    """The rows, in the data's order, each with the columns that a rubric works out from all the repeats of its case."""
+    rubrics = restore_item_rubrics(spec.item_rubrics).values()
+    if not rubrics:
+        yield from rows
+        return
+    for _, group in groupby(rows, key=itemgetter("index")):
+        repeats = list(group)
+        tallies = [row["tally"] for row in repeats if "tally" in row]
+        for rubric in rubrics:
+            columns = rubric.tally_of_repeats(tallies, spec.settings.repeats)
+            for tally in tallies:
+                tally.update(columns)
+        yield from repeats
 
 
 def names_for_reader(case: CaseRecord, scorer: NameScorer) -> Sequence[str]:

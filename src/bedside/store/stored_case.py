@@ -1,9 +1,9 @@
 """A case from the journal in the form that a view takes: with its score, its texts and its conversation."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
@@ -62,15 +62,31 @@ def _request(journal: Records, call: CallRecord) -> dict[str, Any]:
         return {}
 
 
-def _exchanges(journal: Records, case: CaseRecord) -> list[Exchange]:
+class SentCall(NamedTuple):
+    """A call with its texts filled in."""
+
+    role: str
+    step: str
+    messages: Sequence[Mapping[str, Any]]
+    request: dict[str, Any]
+    reply: Mapping[str, Any]
+
+
+def stored_exchanges(journal: Records, case: CaseRecord) -> list[Exchange]:
+    return as_exchanges(
+        SentCall(call["role"], call["step"], journal.messages(call), _request(journal, call), call["reply"])
+        for call in journal.calls_of(case)
+    )
+
+
+def as_exchanges(calls: Iterable[SentCall]) -> list[Exchange]:
     """A case's calls, each with only what the earlier ones did not already show."""
     sent: list[list[SentMessage]] = []
     shown: list[SentMessage] = []
     listed = []
-    for call in journal.calls_of(case):
-        stored = journal.messages(call)
+    for call in calls:
         messages = [
-            SentMessage(role=m["role"], content=m["content"], tool_calls=m.get("tool_calls", ())) for m in stored
+            SentMessage(role=m["role"], content=m["content"], tool_calls=m.get("tool_calls", ())) for m in call.messages
         ]
         repeated = max((_overlap(messages, earlier) for earlier in sent), default=0)
         new = [replace(message, passages=list(_passages(message, shown))) for message in messages[repeated:]]
@@ -80,13 +96,13 @@ def _exchanges(journal: Records, case: CaseRecord) -> list[Exchange]:
         listed.append(
             Exchange(
                 number=len(sent) + 1,
-                role=call["role"],
-                step=call["step"],
+                role=call.role,
+                step=call.step,
                 repeated=repeated,
                 examples=new[first:last],
                 messages=new[:first] + new[last:],
-                request=_request(journal, call),
-                reply=call["reply"],
+                request=call.request,
+                reply=call.reply,
             )
         )
         sent.append(messages)
@@ -104,7 +120,7 @@ def scored_case(journal: Records, record: CaseRecord, row: TallyRow) -> ScoredCa
         tally=row.get("tally", {}),
         details=row.get("details", {}),
         read_texts=lambda: {name: journal.text(text_id) for name, text_id in record.get("texts", {}).items()},
-        read_exchanges=lambda: _exchanges(journal, record),
+        read_exchanges=lambda: stored_exchanges(journal, record),
     )
 
 

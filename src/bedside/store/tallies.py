@@ -26,7 +26,7 @@ from bedside.scoring.judging.verdicts import PREFIX, verdict_metrics
 from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.store.manifest import PartSpec, read_manifest
 from bedside.store.records import Records, journal_sizes, records_of
-from bedside.store.rows import TallyRow, scored_row
+from bedside.store.rows import TallyRow, scored_row, with_tallies_of_repeats
 from bedside.store.scoring_updates import ScoringUpdate, update_between
 from bedside.store.spending import RoleTotals
 
@@ -54,6 +54,8 @@ class Header(TypedDict, total=False):
     """Only from some scorers: the options as they resolved them."""
     optional: list[str]
     """Only from some scorers: the metrics that are shown only where they are defined."""
+    bounds: list[str]
+    """Only from some rubrics: the metrics that are shown only if a verdict is missing."""
     breakdowns: dict[str, dict[str, dict[str, dict[str, Any]]]]
     """Only from some scorers: a `Metric` by metric, field and value."""
 
@@ -228,12 +230,15 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
             metrics[PREFIX + SAME_DIAGNOSIS] = metrics[same]
         metrics |= verdict_metrics(spec.jury.scales, len(spec.jury.judges))
     more = dict(getattr(scorer, "_header", {})) if spec.scorer else {}
-    if of_items := item_metrics(spec.item_rubrics):
+    if of_items := item_metrics(spec.item_rubrics, spec.settings.repeats):
         # A benchmark's overall score is a mean of its tasks' own primary metrics, and a task file may name its own.
-        keeps_primary = spec.suite or spec.scorer_settings.get("spec", {}).get("primary")
-        metrics = metrics | of_items if keeps_primary else of_items | metrics | of_items
+        named = spec.scorer_settings.get("spec", {}).get("primary")
+        first = next(iter(metrics)) if spec.suite else named
+        metrics = of_items | metrics | of_items
+        metrics = {first: metrics[first], **metrics} if first in metrics else metrics
         rubrics = restore_item_rubrics(spec.item_rubrics).values()
         more["optional"] = [*more.get("optional", ()), *(name for each in rubrics for name in each.optional_metrics)]
+        more["bounds"] = [name for each in rubrics for name in each.bounds]
     header: Header = as_stored(
         {
             "rules": rules,
@@ -252,7 +257,8 @@ def score_part(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> Scor
 
     def rows() -> Iterator[TallyRow]:
         with records:
-            yield from (scored_row(record, records, scorer, spec, rules) for record in records.cases())
+            scored = (scored_row(record, records, scorer, spec, rules) for record in records.cases())
+            yield from with_tallies_of_repeats(scored, spec)
 
     header: Header = {
         "scoring_options": spec.scoring_options,

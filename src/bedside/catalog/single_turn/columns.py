@@ -1,7 +1,9 @@
 """A row's cells as a task file names them, and as its templates have them."""
 
+import re
 from typing import Any
 
+from bedside.files.literals import literal
 from bedside.files.tables import Row, as_text, column_key
 
 Cells = dict[str, Any]
@@ -9,6 +11,7 @@ Cells = dict[str, Any]
 NOTHING_SENT = "No request was sent."
 
 _STRUCTURED = (list, dict, bool)
+_OPENS_AS_JSON = re.compile(r"""\{\s*+["'“]|\[\s*+[{"'“\]]""")
 
 
 def shown_to_template(cell: Any) -> Any:
@@ -30,3 +33,26 @@ def cell_in(row: Row, column: str, key: str, origin: str) -> Any:
         if key == "prompt" and not all(name.isidentifier() for name in row.cells):
             remedy += '\nIn a prompt, write a name that has punctuation as {{ row["Age (years)"] }}.'
         raise row.lacks(column, remedy) from None
+
+
+class BadCellError(ValueError):
+    """A cell that does not fit. Its words quote nothing of the cell."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        self.problem, self.remedy = problem, remedy
+
+
+def structure_in(cell: Any) -> list[Any] | dict[Any, Any] | None:
+    """The list or object that a cell is or spells. None if it is plain text. Raises BadCellError for broken JSON."""
+    if isinstance(cell, list | dict):
+        return cell
+    text = as_text(cell).strip()
+    if not _OPENS_AS_JSON.match(text):
+        return None
+    value: list[Any] | dict[Any, Any] | None = literal(text)
+    if value is None:
+        raise BadCellError(
+            "it begins as JSON, but is not whole JSON",
+            "Check its brackets, and that its quotation marks are straight. Excel cuts a cell at 32,767 characters.",
+        )
+    return value

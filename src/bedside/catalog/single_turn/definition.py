@@ -1,7 +1,7 @@
 """The keys of a task file, and the options of a single-turn task."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,10 +29,12 @@ class TaskDefinition(AnswerSpec):
     group_by: Names = []
     system: str | None = None
     prompt: str = Field(description='It is the text for each case, as in prompt = "{{ note }} Is this urgent?".')
+    messages: str | None = Field(None, min_length=1)
     cot_system: str | None = None
     cot_prompt: str | None = None
     options: Names = []
     reference: str | None = Field(None, min_length=1)
+    criteria: str | None = Field(None, min_length=1)
     blank: Blank | None = None
     # Declared again, since pydantic would look for the base class's forward reference in this module.
     fields: dict[str, FieldSpec] = {}
@@ -40,6 +42,23 @@ class TaskDefinition(AnswerSpec):
     judge: Names = []
     rubric: str | None = None
     swaps: dict[str, Swap] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied_keys(cls, values: Any) -> Any:
+        """Criteria are of a text, and a conversation can end in the turn that is to be answered."""
+        if not isinstance(values, dict):
+            return values
+        implied = {"answer": "text"} if "criteria" in values else {}
+        return implied | ({"prompt": ""} if "messages" in values else {}) | values
+
+    @model_validator(mode="after")
+    def _columns_fit_together(self) -> Self:
+        if self.messages and self.examples:
+            raise ValueError('a model could not tell "examples" from the earlier turns in "messages". Remove one')
+        if self.messages and column_key(self.messages) in map(column_key, self.hidden_columns()):
+            raise ValueError(f'"messages" names "{self.messages}", which the model must not see. Correct it')
+        return self
 
     @model_validator(mode="after")
     def _options_fit_the_answer(self) -> Self:
@@ -68,6 +87,10 @@ class TaskDefinition(AnswerSpec):
     def reference_columns(self) -> list[str]:
         """The columns that hold right answers. A task may have none."""
         return list(filter(None, [self.reference, *(field.reference for field in self.fields.values())]))
+
+    def hidden_columns(self) -> list[str]:
+        """The columns that an answer is held against, and that the model must not see."""
+        return [*self.reference_columns(), *filter(None, [self.criteria])]
 
 
 class SingleTurnOptions(Modes):

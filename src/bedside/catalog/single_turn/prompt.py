@@ -80,13 +80,13 @@ class Prompt:
         return words >= self._definition.fields.keys()
 
     def _check_columns(self) -> None:
-        if not any(template.reads_the_case for template in self.templates):
+        if not (self._definition.messages or any(template.reads_the_case for template in self.templates)):
             raise BedsideError(
                 f"{self.origin}: the prompt uses no column, so every case would be the same.\n"
                 f"Write a column in double braces, as in {{{{ note }}}}."
             )
         shown = set(map(column_key, self.columns))
-        for reference in self._definition.reference_columns():
+        for reference in self._definition.hidden_columns():
             if column_key(reference) in shown:
                 raise BedsideError(
                     f'{self.origin}: the prompt uses "{reference}", the column with the right answer.\n'

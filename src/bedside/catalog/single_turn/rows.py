@@ -3,20 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bedside.catalog.single_turn.choices import OPTIONS, Choices
-from bedside.catalog.single_turn.columns import NOTHING_SENT, Cells, cell_in, shown_to_template
+from bedside.catalog.single_turn.columns import NOTHING_SENT, BadCellError, Cells, cell_in, shown_to_template
+from bedside.catalog.single_turn.criteria_cells import criteria_in
 from bedside.catalog.single_turn.definition import TaskDefinition
+from bedside.catalog.single_turn.message_cells import turns_in
 from bedside.catalog.single_turn.note_files import NoteFiles
 from bedside.catalog.single_turn.prompt import Prompt
 from bedside.catalog.single_turn.references import BlankReferences, ReferenceReader
 from bedside.catalog.single_turn.template import TemplateFailedError
+from bedside.core.calls import Message
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.task import Case
 from bedside.files.cells import Spellings
 from bedside.files.tables import Row, as_id, as_text, column_key
 from bedside.scoring.answers.kind import AnswerKind
+
+_Parsed = TypeVar("_Parsed")
 
 
 class CaseReader:
@@ -34,17 +39,18 @@ class CaseReader:
         self._definition = definition
         self._origin = str(file)
         self._templates = prompt.templates
+        self._has_prompt = bool(prompt.user.text.strip())
         self._read_rows = read_rows
         self._choices = prompt.choices
         self._lists_options = prompt.choices is not None and OPTIONS in prompt.columns
         self._prompt_columns = [column for column in prompt.columns if not (prompt.choices and column == OPTIONS)]
         self._references = ReferenceReader(definition, self._origin, kind, self._rows, prompt.choices)
-        self._reference_keys = set(map(column_key, definition.reference_columns()))
+        self._reference_keys = set(map(column_key, definition.hidden_columns()))
         self.files = [NoteFiles(name, pattern, file) for name, pattern in definition.files.items()]
 
     def _sheet_rows(self, path: Path) -> Iterator[Row]:
         d = self._definition
-        named = [*filter(None, (d.id, d.patient)), *d.reference_columns(), *d.group_by, *d.options]
+        named = [*filter(None, (d.id, d.patient, d.messages)), *d.hidden_columns(), *d.group_by, *d.options]
         named += [*self._prompt_columns, *(column for each in self._templates for column in each.columns_in_row)]
         from_files = set(map(column_key, d.files))
         in_sheet = [column for column in named if column_key(column) not in from_files]
@@ -87,7 +93,38 @@ class CaseReader:
             reference=self._references.of(row, blanks),
             groups=groups,
             patient=patient or None,
+            criteria=self._parsed(row, "criteria", criteria_in) or (),
         )
+
+    def _parsed(self, row: Row, key: str, parse: Callable[[Any], _Parsed]) -> _Parsed | None:
+        """What the row holds in the column that the task file names under `key`. None if it names none."""
+        if (column := getattr(self._definition, key)) is None:
+            return None
+        try:
+            return parse(self._cell(row, column, key))
+        except BadCellError as error:
+            later = self._later_rows_unfit(row, column, parse)
+            more = f" It is unfit in {pluralize(len(later), 'more row')}: {some_of(later, 20)}." if later else ""
+            case_id = row.id(self._definition.id or "")
+            place = f"{row.place} (id {case_id})" if 0 < len(case_id) <= 40 else row.place
+            raise BedsideError(
+                f'{place}, column "{column}": {error.problem}.{more}\n{error.remedy} {NOTHING_SENT}'
+            ) from None
+
+    def _later_rows_unfit(self, first: Row, column: str, parse: Callable[[Any], object]) -> list[int]:
+        """The later rows whose cell is unfit too, so that all can be mended at once."""
+        numbers = []
+        with suppress(BedsideError):
+            for row in (each for each in self._rows(first.path) if each.number > first.number):
+                try:
+                    parse(row.get(column))
+                except BadCellError:
+                    numbers.append(row.number)
+        return numbers
+
+    def turns(self, cell: Any) -> list[Message]:
+        """The turns in a cell of the `messages` column."""
+        return turns_in(cell, has_prompt=self._has_prompt)
 
     def _placed_cases(self, path: Path, blanks: BlankReferences) -> Iterator[tuple[Row, Case[Cells]]]:
         d = self._definition
@@ -117,6 +154,7 @@ class CaseReader:
                     f"{row.place}: {named} is a duplicate of the one in row {rows_by_id[case.id]}.\n"
                     f"Give each case its own id, or remove `id` from {self._origin} to number the rows. {NOTHING_SENT}"
                 )
+            self._parsed(row, "messages", self.turns)
             yield case, self._prompt(row, case)
         if not rows_by_id:
             raise BedsideError(f"{path} holds no cases. Add a header and one row for each case.")

@@ -17,6 +17,7 @@ from bedside.catalog.single_turn.template import LABELS
 from bedside.core.benchmark_task import BenchmarkTask, Majority, Origin, PredictionColumns
 from bedside.core.calls import Message, Outcome, Reply
 from bedside.core.case_view import PROMPT
+from bedside.core.conversation import SYSTEM, USER, as_case
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, did_you_mean, pluralize, some_of
 from bedside.core.roles import Roles
@@ -29,6 +30,7 @@ from bedside.scoring.answers import answer_kind
 from bedside.scoring.answers.kind import READABLE, AnswerKind, AnswerSpec, Output, Result
 from bedside.scoring.answers.record.record import Record
 from bedside.scoring.answers.text import Text
+from bedside.scoring.judging.criteria import CRITERIA, Criteria
 from bedside.scoring.text.conclusion import after_marker, markers_asked_for
 
 SCORER_KIND = "answers"
@@ -79,6 +81,8 @@ class SingleTurnTask(BenchmarkTask):
         # The rules score a record's other fields, so a judge is paid only to settle its diagnoses.
         has_diagnosis = any(field.answer == "diagnosis" for field in definition.fields.values())
         rubric = definition.rubric or _RUBRICS.get("diagnosis" if has_diagnosis else definition.answer, "answer")
+        if definition.criteria:
+            self.needs_judge, rubric = True, definition.rubric or CRITERIA
         self.offered_rubric = str(file.parent / rubric) if rubric.casefold().endswith(".toml") else rubric
 
     def _cases_file(self) -> Path:
@@ -113,9 +117,12 @@ class SingleTurnTask(BenchmarkTask):
         self._check_cases()
         self._examples = self._choose_examples(self._read_examples()) if few_shot else []
         self.metrics = self._kind.metrics
-        if self.definition.primary not in (None, *self.metrics):
-            hint = did_you_mean(self.definition.primary or "", self.metrics)
-            raise BedsideError(f"{self._file}: `primary` is not one of: {', '.join(self.metrics)}.{hint}")
+        known = list(self.metrics)
+        if self.definition.criteria and self.definition.primary:
+            known += Criteria.for_task(self).metrics
+        if self.definition.primary not in (None, *known):
+            hint = did_you_mean(self.definition.primary or "", known)
+            raise BedsideError(f"{self._file}: `primary` is not one of: {', '.join(known)}.{hint}")
         self._constraint = self._kind.constraint() if self.options.constrain else {}
         if self._constraint is None:
             raise BedsideError(
@@ -170,7 +177,7 @@ class SingleTurnTask(BenchmarkTask):
                 blank.append(case.id)
             if self._swap:
                 columns.update(case.input)
-                if self._texts(case) != self._texts(case, swap=False):
+                if self._turns(case) != self._turns(case, swap=False):
                     swapped += 1
         self._kind = self._answer_kind(universe)
         self._kind.needs_no_reference = not self.has_references
@@ -199,7 +206,7 @@ class SingleTurnTask(BenchmarkTask):
                 )
 
     def _remarks_on_references(self) -> Iterator[str]:
-        if not self.has_references:
+        if not self.has_references and not self.definition.criteria:
             yield (
                 f"The task has no `reference`, so no answer is right or wrong. `{READABLE}` is only the share of "
                 "replies that could be read."
@@ -225,7 +232,7 @@ class SingleTurnTask(BenchmarkTask):
         messages = []
         for case, _ in chosen:
             answer = self._kind_for(self._question(case)).write(case.reference)
-            messages += [Message("user", self._texts(case, swap=False)[1]), Message("assistant", answer)]
+            messages += [Message("user", self._turns(case, swap=False)[-1].content), Message("assistant", answer)]
         return messages
 
     def cases(self) -> Iterable[Case[Cells]]:
@@ -234,11 +241,17 @@ class SingleTurnTask(BenchmarkTask):
     def _swapped(self, cells: Cells) -> Cells:
         return self._swap.applied(cells) if self._swap else cells
 
-    def _texts(self, case: Case[Cells], *, swap: bool = True) -> tuple[str | None, str]:
-        """The system text and the prompt."""
+    def _turns(self, case: Case[Cells], *, swap: bool = True) -> list[Message]:
+        """Any system text, any earlier turns, and last the turn that is to be answered."""
         cells = self._reader.for_template(case.id, self._swapped(case.input) if swap else case.input)
         system, user = self._prompt.system, self._prompt.user
-        return system.render(cells) if system else None, user.render(cells)
+        turns = [Message(SYSTEM, system.render(cells))] if system else []
+        if (column := self.definition.messages) is None:
+            return [*turns, Message(USER, user.render(cells))]
+        given = self._reader.turns(cells[column_key(column)])
+        if turns and given and given[0].role == SYSTEM:  # Many models take only one system text.
+            turns = [Message(SYSTEM, f"{turns[0].content}\n\n{given.pop(0).content}")]
+        return [*turns, *given, *([Message(USER, user.render(cells))] if user.text.strip() else [])]
 
     async def solve(self, case: Case[Cells], models: Roles) -> Result:
         question = self._question(case)
@@ -246,16 +259,20 @@ class SingleTurnTask(BenchmarkTask):
         return {"output": output, **question} if question else output
 
     async def _ask(self, case: Case[Cells], kind: AnswerKind, models: Roles) -> Output:
-        system, prompt = self._texts(case)
+        *before, prompt = self._turns(case)
+        # A task has examples or earlier turns, and never both.
+        opening = [*(turn for turn in before if turn.content or turn.role != SYSTEM), *self._examples]
         constraint = (kind.constraint() or {}) if self.options.constrain else {}
         if constraint and "constrain" not in self.options.model_fields_set:
             # Nobody asked for it, so a server that takes no schema may do without.
-            turns = [*([Message("system", system)] if system else []), *self._examples, Message("user", prompt)]
+            turns = [*opening, prompt]
             return _output(await models.candidate.ask_in_form(turns, constraint["schema"], step="answer"))
         if self.options.mode != "cot":
-            reply = await models.candidate.ask([*self._examples, Message("user", prompt)], system=system, **constraint)
+            reply = await models.candidate.ask([*opening, prompt], **constraint)
             return _output(reply)
-        chat = models.candidate.chat(system=system, user=f"{prompt}\n\n{_REASON_FIRST.format(layout=kind.layout)}")
+        chat = models.candidate.chat()
+        chat.messages += opening
+        chat.say(f"{prompt.content}\n\n{_REASON_FIRST.format(layout=kind.layout)}")
         reply = await chat.reply(step="reasoning" if constraint else "answer")
         if not (constraint and reply.text):
             return self._after_reasoning(reply)
@@ -281,6 +298,7 @@ class SingleTurnTask(BenchmarkTask):
         parts = {
             "system": self._prompt.system and self._prompt.system.text,
             "prompt": self._prompt.user.text,
+            "messages": self.definition.messages and column_key(self.definition.messages),
             "labels": self._prompt.uses(LABELS) and self._prompt.labels,
             "fields": self._prompt.uses(FIELDS) and self._prompt.fields,
             "options": self._choices and [self.definition.options, self.definition.labels],
@@ -348,11 +366,11 @@ class SingleTurnTask(BenchmarkTask):
         )
 
     def case_texts(self, case: Case[Cells]) -> Mapping[str, str]:
-        return {PROMPT: "\n\n".join(text for text in self._texts(case) if text is not None)}
+        return {PROMPT: as_case(self._turns(case))}
 
     def kept_texts(self, case: Case[Cells]) -> Mapping[str, str]:
-        """The prompt, only if the request adds to it. Otherwise the journal has it already."""
-        return self.case_texts(case) if self.options.mode == "cot" else {}
+        """The prompt, only if the request adds to it or it is a conversation. Otherwise the journal has it already."""
+        return self.case_texts(case) if self.options.mode == "cot" or self.definition.messages else {}
 
     def probed_passage(self, case: Case[Cells]) -> str:
         """The longest column that the prompt shows."""

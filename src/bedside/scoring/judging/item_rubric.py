@@ -17,7 +17,7 @@ from bedside.scoring.judging.panel import Panel
 from bedside.scoring.judging.questions import ItemQuestion
 
 # By the name that rubric= takes. Each is imported when it is used.
-ITEM_RUBRICS: dict[str, str] = {}
+ITEM_RUBRICS: dict[str, str] = {"criteria": "bedside.scoring.judging.criteria:Criteria", }
 
 NO_VERDICT, TIED = Mark("plain", "No verdict"), Mark("part", "Judges differ")
 
@@ -34,6 +34,9 @@ class ItemRubric(ABC):
     """By their names."""
     optional_metrics: ClassVar[Sequence[str]] = ()
     """Those that are shown only where their denominator is not 0."""
+
+    bounds: ClassVar[Sequence[str]] = ()
+    """The metrics that say how far missing verdicts could move the first. They are shown only if some are missing."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = settings
@@ -71,6 +74,14 @@ class ItemRubric(ABC):
     def blocks(self, findings: Findings, case: ScoredCase) -> Iterator[Block]:
         """What the viewer shows of the findings."""
 
+    def metrics_of_repeats(self, repeats: int) -> Mapping[str, Metric]:
+        """More metrics for a run that solves each case so often."""
+        return {}
+
+    def tally_of_repeats(self, tallies: Sequence[Tally], repeats: int) -> Tally:
+        """The columns of those metrics, from the tallies of one case's repeats. Each repeat's tally gets them."""
+        return {}
+
     def jury_tally(self, findings: Findings) -> dict[str, float]:
         """The case's tally by the verdicts that most judges gave. Verdicts that are tied count in equal shares."""
         tallies = [self.tally(findings, verdicts) for verdicts in ways_to_break_ties(findings["items"])]
@@ -99,7 +110,9 @@ def restore_item_rubrics(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, I
     return {name: item_rubric_kind(name)(settings) for name, settings in stored.items()}
 
 
-def item_metrics(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, Metric]:
+def item_metrics(stored: Mapping[str, Mapping[str, Any]], repeats: int = 1) -> dict[str, Metric]:
     """The metrics of the rubrics that a manifest describes."""
-    rubrics = restore_item_rubrics(stored).values()
-    return {name: metric for rubric in rubrics for name, metric in rubric.metrics.items()}
+    metrics: dict[str, Metric] = {}
+    for rubric in restore_item_rubrics(stored).values():
+        metrics |= {**rubric.metrics, **rubric.metrics_of_repeats(repeats)}
+    return metrics
