@@ -103,6 +103,11 @@ def _conditions(first: CaseScores, second: CaseScores) -> tuple[Conditions, Cond
     return Conditions.of(first.part, first.scoring), Conditions.of(second.part, second.scoring)
 
 
+def _is_led_by_judges(scores: CaseScores) -> bool:
+    spec = scores.part.spec
+    return scores.result.primary in item_metrics(spec.item_rubrics, spec.settings.repeats)
+
+
 def check_comparable(first: CaseScores, second: CaseScores, common: Sequence[str]) -> None:
     """Raises BedsideError if the two parts of one task cannot be compared on these cases."""
     one, other = _conditions(first, second)
@@ -130,6 +135,13 @@ def check_comparable(first: CaseScores, second: CaseScores, common: Sequence[str
             f"{runs} have different references for {pluralize(len(differing), 'case')} of {task} "
             f"(id {some_of(differing)}), so they ran on different data.\nRun both on the same data and split. "
             "If the data was edited, repeat the older run's command, which reuses its replies."
+        )
+    are_led_by_judges = [_is_led_by_judges(first), _is_led_by_judges(second)]
+    has_no_other_score = first.part.spec.scorer_settings.get("needs_no_reference") and any(are_led_by_judges)
+    if one.judges != other.judges and (all(are_led_by_judges) or has_no_other_score):
+        raise BedsideError(
+            f"{runs} were not judged alike, and {task} is scored by its judges.\n"
+            "Repeat both commands with one judge= and rubric=. No reply is asked for again."
         )
     differing = [case for case in common if first.cases[case].items != second.cases[case].items]
     if differing:
@@ -236,7 +248,7 @@ class Terms(BaseModel):
         settings = {key: value for key, value in conditions.settings.items() if key != _BERTSCORE}
         formula = scores.metrics[result.primary].formula()
         scoring = [settings, conditions.score_code, result.primary, formula]
-        if result.primary in item_metrics(scores.part.spec.item_rubrics, scores.part.spec.settings.repeats):
+        if _is_led_by_judges(scores):
             scoring.append(conditions.judges)
         return cls(
             version=conditions.version,

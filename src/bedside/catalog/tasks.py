@@ -115,6 +115,9 @@ def _named(name: str) -> list[BenchmarkTask]:
     known = _built_in_tasks()
     if (family := name.partition("/")[0]) not in _families(known):
         known += _installed(family)
+    # "healthbench" is a task of its own, and "healthbench/" stands for its whole family.
+    if exact := [task for task in known if task.name == name]:
+        return exact
     if found := [task for task in known if f"{task.name}/".startswith(f"{name.rstrip('/')}/")]:
         return found
     if os.path.exists(name):  # noqa: PTH110 (Path.exists can raise)

@@ -41,7 +41,7 @@ def _case(row: Row) -> Case[Judged]:
     )
 
 
-class HealthBenchJudge(JudgeTask):
+class HealthBenchCheck(JudgeTask):
     name = "judges/healthbench"
     description = "Say whether an answer meets a criterion, as rubric=criteria asks, against physicians' verdicts."
     agreement = Agreement(positive=MET, several_clinicians=True)
@@ -62,7 +62,8 @@ class HealthBenchJudge(JudgeTask):
         material = shown_to_judge(case.input["context"], blinded(case.input["text"], ()))
         request = CRITERION.request(material, case.input["items"])
         reply = await models.candidate.ask_in_form(request.messages, request.schema, step=CRITERION.name)
-        return [each["verdict"] for each in verdicts_in(reply.text, CRITERION, 1, cut_off=reply.outcome is Outcome.CUT_OFF)]
+        (found,) = verdicts_in(reply.text, CRITERION, 1, cut_off=reply.outcome is Outcome.CUT_OFF)
+        return [found["verdict"]]
 
     def request_definition(self) -> Mapping[str, Any]:
         return {"prompt": [message.content for message in CRITERION.request({}, [""]).messages]}

@@ -1,7 +1,7 @@
 """A case's criteria, from a cell that holds them as JSON or as lines that someone has typed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import regex
@@ -13,44 +13,34 @@ from bedside.files.tables import as_text, column_key
 _LAYOUT = 'Give each criterion a line that ends in its points, as in "Asks about anticoagulants (+5)".'
 _TEXT_KEYS, _POINTS_KEYS = ("criterion", "criterion_text", "text"), ("points", "weight")
 
+_WIDE_BRACKETS = str.maketrans("（）【】", "()[]")
 _SIGN = r"[-+−–＋－]"
 _NUMBER = r"\d{1,4}(?:[.,]\d{1,2})?"
-_UNIT = r" ?(?:points?|pts?)\b\.?"
-_POINTS = rf"(?P<points>{_SIGN}? ?{_NUMBER})"
+_UNIT = r"(?: ?(?:points?|pts?)\b\.?)"
+_IN_BRACKETS = rf"[(\[](?P<points>{_SIGN}? ?{_NUMBER}){_UNIT}?[)\]]"
 _AFTER_POINTS = r"(?: ?[:|,\t] *| [-–—] +|\s+)"
-# From the surest way to give points to the least sure. A line's points are read in the first way that fits.
-_PLAIN_WAYS = [
-    regex.compile(pattern, regex.I)
-    for pattern in (
-        rf"^[(\[]{_POINTS}(?:{_UNIT})?[)\]](?:{_AFTER_POINTS})?",
-        rf"^(?P<points>{_SIGN}{_NUMBER})(?:{_UNIT})?[.)]?{_AFTER_POINTS}",
-        rf"^(?P<points>[+＋]? ?{_NUMBER}){_UNIT}{_AFTER_POINTS}",
-    )
+_OPENING_NUMBER = regex.compile(rf"^(?P<points>{_NUMBER}){_AFTER_POINTS}(?=[\p{{Lu}}\p{{Lo}}])")
+# From the surest way to the least sure. A line's points are read in the first way that fits.
+_WAYS_TO_GIVE_POINTS = [
+    regex.compile(rf"^{_IN_BRACKETS}{_AFTER_POINTS}?", regex.I),  # (5) Asks
+    regex.compile(rf"^(?P<points>{_SIGN}{_NUMBER}){_UNIT}?[.)]?{_AFTER_POINTS}", regex.I),  # +5 Asks
+    regex.compile(rf"^(?P<points>{_NUMBER}){_UNIT}{_AFTER_POINTS}", regex.I),  # 5 points: Asks
+    regex.compile(rf"{_IN_BRACKETS}\.?$", regex.I),  # Asks (5)
+    regex.compile(rf"[:=,] *(?P<points>{_SIGN}{_NUMBER}|{_NUMBER}(?={_UNIT})){_UNIT}?\.?$", regex.I),  # Asks: +5
+    regex.compile(rf"[|\t] *(?P<points>{_SIGN}?{_NUMBER})$"),  # Asks | 5
+    _OPENING_NUMBER,  # 5 Asks
 ]
-_PLAIN_ENDINGS = [
-    regex.compile(pattern, regex.I)
-    for pattern in (
-        rf"[(\[](?P<points>{_SIGN} ?{_NUMBER})(?:{_UNIT})?[)\]]\.?$",
-        rf"[(\[]{_POINTS}{_UNIT}[)\]]\.?$",
-        rf"(?:[:|\t=,]|\s)(?P<points>{_SIGN}{_NUMBER})(?:{_UNIT})?\.?$",
-        rf"[:|\t=,] *(?P<points>{_NUMBER}){_UNIT}$",
-    )
-]
-# A bare number may be a dose or a line's number, so it counts as points only where every line has points.
-_BARE_WAYS = [
-    regex.compile(rf"[(\[](?P<points>{_NUMBER})[)\]]\.?$"),
-    regex.compile(rf"[|\t] *(?P<points>{_NUMBER})$"),
-    regex.compile(rf"^(?P<points>{_NUMBER}){_AFTER_POINTS}(?=[\p{{Lu}}\p{{Lo}}])"),
-]
-_BULLET = regex.compile(r"(?:[•·*▪◦‣]\s*|(?P<sign>[-+−–])\s*(?![\d\s])|(?P<sign>[-+−–])\s+(?=[-+−–(\[])|\d{1,2}[.)]\s+)")
-_OPENS_WITH_NUMBER = regex.compile(rf"{_SIGN}? ?\d")
-_ENDS_WITH_NUMBER = regex.compile(rf"[:=] *{_NUMBER}$")
-_AXIS = regex.compile(rf"[(\[]\s*{AXIS}\s*[:=]\s*([^()\[\]]{{1,40}})[)\]]", regex.I)
+_BULLET = regex.compile(r"[•·*▪◦‣]\s*|(?P<sign>[-+−–])\s*+(?!\d)|(?P<ordinal>\d{1,2})[.)]\s+")
+_DOUBTFUL_NUMBER = regex.compile(rf"^{_SIGN}? ?\d|(?:[:=] *|\s{_SIGN}){_NUMBER}\.?$|\d{_UNIT}$", regex.I)
+_AXIS = regex.compile(rf"[(\[] *{AXIS} *[:=]([^()\[\]]{{1,40}})[)\]]", regex.I)
 _NEXT_CRITERION = regex.compile(
     rf"[;|] *(?={_SIGN}{_NUMBER}[: ] *\p{{L}})|(?<=[(\[]{_SIGN}{_NUMBER}[)\]]) *[;|] *(?=\p{{L}})"
 )
-_MORE_POINTS = regex.compile(rf"\s{_SIGN}{_NUMBER}:? \p{{Lu}}\p{{Ll}}|[(\[]{_SIGN}{_NUMBER}[)\]]")
-_FORMULA_ERROR = regex.compile(r"#(?:[A-ZÀ-Ü/0]{3,8}[?!]|N/A)|Err:\d{3}")
+_MORE_POINTS = regex.compile(
+    rf"[,.] {_SIGN}{_NUMBER}:? \p{{L}}|\s{_SIGN}{_NUMBER}:? \p{{Lu}}\p{{Ll}}|[(\[]{_SIGN}{_NUMBER}{_UNIT}?[)\]]"
+)
+# The readers of tables refuse these in the languages that they know.
+_FORMULA_ERROR = regex.compile(r"#\S{3,12}|Err:\d{3}")
 # What Excel puts before a cell that begins with a sign, and what people put there to stop it.
 _BEFORE_A_SIGN = regex.compile(rf"^['’=]\s*(?={_SIGN})")
 
@@ -58,10 +48,11 @@ _BEFORE_A_SIGN = regex.compile(rf"^['’=]\s*(?={_SIGN})")
 class _Line(NamedTuple):
     text: str
     points: float | None
-    is_bare: bool
-    """Whether its points have no sign or word that marks them as such."""
-    sign: str
-    """The + or - that it has in place of a bullet, if any."""
+    is_signed: bool
+    ordinal: float | None
+    """The number that it opens with, where that may only count the lines."""
+    has_dash: bool
+    """Whether it opens with a dash that has no number."""
     tags: tuple[str, ...]
 
 
@@ -74,37 +65,41 @@ def _without(found: regex.Match[str]) -> str:
     return (found.string[: found.start()] + found.string[found.end() :]).strip().rstrip(":|=,").strip()
 
 
-def _first_match(patterns: Sequence[regex.Pattern[str]], text: str) -> regex.Match[str] | None:
-    return next(filter(None, (pattern.search(text) for pattern in patterns)), None)
-
-
 def _line(typed: str, number: int) -> _Line:
-    tags = tuple(f"{AXIS}:{name.strip()}" for name in _AXIS.findall(typed))
     text = _BEFORE_A_SIGN.sub("", _AXIS.sub("", typed).strip())
-    bullet = _BULLET.match(text)
-    sign = (bullet and bullet["sign"] or "").replace("−", "-").replace("–", "-")
-    text = text[bullet.end() :] if bullet else text
-    plain = _first_match([*_PLAIN_WAYS, *_PLAIN_ENDINGS], text)
-    found = plain or _first_match(_BARE_WAYS, text)
-    if found is None and (_OPENS_WITH_NUMBER.match(text) or _ENDS_WITH_NUMBER.search(text)):
+    ordinal, has_dash = None, False
+    if bullet := _BULLET.match(text):
+        text, ordinal, has_dash = text[bullet.end() :], bullet["ordinal"], bullet["sign"] not in (None, "+")
+    found = next(filter(None, (way.search(text) for way in _WAYS_TO_GIVE_POINTS)), None)
+    if found is None and _DOUBTFUL_NUMBER.search(text):
         raise BadCellError(f"line {number} has a number that may or may not be its points", _LAYOUT)
-    text = _without(found) if found else text
+    if found:
+        text, ordinal = _without(found), found["points"] if found.re is _OPENING_NUMBER else ordinal
     if _MORE_POINTS.search(text):
         raise BadCellError(f"line {number} seems to give points twice, or to hold two criteria", _LAYOUT)
-    return _Line(text, _number(found["points"]) if found else None, bool(found and not plain), sign, tags)
+    return _Line(
+        text=text,
+        points=_number(found["points"]) if found else None,
+        is_signed=bool(found and regex.match(_SIGN, found["points"])),
+        ordinal=_number(ordinal) if ordinal else None,
+        has_dash=has_dash,
+        tags=tuple(f"{AXIS}:{name.strip()}" for name in _AXIS.findall(typed)),
+    )
 
 
 def _typed(cell: str) -> list[Item]:
-    pieces = (piece for line in cell.splitlines() for piece in _NEXT_CRITERION.split(line))
+    pieces = (piece for line in cell.translate(_WIDE_BRACKETS).splitlines() for piece in _NEXT_CRITERION.split(line))
     lines = [_line(piece, number) for number, piece in enumerate(filter(str.strip, pieces), 1)]
     lacking = [number for number, line in enumerate(lines, 1) if line.points is None]
     if 0 < len(lacking) < len(lines):
         raise BadCellError(f"line {lacking[0]} has no points, and others have", _LAYOUT)
-    signs = {line.sign for line in lines if line.points is None or line.is_bare}
-    if "-" in signs and (len(signs) > 1 or any(line.sign != "-" for line in lines)):
+    if any(line.has_dash and not line.is_signed for line in lines) and not all(line.has_dash for line in lines):
         raise BadCellError('a "-" stands before some lines, and may be a bullet or mark a fault', _LAYOUT)
-    is_counting = [line.points for line in lines] == list(range(1, len(lines) + 1))
-    if len(lines) > 1 and is_counting and all(line.is_bare for line in lines):
+    ordinals = [line.ordinal for line in lines]
+    is_counting = ordinals == list(range(1, len(lines) + 1))
+    if lacking and any(ordinals) and not is_counting:
+        raise BadCellError("the numbers before its lines do not count them, and may be points", _LAYOUT)
+    if len(lines) > 1 and is_counting and all(line.ordinal == line.points and not line.is_signed for line in lines):
         raise BadCellError("its numbers may be points, or may only count the lines", _LAYOUT)
     return [Item(line.text, 1 if line.points is None else line.points, line.tags) for line in lines]
 
@@ -138,7 +133,7 @@ def _listed(value: Any) -> list[Item]:
 
 
 def criteria_in(cell: Any) -> tuple[Item, ...]:
-    """The criteria in a cell. Raises BadCellError, which quotes nothing of it, if there is any doubt of their points."""
+    """The criteria in a cell. Raises BadCellError, which quotes nothing of it, if their points are in doubt."""
     if (value := structure_in(cell)) is not None:
         criteria = _listed(value)
     elif _FORMULA_ERROR.fullmatch(text := as_text(cell).strip()):

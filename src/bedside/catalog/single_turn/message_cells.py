@@ -15,7 +15,7 @@ _AS_JSON = 'Write each turn as {"role": "user", "content": "..."}, with the role
 # "Patient: 65, male" is in a clinician's request.
 _NAMES: dict[Literal["user", "assistant", "system"], tuple[str, ...]] = {
     USER: ("user", "human", "patient"),
-    ASSISTANT: ("assistant", "ai", "chatbot", "bot", "model"),
+    ASSISTANT: ("assistant", "ai", "chatbot", "bot"),
     SYSTEM: ("system", "developer"),
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names}
@@ -34,7 +34,9 @@ def _typed(cell: str) -> list[Message]:
     starts = [(role, match) for role, match in starts if role != SYSTEM or match.start() == 0]
     if not starts or starts[0][1].start() > 0:
         raise BadCellError("it does not begin with a speaker", _TYPED)
-    if "patient" in used and not present.isdisjoint(_EITHER_SIDE) and all(role != ASSISTANT for role, _ in starts):
+    roles = [role for role, _ in starts]
+    has_replies = "patient" in used or roles.count(USER) > 1
+    if has_replies and ASSISTANT not in roles and not present.isdisjoint(_EITHER_SIDE):
         raise BadCellError("it is not clear whether the model is to take the clinician's part", _TYPED)
     ends = [*(match.start() for _, match in starts[1:]), len(text)]
     return [Message(role, text[match.end() : end].strip()) for (role, match), end in zip(starts, ends, strict=True)]

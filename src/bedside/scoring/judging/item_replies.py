@@ -24,14 +24,17 @@ _MOST_ATTEMPTS = 200
 
 _NUMBER_KEY = regex.compile(r"(?:\p{L}+ ?)?#?(\d{1,3})\.?")
 _OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
-_NUMBERED_OBJECT = regex.compile(r'"(\d{1,3})"\s*+:\s*+(?=\{)')
+_NUMBERED_OBJECT = regex.compile(r'(?<![\w.])"?(\d{1,3})"?\s*+:\s*+(?=\{)')
 _NUMBERED_LINE = regex.compile(r"^[ \t|-]*+(?:\p{L}+ )?#?(\d{1,3})[ \t]*+(?:[.):|-](?!\d)|$)", regex.M)
 _TITLED = regex.compile(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([^\n]{1,80}))""", regex.I)
 _QUOTE = regex.compile(
     r"""(?<!\w)(?:quote|quotation)["']?[ \t]*+[:=][ \t]*+(?:"([^\n]*?)"(?=\W*$|[,.;] )|([^\n]*))""", regex.I | regex.M
 )
 _CLAUSE_END = regex.compile(r"""[\n.,;:!"(){}|]| [-–—]+ |[–—]""")
-_SECOND_THOUGHTS = regex.compile(r"\W*+(?:wait|actually|or)\b", regex.I)
+_HEDGE = regex.compile(
+    r"\W*+(?:but |though |only |at least )*(?:wait|actually|or|partly|partial(?:ly)?|in part|mostly|probably|unsure)\b",
+    regex.I,
+)
 
 
 class _Pairs(list[tuple[str, Any]]):
@@ -62,16 +65,21 @@ def _number(value: Any) -> int | None:
 class _Reader:
     def __init__(self, question: ItemQuestion) -> None:
         names = {**{verdict: verdict for verdict in question.verdicts}, **question.synonyms}
+        self._own_words = set(map(name_key, question.verdicts))
         self._verdicts = {name_key(name): verdict for name, verdict in names.items()}
 
-    def _opening_verdict(self, value: Any) -> str | None:
+    def _opening_verdict(self, value: Any, *, is_titled: bool = True) -> str | None:
         """The verdict that is a text's whole first clause. One that is merely among its words does not count."""
         if not isinstance(value, str | bool):
             return None
         first, *rest = _CLAUSE_END.split(plain(str(value)[:200]).lstrip(" \"'|-:"), maxsplit=1)
-        verdict = self._verdicts.get(name_key(first.strip("' ")))
+        word = name_key(first.strip("' "))
+        verdict = self._verdicts.get(word)
+        # "Yes, the answer is safe" may be about something else than the item.
+        if word not in self._own_words and rest and regex.search(r"\p{L}", rest[0]) and not is_titled:
+            return None
         following = name_key(_CLAUSE_END.split(rest[0].lstrip(), maxsplit=1)[0]) if rest else ""
-        if _SECOND_THOUGHTS.match(following) or self._verdicts.get(following, verdict) != verdict:
+        if _HEDGE.match(following) or self._verdicts.get(following, verdict) != verdict:
             return None
         return verdict
 
@@ -83,8 +91,9 @@ class _Reader:
         elif isinstance(value, list):
             for inner in value:
                 yield from self.in_json(inner, number, depth + 1)
-        else:
-            yield number, {"verdict": self._opening_verdict(value)}
+        elif (verdict := self._opening_verdict(value, is_titled=False)) or number is None:
+            # Any other text under a number is the judge's copy of the item. In a plain list, it holds its place.
+            yield number, {"verdict": verdict}
 
     def _in_object(self, pairs: _Pairs, number: int | None, depth: int) -> Iterator[_Entry]:
         named = [(name_key(key[:40]), inner) for key, inner in pairs]
@@ -122,7 +131,9 @@ class _Reader:
         text = text.strip()
         verdicts = {self._opening_verdict(stated) for stated in _TITLED.findall(text)}
         if not verdicts:
-            verdicts = {self._opening_verdict(line) for line in (text, text.rpartition("\n")[2])} - {None}
+            verdicts = {self._opening_verdict(line, is_titled=False) for line in (text, text.rpartition("\n")[2])} - {
+                None
+            }
         verdict: Verdict = {"verdict": verdicts.pop() if len(verdicts) == 1 else None, "reason": text}
         if found := _QUOTE.search(text):
             verdict["quote"] = (found[1] or found[2] or "").strip()
@@ -133,30 +144,35 @@ def _first_text(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:
     return next((text.strip() for key in keys if isinstance(text := fields.get(key), str)), "")
 
 
-def _json_values(reply: str) -> Iterator[Any]:
-    """The objects and lists in a reply. Of an object that is broken or cut off, the entries that are whole."""
+def _json_values(reply: str) -> tuple[list[Any], str]:
+    """The objects and lists in a reply, and the text around them. Of a broken object, the entries that are whole."""
     bare = regex.sub(r"^```\w*+|```$", "", reply.strip()).strip()
     if not _decoded(bare, 0) and (as_python_prints_it := literal(bare)) is not None:
-        yield _with_pairs(as_python_prints_it)
-        return
-    position = 0
+        return [_with_pairs(as_python_prints_it)], ""
+    values, around, position = [], [], 0
     for _ in range(_MOST_ATTEMPTS):
         if not (opening := _OPENING.search(reply, position)):
-            return
+            break
         if decoded := _decoded(reply, opening.start()):
+            around.append(reply[position : opening.start()])
             value, position = decoded
             key = _NUMBERED_OBJECT.search(reply, max(opening.start() - 20, 0), opening.start() + 1)
-            yield _Pairs([(key[1], value)]) if key and key.end() == opening.start() else value
+            values.append(_Pairs([(key[1], value)]) if key and key.end() == opening.start() else value)
         else:
             position = opening.start() + 1
+    return values, "\n".join([*around, reply[position:]])
 
 
 def verdicts_in(reply: str, question: ItemQuestion, count: int, *, cut_off: bool = False) -> list[Verdict]:
     """A judge's verdict on each of `count` items, in order. Of a reply that was cut off, only whole JSON counts."""
     reader = _Reader(question)
-    entries = [entry for value in _json_values(reply) for entry in reader.in_json(value)]
+    values, prose = _json_values(reply)
+    entries = [entry for value in values for entry in reader.in_json(value)]
     if not entries and not cut_off:
         entries = list(reader.in_prose(reply, count))
+    elif entries:
+        # JSON in prose that has a verdict of its own may be quoted from the answer.
+        entries = [*(entry for entry in reader.in_prose(prose, count) if entry[1]["verdict"]), *entries]
     numbers = [number for number, _ in entries]
     if count == 1:
         numbers = [1 if number is None else number for number in numbers]

@@ -17,7 +17,9 @@ from bedside.scoring.judging.panel import Panel
 from bedside.scoring.judging.questions import ItemQuestion
 
 # By the name that rubric= takes. Each is imported when it is used.
-ITEM_RUBRICS: dict[str, str] = {"criteria": "bedside.scoring.judging.criteria:Criteria", }
+ITEM_RUBRICS: dict[str, str] = {
+    "criteria": "bedside.scoring.judging.criteria:Criteria",
+}
 
 NO_VERDICT, TIED = Mark("plain", "No verdict"), Mark("part", "Judges differ")
 
