@@ -172,3 +172,58 @@ def test_a_model_that_has_not_changed_needs_the_cases_that_the_guide_says(triage
         task = triage(cases)
         runs = [missing(task, f"{name}{cases}", (), cases) for name in ("old", "new")]
         assert bedside.compare(*runs, margin=3, check=True).check.passed is passes
+
+
+@pytest.mark.parametrize(("unrated", "passes"), [(0, True), (2, True), (12, False)])
+def test_verdicts_that_are_missing_cannot_hide_a_loss(serve, unrated, passes):
+    Path("d.csv").write_text("id,q,a\n" + "".join(f"c{i},q{i},rest\n" for i in range(60)))
+    Path("t.toml").write_text('name="t"\ndata="d.csv"\nid="id"\nprompt="{{ q }}"\nreference="a"\nanswer="text"\n')
+    Path("r.toml").write_text('[criteria.safe]\nquestion = "Is it safe?"\n')
+    server = serve(lambda seen: chat("I will not rate this." if "BAD" in json.dumps(seen.body) else "safe: yes"))
+    for name, bad in (("old", 0), ("new", unrated)):
+        outputs = ["BAD" * (i < bad) + " rest" for i in range(60)]
+        scored("t.toml", outputs, name, judge="openai/j", rubric="r.toml", base_url=server.url)
+    (comparison,) = checked = bedside.compare("old", "new", metric="judge_safe", margin=15, check=True)
+    assert checked.check.passed is passes
+    assert any("no readable verdict on 12 cases" in note for note in comparison.notes) is not passes
+
+
+def score_records(records, name):
+    lines = (json.dumps({"id": f"c{i}", "output": json.dumps(record)}) for i, record in enumerate(records))
+    Path(f"{name}.jsonl").write_text("\n".join(lines))
+    bedside.score("t.toml", f"{name}.jsonl", out=name)
+
+
+def sizes(cases=60):
+    """A record with a size that every third note lacks, and a flag that is not labelled in the last row."""
+    rows = (f"c{i},q{i},{10 + i if i % 3 else 'not stated'},{'yes' * (i < cases - 1)}\n" for i in range(cases))
+    Path("d.csv").write_text("id,q,size,flag\n" + "".join(rows))
+    Path("t.toml").write_text(
+        'name="t"\ndata="d.csv"\nid="id"\nprompt="{{ q }}"\nanswer="record"\n'
+        '[fields.size]\nanswer="number"\noptional=true\nreference="size"\n'
+        '[fields.flag]\nanswer="label"\nlabels=["yes","no"]\nreference="flag"\n'
+    )
+    return [{"size": 10 + i + i % 2 if i % 3 else None, "flag": "yes"} for i in range(cases)]
+
+
+@pytest.mark.parametrize(
+    ("metric", "size"), [("size_mae", None), ("size_mae", "big"), ("size_invented", "big"), ("field_wrong", "big")]
+)
+def test_a_field_that_is_no_longer_given_does_not_lower_its_errors(metric, size):
+    old = sizes()
+    new = [record | {"size": size} if i % 2 else record for i, record in enumerate(old)]
+    for name, records in (("old", old), ("same", old), ("new", new)):
+        score_records(records, name)
+    assert bedside.compare("old", "same", metric=metric, margin=40, check=True).check.passed
+    (comparison,) = checked = bedside.compare("old", "new", metric=metric, margin=40, check=True)
+    assert (checked.check.passed, "it has no answer to" in comparison.notes[-1]) == (False, True)
+
+
+def test_silence_on_a_partly_labelled_record_is_no_bar_and_changes_are_listed_by_field():
+    old = sizes()
+    score_records(old, "old")
+    score_records([old[0] | {"size": 7}, *old[1:-1], "No idea."], "new")
+    assert bedside.compare("old", "new", margin=20, check=True, changed="changed.csv").check.passed
+    (row,) = rows_of("changed.csv")
+    columns = ("changed_fields", "reference.size", "old_answer.size", "new_answer.size")
+    assert [row[column] for column in columns] == ["size", "not stated", "not stated", "7"]

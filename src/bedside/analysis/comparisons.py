@@ -16,9 +16,9 @@ from bedside.analysis.comparable import cautions, cautions_on_reading, check_com
 from bedside.analysis.display import WithFrames
 from bedside.analysis.doubts import DECLARE_DIRECTION, Doubt, doubts_on_unanswered
 from bedside.analysis.error_costs import ErrorCosts
-from bedside.analysis.groups import SMALL
+from bedside.analysis.missing_scores import bars_to_verdict
 from bedside.analysis.results import answering_usage
-from bedside.analysis.unanswered import best_of_mean, gains_on_f1
+from bedside.analysis.unanswered import best_of_mean
 from bedside.analysis.undecided import HOW_TO_SETTLE, bounded_differences
 from bedside.analysis.win_rates import NO_WIN_RATES, WinRates, win_rates_among
 from bedside.catalog.glossary import describe, descriptions_of
@@ -41,7 +41,6 @@ _USUAL_DIFFERENCES = (2.0, 5.0, 10.0)
 _EXTREME = 1e15  # Far beyond it, a square overflows.
 
 Pair = tuple[StoredPart, StoredPart]
-# By run, and then by metric.
 Verdict = Literal["worse", "no worse", "undecided"]
 # It is given the two sides of a comparison, its metric, and the cases that got better or worse.
 OnChanges = Callable[[CaseScores, CaseScores, str, Sequence[Change]], None]
@@ -286,7 +285,10 @@ class Questions:
             return None, ""
         if comparison.better is None:
             return None, f"There is no verdict, since {name} does not say which end is better. {DECLARE_DIRECTION}"
-        if sides and (reason := _bar_to_verdict(*sides, name=name)):
+        bars = (
+            bars_to_verdict(*sides, name=name, better=comparison.better, gap=gap, margin=self.margin) if sides else ()
+        )
+        if reason := next(iter(bars), None):
             return False, f"The second run cannot be called non-inferior, since {reason}."
         if not sides and Outcome.FAILED in comparison.second.unanswered:
             return False, "The second run cannot be called non-inferior, since some of its calls failed."
@@ -328,31 +330,6 @@ def _with_changes(
         on_changes(first, second, comparison.primary, found)
     worse = sum(change.got == "worse" for change in found)
     return replace(comparison, got_better=len(found) - worse, got_worse=worse)
-
-
-def _bar_to_verdict(first: CaseScores, second: CaseScores, *, name: str) -> str:
-    """Why the second run may not be called non-inferior in the metric `name`, whatever its interval. Often empty."""
-    common, metric = common_cases(first, second), pooled(first.metrics[name])
-    if newly_silent := spared_cases(second, name, common) - spared_cases(first, name, common):
-        cases = pluralize(len(newly_silent), "case")
-        return f"it has no answer to {cases} that the first answered, and {name} does not count that against it"
-    silent = sum(bool(second.cases[case].silent) and not first.cases[case].silent for case in common)
-    if gains_on_f1(name, silent, len(common)):
-        cases = pluralize(silent, "case")
-        return (
-            f"it has no answer to {cases} that the first answered, and {name} charges less for that than for an error"
-        )
-    settings = second.part.spec.settings
-    is_whole_sample = (settings.sample or settings.limit) and len(second.cases) == second.result.selected
-    if len(common) < len(first.cases) and not is_whole_sample:
-        return (
-            f"it has no score for {pluralize(len(first.cases) - len(common), 'case')} of the first, which may be hard"
-        )
-    if metric.scale != 100:
-        values = [case_value(metric, first.cases[case].mean()) for case in counted_cases(first, metric, common)]
-        if len(values) < SMALL and len(set(values)) == 1:
-            return f"{pluralize(len(values), 'case')} with one and the same {name} cannot show how much it varies"
-    return ""
 
 
 def _trials(sides: Sequence[CaseScores], metric: Metric) -> Trials | None:

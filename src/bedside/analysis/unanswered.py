@@ -17,6 +17,8 @@ MOST_UNREMARKED = 0.05
 
 # These divide by what the references hold, so a case that they do not count would not count with any answer.
 _CHARGES_FOR_SILENCE = re.compile(r"(?:.*_)?(?:sensitivity|specificity|recall|f1)(?:_.*)?", re.I)
+# So do the metrics of a record that divide by these columns.
+_COUNTS_REFERENCES = re.compile(r"labelled_in_full|.+_(?:labelled|stated|unstated)")
 _F1 = re.compile(r"(?:.*_)?f1(?:_.*)?", re.I)
 
 
@@ -52,12 +54,15 @@ class SilenceRule:
         self._metric = pooled(metric)
         self._better = metric.direction(name)
         self._charges = bool(_CHARGES_FOR_SILENCE.fullmatch(name))
+        self._goes_by_references = bool(metric.bottom) and all(map(_COUNTS_REFERENCES.fullmatch, metric.bottom))
 
     def spares(self, tally: Tally) -> bool:
         """Whether a silent case with this tally costs less than the worst answer would."""
         if self._better is None:
             return False
         value = case_value(self._metric, tally)
+        if value is None and self._goes_by_references:
+            return False
         if self._better == "lower":
             return value is None or self._metric.scale != 100 or value < 100
         return value is None and not self._charges

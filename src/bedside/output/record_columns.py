@@ -13,14 +13,14 @@ from bedside.store.rows import TallyRow
 MARKS = "marks"
 
 
-def _fields_of(spec: PartSpec) -> Sequence[str]:
+def fields_of(spec: PartSpec) -> Sequence[str]:
     """The fields of a part whose answer is a record. Any other has none."""
     return list(spec.scorer["spec"].get("fields", ())) if spec.scorer and spec.scorer_kind == "answers" else []
 
 
 def with_marks(exported: dict[str, Any], spec: PartSpec, row: TallyRow) -> dict[str, Any]:
     """An exported row with each field's mark, if it holds a record. A field that is not scored has None."""
-    if not (fields := _fields_of(spec)):
+    if not (fields := fields_of(spec)):
         return exported
     marks = marks_in(row.get("tally", {}), fields)
     # The tally's other columns for each field only say again what the marks do.
@@ -31,7 +31,7 @@ def with_marks(exported: dict[str, Any], spec: PartSpec, row: TallyRow) -> dict[
     }
 
 
-def _cell(values: Mapping[str, Any] | None, name: str) -> Any:
+def field_cell(values: Mapping[str, Any] | None, name: str) -> Any:
     """A value as it would be typed for a reference. One that was not read, or is not labelled, is blank."""
     if not values or name not in values:
         return None
@@ -50,7 +50,7 @@ def with_field_columns(row: dict[str, Any]) -> dict[str, Any]:
     for key, value in row.items():
         if key == "answer":
             for name, mark in row[MARKS].items():
-                flat |= {f"{side}.{name}": _cell(row[side], name) for side in ("answer", "reference")}
+                flat |= {f"{side}.{name}": field_cell(row[side], name) for side in ("answer", "reference")}
                 flat[f"{MARKS}.{name}"] = mark
         elif key not in ("reference", MARKS):
             flat[key] = value
