@@ -8,6 +8,7 @@ import pytest
 import bedside
 from bedside.output.redaction import without_folders
 from tests.support import board as made
+from tests.support.bridge import row as bridge_row
 from tests.support.cdm import write_cohort
 from tests.support.clinicallab import answered, case, write
 from tests.support.coding import TEST, write_partition
@@ -157,6 +158,15 @@ def test_a_bridge_row_is_one_systems_own_scores():
         variant: [round(result.metrics["accuracy"].value) for result in run.results]
         for variant, run in zip(("", "seed=1", "seed=2"), runs, strict=True)
     }
+
+
+@pytest.mark.parametrize("role", ["judge", "reader"])
+def test_a_role_that_only_some_tasks_take_does_not_split_a_bridge_row(role):
+    Path("MIMIC-IV BHC.SFT.json").write_text(json.dumps([bridge_row(i, "BHC: home", input="Stay") for i in range(12)]))
+    Path("BrainMRI-AIS.SFT.json").write_text(json.dumps([bridge_row(i, "AIS: Yes", input="Scan") for i in range(12)]))
+    bedside.run("bridge", lambda _: "AIS: Yes", data=".", out="runs/a", **{role: lambda _: "yes"})
+    rows = [system for system in pages_of("runs")["bridge"]["systems"] if system["rules"] == "corrected"]
+    assert [(len(row["cells"]), row["reader"]) for row in rows] == [(2, role == "reader")]
 
 
 def test_hospitals_are_named_after_their_folders_and_a_small_group_has_no_name():

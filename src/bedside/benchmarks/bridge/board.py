@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from bedside.benchmarks.bridge.formats import Format
 from bedside.benchmarks.bridge.leaderboard import BOARDS, PublishedRow, data_set, read_leaderboard
 from bedside.benchmarks.bridge.scorer import EXPECTED_ACCURACY
 from bedside.benchmarks.bridge.table import Card, table, task_key
@@ -38,13 +39,26 @@ def _cell(result: Aggregate, card: Card) -> Drawn:
     }
 
 
+def _takes_reader(result: Aggregate) -> bool:
+    card = _card_of(result)
+    return card is not None and Format.model_validate(card.format).group == "classification"
+
+
+def _fits(result: Aggregate, system: dict[str, Aggregate]) -> bool:
+    """Whether a result can join a system. A task that takes no reader goes with those that had one."""
+    first = next(iter(system.values()))
+    has_other_reader = _takes_reader(result) and result.options.get("reader") != first.options.get("reader")
+    return result.task not in system and not has_other_reader
+
+
 def _systems(results: Sequence[Aggregate]) -> Iterator[Drawn]:
     """The page's systems, each one model with one set of settings. A second result for a task begins another."""
     by_system = defaultdict[tuple[object, ...], list[dict[str, Aggregate]]](list)
-    for result in results:
+    # A system's first result then says whether it had a reader.
+    for result in sorted(results, key=_takes_reader, reverse=True):
         terms = result.terms
-        key = (result.system, terms.mode, terms.rules, terms.scoring_version, result.options.get("reader"))
-        if (system := next((each for each in by_system[key] if result.task not in each), None)) is None:
+        key = (result.system, terms.mode, terms.rules, terms.scoring_version)
+        if (system := next((each for each in by_system[key] if _fits(result, each)), None)) is None:
             by_system[key].append(system := {})
         system[result.task] = result
     by_board = defaultdict[tuple[str, str], list[list[Aggregate]]](list)
