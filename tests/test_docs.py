@@ -63,7 +63,9 @@ def test_the_quick_start_works_as_written(cli, capsys, serve):
     commands = "".join(blocks("guide/quick-start.md", "sh")).replace("http://127.0.0.1:8080/v1", server.url)
     for command in commands.splitlines():
         assert cli(*shlex.split(command)[1:]).exit_code == 0, command
-    assert "| openai/NAME | scripted | 4 | Accuracy (%) | 75.00 (" in Path("private-report/tables/scores.md").read_text()
+    assert (
+        "| openai/NAME | scripted | 4 | Accuracy (%) | 75.00 (" in Path("private-report/tables/scores.md").read_text()
+    )
     assert "score withheld" in Path("report/tables/scores.md").read_text()
     exec(blocks("guide/quick-start.md", "python")[0], {})
     assert capsys.readouterr().out.startswith("75.0 ")

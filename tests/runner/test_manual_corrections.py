@@ -543,3 +543,20 @@ def test_score_tells_of_answers_and_references_that_it_does_not_follow(run):
         "triage.toml", sheet("id,output,answer", "c0,urgent,routine", "c1,routine,Routine")
     ).results
     assert [note.partition(" is not")[0] for note in result.notes] == ["In 1 row of fixes.csv (2), the `answer`"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl"])
+def test_the_export_of_several_runs_comes_back_with_one_cell_for_each_edit(triage, ending):
+    triage()
+    for name in "ab":
+        bedside.run("triage.toml", repeat_marker, model_name=name, out=f"runs/{name}")
+    rows = [row.cells for row in read_rows(bedside.export("runs", out=f"cases.{ending}"), ["id"])]
+    edits = {("b", "c4"): {"reference": "routine"}, ("a", "c9"): {"answer": "routine"}}
+    edited = Path(f"edited.{ending}")
+    write_table(
+        edited, Rows([row | edits.get((row["run"], row["id"]), {}) for row in rows], list(rows[0])), private=False
+    )
+    bedside.correct("runs", edited)
+    assert [accuracy(bedside.show(f"runs/{name}")) for name in "ab"] == [100, 90]
+    bedside.correct("runs", sheet("run,id", "b,c9"), undo=True)
+    assert accuracy(bedside.show("runs/a")) == 100

@@ -90,20 +90,29 @@ class _Fault:
     problem: str
 
 
+def _with_reply(row: SheetRow, ledgers: Sequence[Ledger]) -> Ledger:
+    """Of the ledgers that have a row's case, the one whose reply the row is about."""
+    meant = ledgers if len(ledgers) == 1 else [ledger for ledger in ledgers if ledger.is_in(row.run)]
+    if len(meant) != 1:
+        raise BadValueError(
+            "it is about one run's reply, and several runs have this case; "
+            "name that run's folder, in the command or in a column `run`"
+        )
+    return meant[0]
+
+
 def _apply_row(row: SheetRow, parts: _Parts, signature: Signature, *, undo: bool) -> None:
     ledgers = parts.with_case(row)
     if undo:
         for ledger in ledgers:
-            ledger.take_back(row, signature)
+            ledger.take_back(
+                row, signature, only_references=bool(row.run) and len(ledgers) > 1 and not ledger.is_in(row.run)
+            )
         return
     # A verdict is on the answer and the reference as this row leaves them.
     for cell in sorted(row.cells, key=lambda cell: COLUMNS.index(cell.column)):
         try:
-            if cell.column != "reference" and len(ledgers) > 1:
-                raise BadValueError(
-                    "it is about one run's reply, and several runs have this case; name that run's folder"
-                )
-            for ledger in ledgers:
+            for ledger in ledgers if cell.column == "reference" else [_with_reply(row, ledgers)]:
                 ledger.correct(row, cell, signature)
         except BadValueError as error:
             raise BadValueError(f"`{cell.heading}` cannot be applied: {error}") from None

@@ -71,6 +71,7 @@ class SheetRow:
 
     number: int
     id: str
+    run: str
     task: str
     repeat: str
     field: str
@@ -130,6 +131,7 @@ def read_sheet(path: Path, *, needs_values: bool) -> Iterator[SheetRow]:
             yield SheetRow(
                 number=row.number,
                 id=row.id("id"),
+                run=as_text(row.get("run")).strip(),
                 task=as_text(row.get("task")).strip(),
                 repeat=as_id(row.get("repeat")),
                 field=field,

@@ -63,6 +63,10 @@ class Ledger:
     def ids(self) -> Iterator[str]:
         return iter(self._units)
 
+    def is_in(self, run: str) -> bool:
+        """Whether the part is of the run that an export names so, which is by the end of its path."""
+        return bool(run) and self._part.run.folder.resolve().as_posix().endswith("/" + run.strip("./"))
+
     def has(self, case: str) -> bool:
         return case in self._units
 
@@ -182,14 +186,18 @@ class Ledger:
         present = self._value(case, column)
         now = self._cells.read(cell, case, present)
         place = _Place(row.id, column, field, None if column == "reference" else repeat)
-        self._check_agrees(row, place, now)
+        # An export repeats a reference in each row of its case, and two people may each edit a copy of it.
+        # A cell that nobody touched must neither contradict an edited one nor undo it.
+        was_uncorrected = row.exported and column not in row.exported.corrected
         if is_same(part_of(present, field), now):
+            if not was_uncorrected:
+                self._check_agrees(row, place, now)
             return
         self._cells.needed_corrector()
         original = part_of(self._value(self._case(row.id, repeat, without=(column, "right")), column), field)
-        # Two people may each edit a copy of one export. The second's untouched cells must not undo the first's work.
-        if row.exported and column not in row.exported.corrected and is_same(original, now):
+        if was_uncorrected and is_same(original, now):
             return
+        self._check_agrees(row, place, now)
         self._check_case(row, case, column)
         self._set(place, case, original, now, signature, doubtful=row.is_doubtful and column == "reference")
 
@@ -234,7 +242,7 @@ class Ledger:
             for each in self._cells.by_field(cell):
                 self._correct_value(row, each, signature)
 
-    def take_back(self, row: SheetRow, signature: Signature) -> None:
+    def take_back(self, row: SheetRow, signature: Signature, *, only_references: bool) -> None:
         """End the corrections that a row's filled cells are about, or all of its case's if it has no such cell."""
         named = {(cell.column, self._cells.field(cell.field)) for cell in row.cells}
         field = self._cells.field(row.field or None)
@@ -244,6 +252,7 @@ class Ledger:
             is_meant = is_named if named else field in (None, place.field)
             if (
                 is_meant
+                and (place.column == "reference" or not only_references)
                 and place in self._in_force[row.id]
                 and (place.repeat is None or row.repeat in ("", str(place.repeat)))
             ):
