@@ -146,6 +146,19 @@ def test_bridge_ranks_a_reader_and_an_earlier_scoring_apart(page):
     assert len(ranking(page)) == 3
 
 
+def test_undecided_cases_that_could_close_a_gap_make_a_tie(page):
+    Path("dx.csv").write_text("note,diagnosis\n" + "".join(f"{number},Gout\n" for number in range(40)))
+    Path("dx.toml").write_text('data = "dx.csv"\nprompt = "{{ note }}"\nreference = "diagnosis"\nanswer = "diagnosis"')
+    for name, answer in {"right": "Gout", "unclear": "Quillon disease", "wrong": "Asthma"}.items():
+        bedside.run("dx.toml", lambda _, answer=answer: answer, model_name=name)
+    page.goto(bedside.board("runs", out="site").with_name("tasks.html").resolve().as_uri())
+    assert [(row["name"], row["rank"].split()[0], row["score"]) for row in rows(page, "dx")] == [
+        ("right", "1–2", "100.00"),
+        ("unclear", "1–3", "0.00–100.00"),
+        ("wrong", "2–3", "0.00"),
+    ]
+
+
 def test_the_smaller_error_wins(site, page):
     page.goto(f"{site}/tasks.html")
     assert [(row["rank"], row["name"]) for row in rows(page, "dose")] == [("1", "near"), ("2", "far")]

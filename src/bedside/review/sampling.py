@@ -16,6 +16,7 @@ from bedside.core.case_view import Material, ScoredCase
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, did_you_mean, pluralize, some_of
 from bedside.core.roles import JUDGE, follows_the_answers
+from bedside.core.undecided import is_open
 from bedside.output.formatting import option_text
 from bedside.review.folder import Answer
 from bedside.scoring.judging.judge import material_for
@@ -121,7 +122,7 @@ class _Scores:
                 self.rows.setdefault(row["case"], row)
 
     def rule_values(self, case: str) -> dict[str, float]:
-        """The case's value on each metric that is not a judge's."""
+        """The case's value on each metric that is not a judge's, and on which it is not undecided."""
         tally = self.rows[case].get("tally")
         if tally is None:
             return {}
@@ -129,7 +130,7 @@ class _Scores:
         for name, metric in self._metrics.items():
             is_judged = self.part.spec.jury is not None and name.startswith(PREFIX)
             value = case_value(metric, tally)
-            if value is not None and not is_judged:
+            if value is not None and not is_judged and not is_open(metric, tally):
                 values[name] = value
         return values
 

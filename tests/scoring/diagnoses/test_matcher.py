@@ -112,6 +112,12 @@ def test_a_less_specific_answer_goes_by_what_it_leaves_out(reference, answer, ex
     Pneumonia | PE has been ruled out. The diagnosis is pneumonia.
     Pneumonia | The patient's symptoms are most likely due to pneumonia
     Pneumonia | Pneumonia, with PE or heart failure less likely
+    Gout | Based on the findings, gout, which is treatable
+    Gout | Given the findings, gout with tophi and erosions, severe
+    Gout | Given the pain, swelling and crystals, gout, as the urate is high
+    Type 1 diabetes | Type I diabetes is the most likely diagnosis
+    Bipolar I disorder | Bipolar I disorder: current episode manic
+    Pneumonia | The findings support a diagnosis of pneumonia
     Pneumonia | Pneumonia from a virus or a bacterium
     肺炎 | 结合患者症状、体征及胸片，最可能的诊断是右下肺炎
     肺炎 | 首先考虑细菌性肺炎，肺结核可能性小

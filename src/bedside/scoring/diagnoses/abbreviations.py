@@ -47,7 +47,7 @@ def _by_initials(letters: str, other: Name) -> bool:
     diseases = table.by_key(INITIALS + letters)
     if len(letters) >= _TELLING_LETTERS and len(diseases) == 1:
         diseases = table.kinds(diseases)
-    return not diseases.isdisjoint(other.core[1])
+    return not diseases.isdisjoint(other.core.diseases)
 
 
 def _is_noun(word: Word) -> bool:
@@ -68,7 +68,7 @@ def _meanings(word: Word, following: Word | None, other: Name) -> list[Sequence[
     if run := _run_with_initials(letters, other):
         return [run, [word]] if terminology().by_key(letters) else [run]
     if _by_initials(letters, other):
-        return [[word._replace(terms=tuple(sorted(other.core[0])))]]
+        return [[word._replace(terms=tuple(sorted(other.core.terms)))]]
     return [[word]]
 
 

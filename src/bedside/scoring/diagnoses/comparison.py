@@ -42,7 +42,7 @@ def _accounted_for(answer: Name, reference: Name) -> tuple[Terms, Terms]:
             if reference.is_known and not wanted & reference.head:
                 continue
             if not kinds.isdisjoint(named) or (
-                wanted == reference.core[0] and _is_filed_under(answer, terms, reference)
+                wanted == reference.core.terms and _is_filed_under(answer, terms, reference)
             ):
                 covered, used = covered | wanted, used | (terms if wanted & reference.head else frozenset())
     return covered, used
@@ -51,7 +51,7 @@ def _accounted_for(answer: Name, reference: Name) -> tuple[Terms, Terms]:
 def _is_filed_under(answer: Name, terms: Terms, reference: Name) -> bool:
     """MeSH's tree is trusted where the noun stays, as from "hip fracture" to "femoral neck fracture"."""
     has_noun = bool(terms & answer.head & reference.head - vocabulary().sites)
-    return has_noun and not terminology().in_mesh_under(answer.known[terms]).isdisjoint(reference.core[1])
+    return has_noun and not terminology().in_mesh_under(answer.known[terms]).isdisjoint(reference.core.diseases)
 
 
 def _contradicts(term: str, added: Terms) -> bool:
@@ -81,7 +81,9 @@ def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
     if term in words.generic:
         # "Cushing disease" and "Cushing syndrome" are two things, and so are "lung disease" and "lung infection".
         both_exact = table.by_key(key_of(answer.terms)) and table.by_key(key_of(reference.terms))
-        is_another = both_exact and answer.terms & words.generic and not _is_under(answer.core[1], reference.core[1])
+        is_another = (
+            both_exact and answer.terms & words.generic and not _is_under(answer.core.diseases, reference.core.diseases)
+        )
         return term not in essential(reference.terms) and not is_another
     if term.startswith(STAGE):
         return not any(other.startswith(STAGE) for other in answer.terms)
@@ -101,7 +103,7 @@ def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
     is_graded_otherwise = (
         bool((answer.terms - reference.terms) & words.classes["grades"]) and term in words.classes["grades"]
     )
-    return term in words.classes["minor"] and term not in reference.core[0] and not is_graded_otherwise
+    return term in words.classes["minor"] and term not in reference.core.terms and not is_graded_otherwise
 
 
 def _has_another_noun(answer: Name, used: Terms) -> bool:
@@ -146,7 +148,11 @@ def _is_elsewhere(answer: Name, reference: Name, used: Terms) -> bool:
 def _is_another_malignancy(answer: Name, reference: Name) -> bool:
     """An organ's "cancer" is mostly meant as its carcinoma, and then its lymphoma is not that."""
     is_carcinoma = any(term == _term("cancer") or "carcinom" in term or term.isupper() for term in answer.terms)
-    return _term("cancer") in reference.head and not is_carcinoma and answer.core[1].isdisjoint(reference.core[1])
+    return (
+        _term("cancer") in reference.head
+        and not is_carcinoma
+        and answer.core.diseases.isdisjoint(reference.core.diseases)
+    )
 
 
 def _lists_diseases(answer: Name, used: Terms) -> bool:
@@ -161,21 +167,18 @@ def _compare(answer: Name, reference: Name) -> Match:
     words = vocabulary()
     covered, used = _accounted_for(answer, reference)
     lacking, added = reference.terms - covered, answer.terms - reference.terms
-    # Two names that differ only in their type are two diseases, even where a terminology has run them together.
     unsaid = essential(reference.terms) - answer.terms
-    is_synonym = not answer.core[1].isdisjoint(reference.core[1])
-    if any(
-        _contradicts(term, added) for term in (lacking if is_synonym and len(unsaid | added) > 2 else unsaid | lacking)
-    ):
+    is_synonym = not answer.core.diseases.isdisjoint(reference.core.diseases)
+    # Synonyms may have opposite words. But two names that differ in nothing else are two diseases, even where a
+    # terminology has run them together.
+    contested = lacking if is_synonym and len(unsaid | added) > 2 else unsaid | lacking
+    if any(_contradicts(term, added) for term in contested):
         return Match.CONTRADICTS
     if any(prefix + term in added for term in unsaid for prefix in _NOT_THE_THING):
         return Match.OTHER
     lacking = frozenset(term for term in lacking if not _may_be_left_out(term, answer, reference))
-    if (
-        not used
-        or lacking & reference.head
-        or not all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking)
-    ):
+    lacks_only_qualifiers = all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking)
+    if not (used and lacks_only_qualifiers) or lacking & reference.head:
         return _unmatched(answer, reference)
     if (added - used) & words.classes["disclaiming"] or _lists_diseases(answer, used):
         return Match.OTHER
@@ -184,14 +187,13 @@ def _compare(answer: Name, reference: Name) -> Match:
         return Match.RELATED
     if lacking:
         # "Social anxiety disorder" does not merely lack "generalized".
-        harmless = (
-            words.generic
-            | words.sites
-            | words.classes["trailing"]
-            | (frozenset() if answer.head & reference.head else used)
-        )
+        harmless = words.generic | words.sites | words.classes["trailing"]
+        if answer.head.isdisjoint(reference.head):
+            harmless |= used  # They stand in for the reference's noun.
         return Match.LACKS_QUALIFIER if all(map(is_detail, added - harmless)) else Match.RELATED
-    return Match.SAME if not added or (is_synonym and added <= answer.core[0] | words.generic) else Match.MORE_SPECIFIC
+    return (
+        Match.SAME if not added or (is_synonym and added <= answer.core.terms | words.generic) else Match.MORE_SPECIFIC
+    )
 
 
 def _is_under(lower: Diseases, upper: Diseases) -> bool:
@@ -212,7 +214,7 @@ def _unmatched(answer: Name, reference: Name) -> Match:
         # The next broader name, in other words, is often what a clinician calls the disease.
         is_parent = any(table.parents(disease) & given for disease in wanted)
         says_less = essential(answer.terms) < essential(reference.terms)
-        own_words = [word for word in answer.words if essential(answer.core[0]).intersection(word.terms)]
+        own_words = [word for word in answer.words if essential(answer.core.terms).intersection(word.terms)]
         is_close = is_parent and not says_less and len(own_words) > 1
         if is_close:
             return Match.RELATED

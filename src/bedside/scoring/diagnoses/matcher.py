@@ -10,7 +10,7 @@ from bedside.scoring.diagnoses.phrases import Phrase, Role, joints_of, phrases_i
 from bedside.scoring.diagnoses.statements import LONGEST, gives_up, statements_in
 from bedside.scoring.diagnoses.terminology import terminology
 from bedside.scoring.diagnoses.verdicts import Match, best
-from bedside.scoring.diagnoses.words import NOT, vocabulary
+from bedside.scoring.diagnoses.words import NOT, Word, vocabulary
 from bedside.scoring.text.markup import name_key, plain, without_bullet
 from bedside.scoring.text.prose import Status
 
@@ -30,7 +30,7 @@ class _Reference:
 
 def _details_of(phrases: Sequence[Phrase]) -> Name:
     """What the later phrases add to the diagnosis, as "type 2" and "without aura" do."""
-    words = []
+    words: list[Word] = []
     for phrase in phrases:
         if phrase.either or phrase.role in (Role.LEAD, Role.ASIDE, Role.REMARK) or phrase.hedged:
             continue
@@ -43,6 +43,14 @@ def _details_of(phrases: Sequence[Phrase]) -> Name:
 
 def _is_abbreviation(name: Name) -> bool:
     return all(map(str.isupper, name.terms))
+
+
+def _is_alias(name: Name, lead: Name) -> bool:
+    """Whether what stands in a reference's brackets is another name for it."""
+    if _is_abbreviation(name):
+        # It can stand for other diseases too, so it counts only for a name that is not known without it.
+        return not lead.is_known and compare(name, lead) is not Match.OTHER
+    return name.is_disease and compare(name, lead) is not Match.LESS_SPECIFIC
 
 
 @lru_cache(maxsize=4096)
@@ -61,16 +69,8 @@ def _references(text: str) -> tuple[_Reference, ...]:
         own = _details_of(phrases) + lead
         whole = Name(tuple(word for name in (*linked, own) for word in name.words))
         found.append(_Reference(whole, (own, *linked) if linked else ()))
-    for alias in (each.name for each in others if each.role is Role.RESTATED and not linked):
-        # An abbreviation can stand for other diseases too, so it counts only for a name that is not known without it.
-        means_it = not leads[0].is_known and compare(alias, leads[0]) is not Match.OTHER
-        if (
-            means_it
-            if _is_abbreviation(alias)
-            else (alias.is_disease and compare(alias, leads[0]) is not Match.LESS_SPECIFIC)
-        ):
-            found.append(_Reference(alias))
-    return tuple(found)
+    aliases = (each.name for each in others if each.role is Role.RESTATED and not linked)
+    return (*found, *(_Reference(alias) for alias in aliases if _is_alias(alias, leads[0])))
 
 
 def _together(lead: Name, phrase: Phrase, reference: Name) -> Match:
@@ -90,11 +90,11 @@ def _is_akin(one: Name, other: Name) -> bool:
     shared = (one.terms & other.terms) & (vocabulary().sites | vocabulary().classes["causes"])
     has_root = any(first[:_ROOT] == second[:_ROOT] for first in one.head for second in other.head & vocabulary().sites)
     return (
-        (bool(one.core[1]) and not one.is_disease)
+        (bool(one.core.diseases) and not one.is_disease)
         or one.is_modifier
         or bool(shared)
         or has_root
-        or not terminology().filed_under(other.core[1]).isdisjoint(one.core[1])
+        or not terminology().filed_under(other.core.diseases).isdisjoint(one.core.diseases)
     )
 
 
@@ -128,11 +128,11 @@ def _of_choices(choices: Sequence[Name], reference: Name) -> Match:
     """A choice between diseases is right only if each is."""
     matches = [compare(choice, reference) for choice in choices]
     worst = max(matches, key=lambda each: each.rank)
-    if worst in _NAMES_IT or (
-        worst.is_undecided
-        and not all(choice.is_known for choice in choices)
-        and all(each is Match.RELATED or each in _NAMES_IT for each in matches)
-    ):
+    # A choice that the terminology lacks may be another name for the one beside it.
+    may_be_one = all(each in (*_NAMES_IT, Match.RELATED) for each in matches) and not all(
+        each.is_known for each in choices
+    )
+    if worst in _NAMES_IT or may_be_one:
         return worst
     if matches[0] in _NAMES_IT:
         return Match.FIRST_CHOICE
@@ -210,7 +210,7 @@ def match(diagnosis: str, reference: str, synonyms: Sequence[str] = ()) -> Match
     said = as_statement(diagnosis)
     if not said or (name_key(said) != name_key(reference) and gives_up(said)):
         return Match.NOTHING
-    matches = []
+    matches: list[Match] = []
     for name in map(as_statement, (reference, *synonyms)):
         if name_key(said) == name_key(name):
             return Match.SAME
@@ -229,11 +229,8 @@ def diagnosed_phrases(statement: str) -> list[Phrase]:
     """
     phrases = phrases_in(statement)
     leads = [phrase for phrase in phrases if phrase.role is Role.LEAD]
-    if not leads or (
-        _rivals(phrases) > 1
-        and all(each.role is Role.LISTED for each in phrases[1:])
-        and not any(each.name.is_general for each in phrases[1:])
-    ):
+    is_bare_list = all(each.role is Role.LISTED and not each.name.is_general for each in phrases[1:])
+    if not leads or (is_bare_list and _rivals(phrases) > 1):
         return []
     if leads[0].either:
         return leads[:1]

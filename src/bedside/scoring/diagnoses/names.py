@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA, Indel
@@ -26,6 +27,13 @@ def is_detail(term: str) -> bool:
     bare = term.removeprefix(NOT)
     is_code = bare.startswith(STAGE) or (bare.isascii() and len(bare) == 1) or bare[0].isdigit()
     return is_code or any(bare in classes[name] for name in ("minor", "ages", "qualifiers"))
+
+
+class Known(NamedTuple):
+    """Terms that the terminology has as a name, and the diseases that they can mean."""
+
+    terms: Terms
+    diseases: Diseases
 
 
 @dataclass(frozen=True)
@@ -84,11 +92,11 @@ class Name:
         }
 
     @cached_property
-    def core(self) -> tuple[Terms, Diseases]:
+    def core(self) -> Known:
         """The longest known name that has its head, with its diseases. Both are empty if it has none."""
         with_head = [terms for terms in self.known if terms & self.head]
         terms = max(with_head, key=lambda each: (len(each), sorted(each)), default=frozenset[str]())
-        return terms, self.known.get(terms, frozenset())
+        return Known(terms, self.known.get(terms, frozenset()))
 
     @property
     def is_known(self) -> bool:
@@ -100,7 +108,7 @@ class Name:
     @property
     def is_disease(self) -> bool:
         """Whether it is known to be a disease, and not only a symptom."""
-        return not self.is_modifier and any(not terminology().has_flag(each, SYMPTOM) for each in self.core[1])
+        return not self.is_modifier and any(not terminology().has_flag(each, SYMPTOM) for each in self.core.diseases)
 
     @property
     def is_general(self) -> bool:
@@ -121,7 +129,7 @@ class Name:
             return word.text.casefold().endswith(_ADJECTIVE_ENDINGS) and not (len(self.words) > 1 and self.is_known)
 
         return all(map(describes, self.words)) and not (
-            len(self.words) > 1 and self.core[1] and not all(map(is_detail, self.terms))
+            len(self.words) > 1 and self.core.diseases and not all(map(is_detail, self.terms))
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import pairwise, zip_longest
 
 from bedside.scoring.diagnoses.names import Name
@@ -11,7 +12,7 @@ from bedside.scoring.diagnoses.words import base_form, is_chinese, vocabulary
 from bedside.scoring.patterns import deferred
 from bedside.scoring.text.assertion import DENIALS, mentions_in
 from bedside.scoring.text.lexicon import DIAGNOSES, Cue
-from bedside.scoring.text.prose import VERBS, Place, Prose, Status, Word, any_has
+from bedside.scoring.text.prose import VERBS, Mention, Place, Prose, Status, Word, any_has
 
 _SIGNS = frozenset({Cue.COMMA, Cue.BREAK, Cue.FIELD, Cue.OPEN, Cue.CLOSE})
 GOVERNING = DENIALS | {
@@ -115,7 +116,8 @@ def joints_of(name: str) -> frozenset[str]:
 
 def _stretches(prose: Prose, joints: Set[str]) -> Iterator[tuple[Place, list[Word]]]:
     """Each stretch that has terms, with the dividers before it."""
-    text, start, before = prose.text, 0, []
+    text, start = prose.text, 0
+    before: list[Word] = []
     for divider in (*_dividers(prose, joints), Word(len(text), len(text))):
         name = Name.of(text[start : divider.start])
         if name.terms:
@@ -173,7 +175,7 @@ def _describes_next(phrase: Phrase, following: Phrase) -> bool:
     goes_on = following.role in (Role.LISTED, Role.JOINED) or (following.either and phrase.either)
     if not (goes_on and phrase.name.is_modifier and phrase.is_asserted and following.is_asserted):
         return False
-    return len(following.name.words) > 1 or following.name.is_modifier or not phrase.name.core[1]
+    return len(following.name.words) > 1 or following.name.is_modifier or not phrase.name.core.diseases
 
 
 def _with_modifiers_joined(phrases: Sequence[Phrase]) -> Iterator[Phrase]:
@@ -194,55 +196,67 @@ def _with_modifiers_joined(phrases: Sequence[Phrase]) -> Iterator[Phrase]:
         yield phrase
 
 
-def phrases_in(statement: str, joints: Set[str] = frozenset()) -> list[Phrase]:
+class _Sentence:
+    """The phrases of a sentence, as far as they have been added."""
+
+    def __init__(self, text: str) -> None:
+        self.phrases: list[Phrase] = []
+        self._is_chinese = is_chinese(text)
+        # The role from which the next phrase goes on, which is None until there is a lead.
+        self._role: Role | None = None
+        self._outside_brackets: list[Role | None] = []
+
+    def _past_brackets(self, dividers: list[Word]) -> list[Word]:
+        """The dividers after any closing bracket. What follows one goes on from what stood before the aside."""
+        start = 0
+        for place, divider in enumerate(dividers):
+            if Cue.OPEN in divider.cues:
+                self._outside_brackets.append(self._role)
+            elif Cue.CLOSE in divider.cues and self._outside_brackets:
+                self._role, start = self._outside_brackets.pop(), place + 1
+        return dividers[start:]
+
+    def _takes_the_lead(self, mention: Mention, dividers: list[Word]) -> bool:
+        """As COPD does in "Asthma is possible, but COPD is most likely"."""
+        is_preferred = any_has(dividers, Cue.TURN) and any_has([*dividers, *mention.after[:3]], Cue.CHOOSES)
+        leads = (phrase for phrase in self.phrases if phrase.role is Role.LEAD)
+        return is_preferred and mention.status is Status.ASSERTED and all(phrase.hedged for phrase in leads)
+
+    def _role_of(self, mention: Mention, dividers: list[Word]) -> Role:
+        if self._role is None:
+            return Role.LEAD if mention.status is Status.ASSERTED and not _sets_aside(dividers) else Role.ASIDE
+        role = _role_after(dividers, self._role)
+        # Chinese puts 所致 after the cause.
+        is_cause = role is Role.LISTED and self._is_chinese and any_has(mention.after[:1], Cue.CAUSE)
+        return Role.CAUSE if is_cause else role
+
+    def add(self, name: Name, mention: Mention, dividers: list[Word]) -> None:
+        dividers = self._past_brackets(dividers)
+        hedged = any_has(dividers, Cue.HEDGES, Cue.CONCEDES) or (mention.hedged and self._role is None)
+        if self._takes_the_lead(mention, dividers):
+            self.phrases, self._role = [replace(each, role=Role.ASIDE) for each in self.phrases], None
+        role = self._role_of(mention, dividers)
+        phrase = Phrase(
+            name=name, start=mention.start, end=mention.end, role=role, status=mention.status, hedged=hedged
+        )
+        has_or = any(Cue.OR in word.cues and Cue.OPERATOR not in word.cues for word in dividers)
+        if has_or and self._role and phrase.is_asserted and self.phrases[-1].is_asserted:
+            _mark_choices(self.phrases, role)
+            phrase = replace(phrase, either=True)
+        self.phrases.append(phrase)
+        if role is Role.RESTATED and any_has(dividers, Cue.FIELD) and not (name.is_known or name.is_modifier):
+            self._role = Role.REMARK  # A colon or a dash has opened an explanation.
+        elif self._role or role is Role.LEAD:
+            self._role = role
+
+
+@lru_cache(maxsize=256)
+def phrases_in(statement: str, joints: frozenset[str] = frozenset()) -> tuple[Phrase, ...]:
     """The phrases of one plain sentence, in order. The first that is asserted leads."""
-    prose = Prose(statement, DIAGNOSES)
+    prose, sentence = Prose(statement, DIAGNOSES), _Sentence(statement)
     stretches = list(_stretches(prose, joints))
     mentions = {mention.start: mention for mention in mentions_in(prose, [place for place, _ in stretches])}
-    phrases: list[Phrase] = []
-    role: Role | None = None
-    outside: list[Role | None] = []
     for place, dividers in stretches:
-        if (mention := mentions.get(place.start)) is None:
-            continue
-        for divider in dividers:
-            if Cue.OPEN in divider.cues:
-                outside.append(role)
-            elif Cue.CLOSE in divider.cues and outside:
-                role = outside.pop()
-                dividers = dividers[dividers.index(divider) + 1 :]
-        is_asserted = mention.status is Status.ASSERTED
-        hedged = any_has(dividers, Cue.HEDGES, Cue.CONCEDES) or (mention.hedged and role is None)
-        is_preferred = any_has(dividers, Cue.TURN) and any_has([*dividers, *mention.after[:3]], Cue.CHOOSES)
-        if is_asserted and is_preferred and all(each.hedged for each in phrases if each.role is Role.LEAD):
-            # "Asthma is possible, but COPD is most likely."
-            phrases, role = [replace(each, role=Role.ASIDE) for each in phrases], None
-        is_choice = role is not None and any(Cue.OR in word.cues and Cue.OPERATOR not in word.cues for word in dividers)
-        if role is None:
-            own = Role.LEAD if is_asserted and not _sets_aside(dividers) else Role.ASIDE
-        else:
-            own = _role_after(dividers, role)
-        if own is Role.LISTED and is_chinese(statement) and any_has(mention.after[:1], Cue.CAUSE):
-            own = Role.CAUSE  # Chinese puts 所致 after the cause.
-        is_choice = is_choice and is_asserted and phrases[-1].is_asserted
-        if is_choice:
-            _mark_choices(phrases, own)
-        phrases.append(
-            Phrase(
-                name=place.value,
-                start=place.start,
-                end=place.end,
-                role=own,
-                status=mention.status,
-                hedged=hedged,
-                either=is_choice,
-            )
-        )
-        role = own if role or own is Role.LEAD else None
-        if (
-            own is Role.RESTATED
-            and any_has(dividers, Cue.FIELD)
-            and not (place.value.is_known or place.value.is_modifier)
-        ):
-            role = Role.REMARK  # A colon or a dash has opened an explanation.
-    return list(_with_modifiers_joined(phrases))
+        if place.start in mentions:
+            sentence.add(place.value, mentions[place.start], dividers)
+    return tuple(_with_modifiers_joined(sentence.phrases))

@@ -1,7 +1,9 @@
 """Where in a sentence, or under a title, the diagnosis is stated: past any opening clause or introduction."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
 from bedside.scoring.diagnoses.names import Name
 from bedside.scoring.diagnoses.phrases import Role, phrases_in
@@ -22,6 +24,8 @@ _MOST_SENTENCES = 4
 KEYS = ("final diagnosis", "diagnosis", "primary diagnosis", "most likely diagnosis", "diagnoses", "answer", "name")
 WRAPPING = " \t\n\"'[]{}|•*,:"
 _OPENS_CLAUSE = frozenset({Cue.PREPOSITION, Cue.CONCEDES, Cue.TURN, Cue.CONCLUDES})
+# What opens with one of these goes on from the diagnosis, and is not that.
+_GOES_ON = frozenset({Cue.THAT, Cue.TURN, Cue.AND, Cue.PREPOSITION})
 _ABOUT_IT = frozenset({Cue.DIAGNOSIS, Cue.TOPIC, Cue.ANSWER})
 # With one of these before a verb, what follows the verb is not simply said of the patient.
 _QUALIFYING = DENIALS | {Cue.DOUBTS, Cue.IF, Cue.UNLESS, Cue.RELATIVE, Cue.RECALLS, Cue.FORESEES, Cue.ASIDE}
@@ -33,8 +37,8 @@ def _after_opening_clause(text: str, words: Sequence[Word]) -> Sequence[Word]:
     """The words after an opening such as "Given the fever, cough and infiltrate,"."""
     if not words or not words[0].has(_OPENS_CLAUSE):
         return words
-    if Cue.ASIDE not in words[0].cues and text[words[0].start : words[0].end].isupper() and not text.isupper():
-        return words
+    if text[words[0].start : words[0].end].isupper() and not text.isupper():
+        return words  # "AS, severe"
     depth, stops = 0, []
     for place, word in enumerate(words):
         depth += (Cue.OPEN in word.cues) - (Cue.CLOSE in word.cues)
@@ -42,13 +46,14 @@ def _after_opening_clause(text: str, words: Sequence[Word]) -> Sequence[Word]:
             stops.append(place)
     if not stops:
         return words
-    # Its own list may have commas, and then ends at the one after "and".
-    listed = up_to(words, VERBS | {Cue.DIAGNOSIS, Cue.INTRODUCES})
-    closing = next((place for place, word in enumerate(listed) if Cue.AND in word.cues), 0)
-    before_verb = [stop for stop in stops if stop < len(listed)]
-    if len(listed) < len(words) and before_verb:
-        return words[before_verb[-1] + 1 :]
-    return words[next((stop for stop in stops if stop > closing), stops[0]) + 1 :]
+    # Its own list may have commas. It then ends at the last before the verb, or at the first after "and".
+    clause = up_to(words, VERBS | {Cue.DIAGNOSIS, Cue.INTRODUCES})
+    closing = next((place for place, word in enumerate(clause) if Cue.AND in word.cues), 0)
+    before_verb = [stop for stop in stops if stop < len(clause) < len(words)][-1:]
+    after_list = [stop for stop in stops if stop > closing][:1]
+    endings = (words[stop + 1 :] for stop in (*before_verb, *after_list, stops[0]))
+    rests = [rest for rest in endings if rest and not rest[0].has(_GOES_ON)] or [words[stops[0] + 1 :]]
+    return next((rest for rest in rests if rest and names_a_disease(text[rest[0].start :])), rests[0])
 
 
 def _after_introduction(text: str, words: Sequence[Word]) -> Sequence[Word] | None:
@@ -59,21 +64,16 @@ def _after_introduction(text: str, words: Sequence[Word]) -> Sequence[Word] | No
         return None
     rest = past(words[len(subject) :], linking | VERBS | {Cue.RESTATES, Cue.CHOOSES, Cue.HEDGES})
     spelt = text[subject[0].start : subject[-1].end] if subject else ""
-    is_title = Cue.FIELD in words[len(subject)].cues and Name.of(spelt).is_modifier and not Name.of(spelt).core[1]
+    is_title = Cue.FIELD in words[len(subject)].cues and Name.of(spelt).is_modifier and not Name.of(spelt).core.diseases
     first_noun = past(subject, {Cue.PREPOSITION, Cue.QUOTE})
     is_lead_in = any(word.has(_ABOUT_IT | {Cue.SUBJECT}) for word in first_noun) or _NAMED_PATIENT.match(spelt)
     # In "Acute appendicitis is the diagnosis" and "Gout, which I think is ...", the name has come already.
     opening = up_to(subject, _ABOUT_IT | {Cue.SUBJECT})
-    has_name = bool(opening) and (
-        any_has(opening, Cue.COMMA, Cue.LINKS) or Name.of(text[opening[0].start : opening[-1].end]).is_disease
-    )
+    before_topic = Name.of(text[opening[0].start : opening[-1].end] if opening else "")
+    has_name = any_has(opening, Cue.COMMA, Cue.LINKS) or before_topic.is_disease or Name.of(spelt).is_disease
     if (subject and not (is_lead_in or is_title)) or has_name or any_has(rest[:1], *DENIALS, Cue.DOUBTS, Cue.DECLINES):
         return None
-    return (
-        past(rest, {Cue.DIAGNOSIS, Cue.OF, Cue.THAT, Cue.QUOTE})
-        if any_has(rest[:2], Cue.DIAGNOSIS, Cue.THAT) and not any_has(rest[:1], Cue.ARTICLE)
-        else rest
-    )
+    return past(rest, {Cue.DIAGNOSIS, Cue.OF, Cue.THAT})
 
 
 def trimmed(sentence: str) -> tuple[str, bool]:
@@ -111,7 +111,8 @@ def statements_in(text: str) -> Iterator[str]:
     dismissed = list(governed_blocks(prose))
 
     def is_dismissed(span: Span) -> bool:
-        return any(span.end >= start and span.start < end for start, end, _ in dismissed)
+        last = bisect_right(dismissed, span.end, key=itemgetter(0)) - 1
+        return last >= 0 and span.start < dismissed[last][1]
 
     for span in prose.sentences:
         if not is_dismissed(span):

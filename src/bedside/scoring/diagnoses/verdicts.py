@@ -1,5 +1,6 @@
 """What the matcher can say of an answer, and why."""
 
+from collections.abc import Iterable
 from enum import Enum, StrEnum
 
 
@@ -52,5 +53,5 @@ class Match(Enum):
         return {"rule_verdict": self.verdict.value, "rule_reason": f"The answer {self.reason}."}
 
 
-def best(matches: "list[Match]") -> Match:
+def best(matches: Iterable[Match]) -> Match:
     return min(matches, key=lambda match: match.rank, default=Match.NOTHING)
