@@ -7,6 +7,9 @@ from typing import Any
 
 from bedside.core.metrics import Estimate
 
+# With fewer rated patients than this, a judge's score is not corrected.
+FEWEST_RATED = 20
+
 
 @dataclass(frozen=True, kw_only=True)
 class SystemDifference:
@@ -36,6 +39,36 @@ class MetricAgreement:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CorrectedScore:
+    """A system's score, or its lead `against` another: by a judge or a rule, by clinicians, and by both together.
+
+    Of all the `cases` that could have been drawn, the grader has a verdict on `judged`, and clinicians on `rated`.
+    """
+
+    system: str
+    against: str | None
+    grader: str
+    """The judges' names, or that of the rule's metric."""
+    is_rule: bool
+    judge: Estimate
+    clinicians: Estimate
+    corrected: Estimate | None
+    """What clinicians would give all the cases. None with too few rated patients; `clinicians` if all are rated."""
+    worth: float | None
+    """How many rated cases clinicians alone would need for an interval as narrow as the corrected one."""
+    cases: int
+    judged: int
+    rated: int
+    patients_judged: int
+    patients_rated: int
+    patients_unrated: int
+    doubts: list[str]
+    """Why the rated cases may not be a random sample: "unfinished" or "many unsure"."""
+    may_be_shared: bool
+    """Whether the rule on small numbers of patients lets the grader's own score be shared."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class CriterionResult:
     """`scores` is by system: on the `scale`, or without one the percentage of yeses or of wins.
 
@@ -53,6 +86,9 @@ class CriterionResult:
     """By system, the number of patients behind its score."""
     patients_rated_twice: int
     metrics: list[MetricAgreement]
+    title: str
+    """Only a score that follows from the cases' own criteria or facts has one. It is a percentage."""
+    corrected: list[CorrectedScore]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,8 +57,9 @@ def draw(
     """
     given: dict[str, object] = {"choice": choice, "task": task, "sample": sample, "seed": seed, "reference": reference}
     given |= {"rubric": rubric and os.fspath(rubric), "hide": [hide] if isinstance(hide, str) else hide}
-    review = drawn_review([expand_path(run) for run in runs], validate(Draw, given, "The review"))
-    with writing_to(folder := expand_path(out)):
+    folder = expand_path(out)
+    review = drawn_review([expand_path(run) for run in runs], validate(Draw, given, "The review"), folder)
+    with writing_to(folder):
         store(review, folder)
     return folder
 
@@ -92,7 +93,7 @@ def read(review: PathLike, *sheets: PathLike, rater: str | None = None, replace:
 
 
 def show(review: PathLike) -> ReviewResult:
-    """Each system's scores, the raters' agreement, and how well each metric and judge agrees with them."""
+    """Each system's scores, the raters' agreement, and each metric and judge against them and corrected by them."""
     stored = read_review(folder := expand_path(review))
     return review_result(folder, stored, read_ratings(folder, stored.form))
 

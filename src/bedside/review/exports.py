@@ -1,4 +1,7 @@
-"""The ratings with their key: one row for each rater and answer, or pair of answers."""
+"""The ratings with their key: one row for each rater and answer, or pair of answers.
+
+Each of an answer's own criteria, facts and claims has a further row.
+"""
 
 import csv
 from collections.abc import Iterator
@@ -7,11 +10,20 @@ from typing import Any
 
 from bedside.core.encoding import to_json, well_formed
 from bedside.files.cells import escape_formula
-from bedside.review.folder import Review
-from bedside.review.form import COMMENT
+from bedside.review.folder import Answer, Review
+from bedside.review.form import COMMENT, Form, Marks
+from bedside.review.own_questions import items_by_name
 from bedside.review.ratings import Ratings
+from bedside.scoring.judging.findings import jury_verdict
 
 _OPENINGS = (b"task,access,id,item,rater,", b'{"task":')
+
+
+def _verdict_rows(form: Form, answer: Answer, marks: Marks) -> Iterator[dict[str, Any]]:
+    for name, item in items_by_name(answer.findings).items():
+        if name in marks:
+            asked = {"question": name, "statement": item["text"], "points": item["points"]}
+            yield asked | {"verdict": form.written(name, marks[name]), "judges_verdict": jury_verdict(item)}
 
 
 def rating_rows(review: Review, ratings: Ratings) -> Iterator[dict[str, Any]]:
@@ -38,6 +50,7 @@ def rating_rows(review: Review, ratings: Ratings) -> Iterator[dict[str, Any]]:
             for answer in source.answers:
                 scores = {f"scores.{name}": value for name, value in answer.metrics.items()}
                 yield opening | {"system": answer.system} | rest | scores
+                yield from (opening | {"system": answer.system} | row for row in _verdict_rows(form, answer, marks))
 
 
 def is_export(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, model_validator
 
@@ -27,6 +27,13 @@ class Answer(BaseModel):
 
     system: str
     metrics: dict[str, float]
+    findings: dict[str, Any] = {}
+    """By rubric, the jury's `Findings`: the item's own questions, with their points and the jury's verdicts."""
+
+
+def cluster_of(case: str, patient: str | None) -> tuple[str, str]:
+    """What a case is not independent of: its patient's other cases."""
+    return ("patient", patient) if patient else ("case", case)
 
 
 class Source(BaseModel):
@@ -39,7 +46,51 @@ class Source(BaseModel):
 
     @property
     def cluster(self) -> tuple[str, str]:
-        return ("patient", self.patient) if self.patient else ("case", self.case)
+        return cluster_of(self.case, self.patient)
+
+
+class Measure(BaseModel):
+    """A score that follows from the verdicts on the items' own questions."""
+
+    rubric: str
+    title: str
+    meaning: str
+    metric: dict[str, Any]
+    """A stored `Metric` of that rubric's tallies."""
+
+
+class Graded(BaseModel):
+    """What a jury or a rule gave one system on a question that raters are asked too. The lists are by case."""
+
+    question: str
+    system: str
+    grader: str
+    is_rule: bool
+    shares: list[float | None]
+    """The mean over the case's repeats, as a share of the scale. None where there is no verdict."""
+    weights: list[float]
+    """What each share is out of, such as the facts that have a verdict."""
+    sizes: list[float]
+    """What it would be out of with every verdict. A case of size 0 has no part in the score."""
+    may_be_shared: bool
+    """Whether the rule on small numbers of patients lets the run's own score on these cases be shared."""
+
+
+class Population(BaseModel):
+    """All the cases that the sample was drawn from, rated or not."""
+
+    patients: dict[str, str | None]
+    """By case."""
+    graded: list[Graded]
+    corrections: str
+    """A hash of what people had corrected in the runs, if anything."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        lists = (values for each in self.graded for values in (each.shares, each.weights, each.sizes))
+        if any(len(values) != len(self.patients) for values in lists):
+            raise ValueError("the values do not fit the cases")
+        return self
 
 
 class Review(BaseModel):
@@ -62,6 +113,11 @@ class Review(BaseModel):
     form: Form
     key: list[Source]
     scoring_version: int | None = FIRST_SCORING_VERSION
+    item_rubrics: dict[str, dict[str, Any]] = {}
+    """The settings of the rubrics from which the items have their own questions."""
+    measures: dict[str, Measure] = {}
+    population: Population | None = None
+    """Early reviews lack it, and so do a choice and a benchmark's own check."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -22,6 +22,14 @@ _VERDICTS = {1: "yes", 0: "no"}
 _PICKS = {0: "A", 1: "same", 2: "B"}
 
 
+class QuestionKind(BaseModel):
+    """What is asked of each of an item's own criteria, facts or claims. A rating is the place of one of the verdicts."""
+
+    question: str
+    verdicts: dict[str, str]
+    """Each with what it means."""
+
+
 class Item(BaseModel):
     """One thing to rate. `context` and `answers` are texts by their headings. The items of one case share a `group`."""
 
@@ -29,6 +37,8 @@ class Item(BaseModel):
     group: str
     context: dict[str, str]
     answers: dict[str, str]
+    questions: dict[str, str] = {}
+    """The texts of its own questions, by their kind and number, as in "fact 3"."""
 
     @property
     def texts(self) -> dict[str, str]:
@@ -42,36 +52,51 @@ class Form(BaseModel):
     criteria: dict[str, Criterion]
     choice: bool
     items: list[Item]
+    kinds: dict[str, QuestionKind] = {}
 
     @cached_property
     def by_code(self) -> dict[str, Item]:
         return {item.code: item for item in self.items}
 
-    def options(self, criterion: str) -> dict[int, str]:
-        """The possible ratings, and how each is written."""
-        scale = self.criteria[criterion].scale
-        if scale:
+    def kind_of(self, name: str) -> QuestionKind | None:
+        """The kind of an item's own question. None for a criterion, whose name has no space."""
+        kind, space, _ = name.partition(" ")
+        return self.kinds.get(kind) if space else None
+
+    def asked(self, item: Item) -> list[str]:
+        """The names of all the questions about an item."""
+        return [*item.questions, *self.criteria]
+
+    def options(self, name: str) -> dict[int, str]:
+        """The possible ratings on a question, and how each is written."""
+        if kind := self.kind_of(name):
+            return dict(enumerate(kind.verdicts))
+        if scale := self.criteria[name].scale:
             return {number: str(number) for number in range(scale[0], scale[1] + 1)}
         return _PICKS if self.choice else _VERDICTS
 
-    def written(self, criterion: str, value: Value | None) -> str:
+    def written(self, name: str, value: Value | None) -> str:
         """A rating as a sheet has it."""
         if value is None:
             return ""
-        return value if isinstance(value, str) else self.options(criterion)[value]
+        return value if isinstance(value, str) else self.options(name)[value]
 
-    def allowed(self, criterion: str) -> str:
-        if scale := self.criteria[criterion].scale:
+    def allowed(self, name: str) -> str:
+        if kind := self.kind_of(name):
+            *others, last = kind.verdicts
+            return f"{', '.join(others)} or {last}"
+        if scale := self.criteria[name].scale:
             return f"a whole number from {scale[0]} to {scale[1]}"
         return "A, B or same" if self.choice else "yes or no"
 
-    def accepts(self, name: str, value: object) -> bool:
+    def accepts(self, item: Item, name: str, value: object) -> bool:
         if name == COMMENT:
             return isinstance(value, str)
-        return name in self.criteria and (value == UNSURE or (type(value) is int and value in self.options(name)))
+        is_asked = name in self.criteria or name in item.questions
+        return is_asked and (value == UNSURE or (type(value) is int and value in self.options(name)))
 
-    def is_done(self, marks: Marks) -> bool:
-        return all(name in marks for name in self.criteria)
+    def is_done(self, item: Item, marks: Marks) -> bool:
+        return all(name in marks for name in self.asked(item))
 
     def order_for(self, rater: str) -> list[Item]:
         """Each rater's own. A case's items stay together: it is read once, and an early stop favours no system."""

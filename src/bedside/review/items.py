@@ -16,10 +16,13 @@ from bedside.core.options import Options
 from bedside.review.blinding import NameMasker, mentions
 from bedside.review.folder import RATINGS, SHEETS, Review, Source, is_review, read_review, write_review
 from bedside.review.form import NO_ANSWER, Form, Item
+from bedside.review.own_questions import OwnQuestions
 from bedside.review.ratings import stored_changes
 from bedside.review.rubrics import default_rubric, questions
 from bedside.review.sampling import Sampled, Sampler, model_names, systems_of
 from bedside.runner.jury import listed
+from bedside.scoring.judging.item_rubric import ITEM_RUBRICS
+from bedside.store.run import StoredPart
 
 # No spreadsheet takes these for a number or a date, and they spell no word.
 _LETTERS, _CODE_LENGTH = "bcdfghjkmnpqrstvwxz", 10
@@ -54,9 +57,16 @@ class _Items:
 
     def _add(self, shown: Sequence[Sampled], answers: dict[str, str] | None) -> None:
         first = shown[0]
-        code = answers and self._code(first.case, first.context, answers)
+        own = [first.questions] if first.questions else []
+        code = answers and self._code(first.case, first.context, answers, *own)
         if code and answers:
-            self.items[code] = Item(code=code, group=self._code(first.case), context=first.context, answers=answers)
+            self.items[code] = Item(
+                code=code,
+                group=self._code(first.case),
+                context=first.context,
+                answers=answers,
+                questions=first.questions,
+            )
         answered = [each.answer for each in shown]
         self.key.append(Source(item=code or None, case=first.case, patient=first.patient, answers=answered))
 
@@ -64,7 +74,7 @@ class _Items:
         """An answer that several systems gave is rated once."""
         alike = defaultdict[str, list[Sampled]](list)
         for each in sampled:
-            alike[digest([each.case, each.texts])].append(each)
+            alike[digest([each.case, each.texts, each.questions])].append(each)
         for several in alike.values():
             self._add(several, several[0].texts)
 
@@ -102,6 +112,7 @@ def _blinded(sampled: Sampled, masker: NameMasker) -> Sampled:
         sampled,
         context={heading: masker(text) for heading, text in sampled.context.items()},
         texts={heading: masker(text) or NO_ANSWER for heading, text in sampled.texts.items()},
+        questions={name: masker(text) for name, text in sampled.questions.items()},
     )
 
 
@@ -119,13 +130,26 @@ def _giveaways(sampled: Sequence[Sampled], words: Sequence[str]) -> Iterator[str
             )
 
 
-def drawn_review(folders: Sequence[Path], draw: Draw) -> Review:
+def _rubric_name(parts: Sequence[StoredPart], draw: Draw, out: Path) -> str:
+    """By default, raters check the criteria or facts that the judges of all the runs checked."""
+    if draw.rubric:
+        return draw.rubric
+    judged_by = [name for name in parts[0].spec.item_rubrics if all(name in each.spec.item_rubrics for each in parts)]
+    # A review that was drawn before the runs were judged keeps its questions.
+    if judged_by and not draw.choice and not (_is_handed_out(out) and not read_review(out).item_rubrics):
+        return ",".join(judged_by)
+    return default_rubric(parts[0], draw.choice)
+
+
+def drawn_review(folders: Sequence[Path], draw: Draw, out: Path) -> Review:
     systems = systems_of(folders, draw.task)
     parts = list(systems.values())
     if draw.choice and len(systems) < 2:
         raise BedsideError("A choice needs the answers of two systems. Name another run, or leave out --choice.")
-    name = draw.rubric or default_rubric(parts[0], draw.choice)
-    rubric, sampler = questions(name, draw.choice), Sampler(systems, draw.sample, draw.seed)
+    name = _rubric_name(parts, draw, out)
+    rubric = questions(name, draw.choice)
+    own = OwnQuestions([each for each in listed(name) if each in ITEM_RUBRICS], parts)
+    sampler = Sampler(systems, draw.sample, draw.seed, own)
     masker = NameMasker((model for part in parts for model in model_names(part.spec)), draw.hide)
     check = checks().get(listed(name)[0])
     found = sampler.items_of(check) if check else sampler.answers(rubric, reference=draw.reference)
@@ -147,6 +171,12 @@ def drawn_review(folders: Sequence[Path], draw: Draw) -> Review:
     if ties := sum(source.item is None for source in made.key):
         notes.append(f"Counted as ties and not shown, since the two answers are the same: {pluralize(ties, 'pair')}.")
     items = [made.items[code] for code in sorted(made.items)]
+    asked = {name.partition(" ")[0] for item in items for name in item.questions}
+    if not (asked or rubric.criteria):
+        raise BedsideError(
+            "The judges listed nothing for these cases, so raters have nothing to check. See the run's notes."
+        )
+    kinds = {name: kind for name, kind in own.kinds().items() if name in asked}
     return Review(
         task=parts[0].spec.task,
         rubric=",".join(Path(each.strip()).name for each in name.split(",")),
@@ -156,22 +186,46 @@ def drawn_review(folders: Sequence[Path], draw: Draw) -> Review:
         systems=list(systems),
         notes=notes,
         judged={} if draw.choice else sampler.judged,
-        form=Form(instructions=rubric.instructions, criteria=rubric.criteria, choice=draw.choice, items=items),
+        form=Form(
+            instructions=rubric.instructions, criteria=rubric.criteria, choice=draw.choice, items=items, kinds=kinds
+        ),
         key=made.key,
         scoring_version=sampler.scoring_version,
+        item_rubrics=own.settings,
+        measures=own.measures(),
+        population=None if draw.choice or check else sampler.population(rubric),
     )
+
+
+def _is_handed_out(folder: Path) -> bool:
+    return is_review(folder) and any((folder / name).exists() for name in (RATINGS, SHEETS))
+
+
+def _without_later_corrections(review: Review, earlier: Review) -> Review:
+    """The review with the graders' values as they were before people corrected the runs.
+
+    Corrections that follow from the ratings make a grader look better on the rated cases than it is on the others.
+    """
+    before = earlier.population.corrections if earlier.population else ""
+    if review.population is None or review.population.corrections == before:
+        return review
+    note = (
+        "The runs were corrected by hand after the rating began, perhaps in the rated cases alone. So a judge's or a "
+        "rule's score is corrected only as it stood before that."
+    )
+    return review.model_copy(update={"population": earlier.population, "notes": [*review.notes, note]})
 
 
 def store(review: Review, folder: Path) -> None:
     """Write a review to its folder. Once raters have had a review, it gives way only to one that has all its items."""
     if folder.is_file():
         raise BedsideError(f"{folder} is a file, and --out names a folder. Give another --out.")
-    if is_review(folder):
-        codes, handed_out = (
-            read_review(folder).form.by_code,
-            any((folder / name).exists() for name in (RATINGS, SHEETS)),
-        )
-        earlier = set(codes) if handed_out else set()
+    if _is_handed_out(folder):
+        stored = read_review(folder)
+        earlier, review = set(stored.form.by_code), _without_later_corrections(review, stored)
+    elif is_review(folder):
+        read_review(folder)  # Another program's review.json is not ours to replace.
+        earlier = set()
     elif any(not path.name.startswith(".") and path.name not in (RATINGS, SHEETS) for path in folder.glob("*")):
         raise BedsideError(f"{folder} holds other files, and is not a review. Give --out a new or empty folder.")
     else:

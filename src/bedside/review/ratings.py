@@ -79,8 +79,8 @@ def read_ratings(folder: Path, form: Form) -> Ratings:
     for number, change in stored_changes(folder):
         if (
             change
-            and change.item in form.by_code
-            and all(value is None or form.accepts(name, value) for name, value in change.marks.items())
+            and (item := form.by_code.get(change.item))
+            and all(value is None or form.accepts(item, name, value) for name, value in change.marks.items())
         ):
             ratings.apply(change)
         else:

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bedside.analysis.common_references import with_common_references
@@ -18,7 +18,9 @@ from bedside.core.errors import BedsideError, did_you_mean, pluralize, some_of
 from bedside.core.roles import JUDGE, follows_the_answers
 from bedside.core.undecided import is_open
 from bedside.output.formatting import option_text
-from bedside.review.folder import Answer
+from bedside.review.folder import Answer, Population
+from bedside.review.own_questions import OwnQuestions, items_by_name
+from bedside.review.population import jury_name, population_of
 from bedside.scoring.judging.judge import material_for
 from bedside.scoring.judging.rubric import Rubric
 from bedside.scoring.judging.verdicts import PREFIX
@@ -99,6 +101,7 @@ class Sampled:
     context: dict[str, str]
     texts: dict[str, str]
     answer: Answer
+    questions: dict[str, str] = field(default_factory=dict)
 
 
 def place_in_draw(seed: int, task: str, case: str, key: str) -> str:
@@ -158,9 +161,10 @@ class _Scores:
 class Sampler:
     """Draws the cases for a review of these systems, by name. `notes` and `judged` fill as a sample is drawn."""
 
-    def __init__(self, parts: Mapping[str, StoredPart], size: int | None, seed: int) -> None:
+    def __init__(self, parts: Mapping[str, StoredPart], size: int | None, seed: int, own: OwnQuestions) -> None:
         systems = [_Scores(name, part) for name, part in parts.items()]
-        self._systems, self._size, self._seed = systems, size, seed
+        self._systems, self._size, self._seed, self._own = systems, size, seed, own
+        self._measures = own.measures()
         self.judged: dict[str, str] = {}
         self._common = [case for case in systems[0].rows if all(case in system.rows for system in systems)]
         if not self._common:
@@ -169,6 +173,12 @@ class Sampler:
                 f"There is no case that is finished in {folders}.\n"
                 "Finish the runs, on the same cases: the same data, --sample and --seed."
             )
+        for system in systems:
+            if unjudged := [case for case in self._common if own.findings_of(system.rows[case]) is None]:
+                raise BedsideError(
+                    f"{system.part.run.folder} lacks its judges' verdicts on {pluralize(len(unjudged), 'case')} "
+                    f"({some_of(unjudged)}), and so the questions for raters.\nRepeat its command to finish it."
+                )
         self.notes = list(self._on_the_runs())
 
     @property
@@ -219,7 +229,11 @@ class Sampler:
                 journal.close()
 
     def _metrics(self, system: _Scores, case: str, rubric: Rubric, *, alike: bool) -> dict[str, float]:
-        metrics = system.rule_values(case) if alike else {}
+        values = system.rule_values(case)
+        metrics = {name: value for name, value in values.items() if alike and name not in self._measures}
+        for measure in (each for each in self._measures if each in values):
+            metrics[name := f"{measure} by {jury_name(system.part)}"] = values[measure]
+            self.judged[name] = measure
         for criterion, judge, value in system.judge_values(case):
             scale = system.part.spec.scales[criterion]
             rescaled = any(other.part.spec.scales.get(criterion, scale) != scale for other in self._systems)
@@ -231,11 +245,26 @@ class Sampler:
                 self.judged[name] = criterion
         return metrics
 
+    def _require_same_questions(self, case: str) -> None:
+        first, *others = self._systems
+        wanted = self._own.shared_items(first.rows[case])
+        if other := next((each for each in others if self._own.shared_items(each.rows[case]) != wanted), None):
+            raise BedsideError(
+                f"{first.part.run.folder} and {other.part.run.folder} were held to different lists in case {case}, so "
+                "their ratings would not compare.\nJudge both against the same list, or draw a review for each."
+            )
+
+    def population(self, rubric: Rubric) -> Population:
+        parts = {system.name: system.part for system in self._systems}
+        patients = {case: self._systems[0].rows[case].get("patient") for case in self._common}
+        return population_of(parts, patients, rubric.criteria, self._own)
+
     def answers(self, rubric: Rubric, *, reference: bool) -> Iterator[Sampled]:
         cases = sorted(self._common, key=lambda case: digest([self._seed, case]))[: self._size or CASES]
         alike = all(system.conditions.scores_like(self._systems[0].conditions) for system in self._systems)
         reworded, blank = [], []
         for case, stored in self._stored(cases):
+            self._require_same_questions(case)
             shown = [
                 material_for(rubric, system.material(each)) for system, each in zip(self._systems, stored, strict=True)
             ]
@@ -249,12 +278,15 @@ class Sampler:
             if reference and shown[0]["reference"].strip():
                 context["reference"] = shown[0]["reference"]
             for system, each in zip(self._systems, shown, strict=True):
+                findings = self._own.findings_of(system.rows[case]) or {}
+                metrics = self._metrics(system, case, rubric, alike=alike)
                 yield Sampled(
                     case=case,
                     patient=self._systems[0].rows[case].get("patient"),
                     context=context,
                     texts={"answer": each["answer"]},
-                    answer=Answer(system=system.name, metrics=self._metrics(system, case, rubric, alike=alike)),
+                    answer=Answer(system=system.name, metrics=metrics, findings=findings),
+                    questions={name: item["text"] for name, item in items_by_name(findings).items()},
                 )
         if not alike:
             self.notes.append("The runs were scored by different rules or settings, so their metrics are left out.")

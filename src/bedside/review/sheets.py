@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from openpyxl.worksheet.worksheet import Worksheet
 
 ITEM, RATER = "item", "rater"
+# Each of an item's own questions has a row, with its name, its text and the rater's answer.
+QUESTION, STATEMENT, VERDICT = "question", "statement", "verdict"
 # In a heading, between a criterion's name and its question.
 ASKS = ":"
 
@@ -69,13 +71,19 @@ class Sheet:
         self._form, self._rater, self._marks = form, rater, marks
         widest = max(form.items, key=lambda item: len(item.texts))
         self._texts = list(dict.fromkeys(name for item in (widest, *form.items) for name in item.texts))
-        self._columns = [ITEM, RATER, *self._texts, *form.criteria, COMMENT]
+        own = [QUESTION, STATEMENT, VERDICT] if form.kinds else []
+        self._columns = [ITEM, RATER, *self._texts, *own, *form.criteria, COMMENT]
 
     def _title(self) -> str:
-        return (
-            f'{self._form.instructions}\nFill in the columns on the right, with "{UNSURE}" where you cannot tell. '
+        lines = [self._form.instructions]
+        for name, kind in self._form.kinds.items():
+            meanings = " ".join(f'"{verdict}": {meaning}.' for verdict, meaning in kind.verdicts.items())
+            lines.append(f"Each {name}: {kind.question} {meanings}")
+        how = (
+            f'Fill in the columns on the right, with "{UNSURE}" where you cannot tell. '
             "A long text goes on in the rows below it; rate it once. You may send the sheet back unfinished."
         )
+        return "\n".join([*lines, how])
 
     def _heading(self, column: str) -> str:
         criterion = self._form.criteria.get(column)
@@ -87,6 +95,8 @@ class Sheet:
         for place in range(max(map(len, pieces.values()))):
             texts = {name: several[place] for name, several in pieces.items() if place < len(several)}
             yield {ITEM: item.code, RATER: self._rater, **texts, **({} if place else filled)}
+        for name, text in item.questions.items():
+            yield {ITEM: item.code, RATER: self._rater, QUESTION: name, STATEMENT: text, VERDICT: filled.get(name, "")}
 
     def _grid(self) -> Iterator[tuple[bool, list[str]]]:
         """Each row, and whether an item begins in it."""
@@ -102,9 +112,9 @@ class Sheet:
             csv.writer(file).writerows(map(escape_formula, cells) for _, cells in self._grid())
 
     def _width(self, column: str) -> int:
-        if column in self._form.criteria:
+        if column in (*self._form.criteria, VERDICT):
             return _RATING_WIDTH
-        if column in self._texts:
+        if column in (*self._texts, STATEMENT):
             return _TEXT_WIDTH + 4
         return _COMMENT_WIDTH if column == COMMENT else _CODE_WIDTH
 
@@ -113,6 +123,7 @@ class Sheet:
 
         wrap, line = Alignment(wrap_text=True, horizontal="left", vertical="top"), Side("thin", color=_RULE)
         for number, (begins, cells) in enumerate(self._grid(), 1):
+            asks = number > 2 and bool(self._form.kinds) and bool(cells[self._columns.index(QUESTION)])
             for place, (name, text) in enumerate(zip(self._columns, cells, strict=True), 1):
                 cell, is_rating = sheet.cell(number, place), name in self._form.criteria
                 cell.value, cell.alignment = int(text) if is_rating and text.isdecimal() else tidy(text) or None, wrap
@@ -123,24 +134,33 @@ class Sheet:
                     cell.number_format = "@"
                 if number > 1:
                     cell.border = Border(left=line, top=line if begins else None)
-                if number == 2 or (begins and (is_rating or name == COMMENT)):
-                    cell.fill = PatternFill("solid", _TO_FILL if begins else _HEADING)
+                if number == 2 or (begins and (is_rating or name == COMMENT)) or (asks and name == VERDICT):
+                    cell.fill = PatternFill("solid", _HEADING if number == 2 else _TO_FILL)
             widths = [self._width(name) - 2 if number > 1 else _TITLE_WIDTH for name in self._columns]
             lines = max(len(list(_wrapped(text, width))) for text, width in zip(cells, widths, strict=True))
             sheet.row_dimensions[number].height = min(lines + 1, _LINES_IN_A_ROW + 2) * _POINTS_A_LINE
 
-    def _shape_columns(self, sheet: "Worksheet") -> None:
-        from openpyxl.utils import get_column_letter
+    def _offer_list(self, sheet: "Worksheet", name: str, cells: str) -> None:
+        """Give the cells a list of the ratings that the question allows."""
         from openpyxl.worksheet.datavalidation import DataValidation
 
-        for place, name in enumerate(self._columns, 1):
-            sheet.column_dimensions[letter := get_column_letter(place)].width = self._width(name)
-            if name in self._form.criteria and len(options := self._form.options(name)) <= _LONGEST_LIST:
-                listed = DataValidation(type="list", formula1=f'"{",".join([*options.values(), UNSURE])}"')
-                listed.allow_blank, listed.showErrorMessage = True, True
-                listed.error = f"Give {self._form.allowed(name)}, or {UNSURE}."
-                listed.add(f"{letter}3:{letter}{sheet.max_row}")
-                sheet.add_data_validation(listed)
+        if len(options := self._form.options(name)) <= _LONGEST_LIST:
+            listed = DataValidation(type="list", formula1=f'"{",".join([*options.values(), UNSURE])}"', sqref=cells)
+            listed.allow_blank, listed.showErrorMessage = True, True
+            listed.error = f"Give {self._form.allowed(name)}, or {UNSURE}."
+            sheet.add_data_validation(listed)
+
+    def _shape_columns(self, sheet: "Worksheet") -> None:
+        from openpyxl.utils import get_column_letter
+
+        letters = {name: get_column_letter(place) for place, name in enumerate(self._columns, 1)}
+        for name, letter in letters.items():
+            sheet.column_dimensions[letter].width = self._width(name)
+            if name in self._form.criteria:
+                self._offer_list(sheet, name, f"{letter}3:{letter}{sheet.max_row}")
+        for kind in self._form.kinds:
+            rows = [cell.row for cell in sheet[letters[QUESTION]] if str(cell.value).startswith(f"{kind} ")]
+            self._offer_list(sheet, f"{kind} 1", " ".join(f"{letters[VERDICT]}{row}" for row in rows))
 
     def write_xlsx(self, path: Path) -> None:
         import openpyxl
@@ -162,11 +182,24 @@ def _plain(text: str) -> str:
     return " ".join(visible.casefold().split())
 
 
-def value_in(text: str, form: Form, criterion: str) -> Value | None:
-    """A rating as a person types it; None if it is none."""
-    word, scale = _plain(text).removeprefix("'").removesuffix("."), form.criteria[criterion].scale
+def _verdict_in(word: str, verdicts: Sequence[str]) -> int | None:
+    """The place of a verdict that is given as itself, by how it begins, or as a yes or a no."""
+    if word in _VERDICTS:
+        # Among three verdicts, "no" does not say which of two is meant.
+        return 0 if _VERDICTS[word] else 1 if len(verdicts) == 2 else None
+    spelt = re.sub(r"[ _-]+", " ", word)
+    places = [place for place, verdict in enumerate(verdicts) if verdict.startswith(spelt)]
+    return places[0] if len(places) == 1 else None
+
+
+def value_in(text: str, form: Form, name: str) -> Value | None:
+    """A rating on a question as a person types it; None if it is none."""
+    word = _plain(text).removeprefix("'").removesuffix(".")
     if word in _UNSURE:
         return UNSURE
+    if kind := form.kind_of(name):
+        return _verdict_in(word, list(kind.verdicts))
+    scale = form.criteria[name].scale
     found = _WHOLE.fullmatch(word)
     if scale is None:
         return (_PICKS if form.choice else _VERDICTS).get(found[1] if found and not found[2] else word)
@@ -199,6 +232,10 @@ class SheetReader:
     @cached_property
     def _texts(self) -> dict[str, dict[str, str]]:
         return {item.code: {name: _letters(text) for name, text in item.texts.items()} for item in self._form.items}
+
+    @cached_property
+    def _statements(self) -> set[str]:
+        return {_letters(text) for item in self._form.items for text in item.questions.values()} - {""}
 
     def _check_of(self, row: Row) -> Check | None:
         """The review's check, if the row is from a benchmark's own table, which names an item by its case and key."""
@@ -235,13 +272,32 @@ class SheetReader:
                 )
         return item
 
+    def _own_question(self, row: Row) -> str:
+        """The name of the question that a row's verdict answers."""
+        questions, name = self._item(row).questions, _plain(as_text(row.get(QUESTION)))
+        if name not in questions:
+            raise BedsideError(
+                f'{row.place}: there is a "{VERDICT}", but "{QUESTION}" names none of this item\'s. '
+                f"Put the verdict in the row of its {STATEMENT}, and leave that column as it was."
+            )
+        shown = _letters(as_text(row.get(STATEMENT)))
+        if shown != _letters(questions[name]) and shown in self._statements:
+            raise BedsideError(
+                f'{row.place}: "{STATEMENT}" holds the text of another question, so the verdict could go to the wrong '
+                "one. Some columns were sorted or moved without the others; undo that."
+            )
+        return name
+
     def _marks(self, row: Row) -> Iterator[tuple[str, Value]]:
-        for name in self._form.criteria:
-            if _plain(text := as_text(row.get(name))):
+        columns = {name: name for name in self._form.criteria}
+        if self._form.kinds and _plain(as_text(row.get(VERDICT))):
+            columns[self._own_question(row)] = VERDICT
+        for name, column in columns.items():
+            if _plain(text := as_text(row.get(column))):
                 if (value := value_in(text, self._form, name)) is None:
                     # The cell is not quoted: it may hold case text.
                     raise BedsideError(
-                        f'{row.place}: "{name}" is not {self._form.allowed(name)}. Correct it, or write {UNSURE}.'
+                        f'{row.place}: "{column}" is not {self._form.allowed(name)}. Correct it, or write {UNSURE}.'
                     )
                 yield name, value
         if comment := tidy(unescape_formula(as_text(row.get(COMMENT)))):
@@ -273,8 +329,9 @@ class SheetReader:
 
     def read(self, path: Path) -> None:
         filled = False
-        for row in map(_by_bare_names, read_rows(path, [ITEM, RATER, *self._form.criteria, COMMENT])):
-            for column in ("id" if self._check_of(row) else ITEM, *self._form.criteria):
+        asked = [QUESTION, VERDICT, *self._form.criteria] if self._form.kinds else list(self._form.criteria)
+        for row in map(_by_bare_names, read_rows(path, [ITEM, RATER, *asked, COMMENT])):
+            for column in ("id" if self._check_of(row) else ITEM, *asked):
                 row.require(column, _KEEP_COLUMNS)
             try:
                 filled |= self._add(row)

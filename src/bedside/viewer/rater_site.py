@@ -32,17 +32,24 @@ class _UnfitError(Exception):
 def _keys(form: Form, name: str) -> list[tuple[int, str, str]]:
     """Each option's value, label and key; none for a scale that is typed."""
     options = form.options(name)
+    if form.kind_of(name):
+        # The first verdict always means yes and the last no. Their own first letters could be the key for a comment.
+        keys = {0: "y", len(options) - 1: "n"}
+        return [(value, label.capitalize(), keys.get(value, "x")) for value, label in options.items()]
     ordinary = [(value, label[0].upper() + label[1:], label[0].lower()) for value, label in options.items()]
     return ordinary if max(options) <= _LAST_DIGIT else []
 
 
-def _marks_in(fields: Mapping[str, str], form: Form) -> dict[str, Value | None]:
+def _marks_in(fields: Mapping[str, str], form: Form, item: Item) -> dict[str, Value | None]:
     marks: dict[str, Value | None] = {}
+    asked = set(form.asked(item))
     for name, text in fields.items():
         number = re.fullmatch(r"[0-9]{1,3}", text.strip()) if name != COMMENT else None
         marks[name] = value = int(number[0]) if number else tidy(text) or None
-        if name not in (*form.criteria, COMMENT) or not (value is None or form.accepts(name, value)):
-            raise _UnfitError(f"Give {form.allowed(name)}." if name in form.criteria else "There is no such question.")
+        if name not in asked and name != COMMENT:
+            raise _UnfitError("There is no such question.")
+        if value is not None and not form.accepts(item, name, value):
+            raise _UnfitError(f"Give {form.allowed(name)}.")
     return marks
 
 
@@ -93,7 +100,7 @@ class RaterSite:
 
     def _save(self, address: Address, fields: Mapping[str, str]) -> web.Response:
         item = self._item(address, form := self._session.form())
-        self._session.save(item.code, _marks_in(fields, form))
+        self._session.save(item.code, _marks_in(fields, form, item))
         if address.page == "save":
             return web.Response(status=204)
         # A browser without scripts has sent the whole form.
@@ -102,7 +109,7 @@ class RaterSite:
     def _page(self, address: Address) -> web.Response:
         form, marks = self._session.form(), self._session.marks()
         order = form.order_for(self._session.rater)
-        done = [form.is_done(marks.get(item.code, {})) for item in order]
+        done = [form.is_done(item, marks.get(item.code, {})) for item in order]
         left = [item for item, finished in zip(order, done, strict=True) if not finished]
         shared = {"form": form, "order": order, "done": done, "left": left}
         if address.page == "":
@@ -118,7 +125,7 @@ class RaterSite:
             "item": item,
             "place": place,
             "marks": marks.get(item.code, {}),
-            "options": {name: _keys(form, name) for name in form.criteria},
+            "options": {name: _keys(form, name) for name in form.asked(item)},
             "same_case": place > 0 and order[place - 1].group == item.group,
             "unsure": UNSURE,
         }

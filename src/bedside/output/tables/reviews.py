@@ -1,15 +1,19 @@
 """The tables of a review by clinicians: scores, differences, and the agreement of raters and of metrics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from bedside.analysis.ratings import CriterionResult, MetricAgreement, ReviewResult
+from bedside.analysis.ratings import FEWEST_RATED, CorrectedScore, CriterionResult, MetricAgreement, ReviewResult
 from bedside.core.errors import pluralize
+from bedside.core.metrics import Estimate
 from bedside.output.document import Column, Row, Table
 from bedside.output.formatting import with_interval
-from bedside.output.tables import AGAINST, CASES, DIFFERENCE, METRIC, P_VALUE, SCORE, SYSTEM
+from bedside.output.tables import AGAINST, CASES, DIFFERENCE, DOUBTS, METRIC, P_VALUE, SCORE, SYSTEM
 
 CRITERION = Column("Criterion")
 UNIT = Column("Unit")
+GRADER = Column("Grader")
+BY = Column("By")
+WORTH = Column("Worth, in ratings", "count", optional=True)
 
 _MOST_METRICS = 5
 
@@ -18,6 +22,8 @@ def unit_of(review: ReviewResult, criterion: CriterionResult) -> str:
     """What the scores on a criterion are."""
     if criterion.scale:
         return "Mean, {} to {}".format(*criterion.scale)
+    if criterion.title:
+        return f"{criterion.title}, %"
     return "Wins, %" if review.choice else "Yes, %"
 
 
@@ -60,6 +66,59 @@ def rating_differences_table(review: ReviewResult, name_of: Callable[[str], str]
         for gap in criterion.differences
     ]
     return Table("differences", "Paired differences in the ratings. The p-values are not corrected.", rows, folded=True)
+
+
+def grader_of(score: CorrectedScore) -> str:
+    return f"the {'rule' if score.is_rule else 'judge'} {score.grader}"
+
+
+def three_rows(score: CorrectedScore) -> Iterator[tuple[str, int, Estimate, float | None]]:
+    """Each row's name, its number of cases, its estimate and what it is worth in ratings."""
+    yield "Rule alone" if score.is_rule else "Judge alone", score.judged, score.judge, None
+    yield "Clinicians alone", score.rated, score.clinicians, None
+    if score.corrected:
+        yield "Corrected", score.cases, score.corrected, score.worth
+
+
+def correction_notes(scores: list[CorrectedScore]) -> Iterator[str]:
+    """What a reader needs to know of these rows, in sentences."""
+    if any(each.worth is not None for each in scores):
+        yield (
+            '"Corrected" is what the clinicians would give all the cases. Its worth is the number of cases that they '
+            "would have to rate for so narrow an interval without the grader."
+        )
+    if any(each.worth is not None and round(each.worth) <= each.rated for each in scores):
+        yield "Where that is no more than they did rate, the grader has not helped, and their own row is as good."
+    if any(each.corrected and each.worth is None for each in scores):
+        yield "Where the clinicians rated all the cases, or all but one patient's, the corrected score is theirs."
+    if any(each.corrected is None for each in scores):
+        yield f"A corrected score needs rated cases of at least {FEWEST_RATED} patients. Rate or draw more."
+    if any(each.doubts for each in scores):
+        yield (
+            'Where drawn cases are unfinished or many are "unsure", the rated ones may not be a random sample, and '
+            "then neither the clinicians' score nor the corrected one holds for all cases."
+        )
+
+
+def _corrected_rows(review: ReviewResult, name_of: Callable[[str], str], *, differences: bool) -> Iterator[Row]:
+    for criterion in review.criteria:
+        for score in (each for each in criterion.corrected if (each.against is not None) == differences):
+            opening = {CRITERION: criterion.name, GRADER: name_of(grader_of(score)), SYSTEM: name_of(score.system)}
+            if score.against is not None:
+                opening[AGAINST] = name_of(score.against)
+            for place, (by, cases, estimate, worth) in enumerate(three_rows(score)):
+                figures: Row = {BY: by, CASES: cases, DIFFERENCE if differences else SCORE: estimate, WORTH: worth}
+                yield {**opening, **figures, DOUBTS: ", ".join(score.doubts) if place else ""}
+
+
+def corrected_scores_table(review: ReviewResult, name_of: Callable[[str], str] = str) -> Table:
+    rows = list(_corrected_rows(review, name_of, differences=False))
+    return Table("corrected", "Scores by a judge or a rule, corrected by the raters.", rows)
+
+
+def corrected_differences_table(review: ReviewResult, name_of: Callable[[str], str] = str) -> Table:
+    rows = list(_corrected_rows(review, name_of, differences=True))
+    return Table("corrected-differences", "Paired differences by a judge or a rule, corrected by the raters.", rows)
 
 
 def rater_agreement_table(review: ReviewResult) -> Table:

@@ -20,6 +20,11 @@ def _print_criterion(review: ReviewResult, criterion: CriterionResult) -> None:
     _, weaker = tables.leading_metrics(criterion)
     if weaker:
         say(f"--json has {pluralize(len(weaker), 'weaker metric')} too.", "dim")
+    for grader in dict.fromkeys(map(tables.grader_of, criterion.corrected)):
+        say(f"\nWith {grader}:")
+        for table in (tables.corrected_scores_table(review), tables.corrected_differences_table(review)):
+            rows = own_rows(table.where(tables.GRADER, grader)).without(tables.GRADER)
+            render(rows.with_headings({SCORE: tables.unit_of(review, criterion)}))
 
 
 def print_standing(review: ReviewResult) -> None:
@@ -42,6 +47,8 @@ def print_review(review: ReviewResult) -> None:
     if review.raters:
         for criterion in review.criteria:
             _print_criterion(review, criterion)
+        for note in tables.correction_notes([each for criterion in review.criteria for each in criterion.corrected]):
+            say(note, "dim")
     print_notes(review.notes)
     if review.credit:
         say(f"Data: {review.credit}", "dim")

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from bedside.core.errors import pluralize
-from bedside.output.tables.reviews import agreement_words, leading_metrics, unit_of
+from bedside.output.tables import reviews as tables
 from bedside.review import show
 from bedside.review.folder import read_review
 from bedside.review.ratings import read_ratings
@@ -51,5 +51,4 @@ def one_review(request: PageRequest) -> Page:
         raise NotFoundError("There is no such review. It may have been moved or deleted.")
     result = cache.remembered(("review", name), cache.review_mark(folder), partial(show, folder), may_lag=True)
     request.keep_live()
-    wording = {"unit_of": unit_of, "agreement_words": agreement_words, "leading_metrics": leading_metrics}
-    return "review.html", {"name": name, "result": result, **wording}
+    return "review.html", {"name": name, "result": result, "tables": tables}
