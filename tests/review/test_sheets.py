@@ -127,7 +127,7 @@ def test_a_rating_is_read_as_typed_and_never_guessed(asked, typed):
 )
 def test_whatever_is_read_is_allowed_and_reads_the_same_when_written(text, asked):
     if (value := value_in(text, asked, "q")) is not None:
-        assert asked.accepts("q", value)
+        assert value == UNSURE or value in asked.options("q")
         assert value_in(asked.written("q", value), asked, "q") == value
     assert all(value_in(label, asked, "q") == number for number, label in asked.options("q").items())
 

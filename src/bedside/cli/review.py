@@ -27,7 +27,9 @@ def review() -> None:
 @click.argument("runs", nargs=-1, metavar="RUN...")
 @click.option("--out", required=True, metavar="REVIEW", help="The folder to write.")
 @click.option(
-    "--rubric", metavar="NAME", help="clinical, answer, diagnosis, code-check or a .toml file; by default, the task's."
+    "--rubric",
+    metavar="NAME",
+    help="clinical, answer, diagnosis, criteria, facts, code-check or a .toml file; by default, the task's.",
 )
 @click.option("--choice", is_flag=True, help="Choose between two answers instead of rating each.")
 @click.option("--task", metavar="NAME", help="The task, where the runs have several.")
@@ -83,7 +85,7 @@ def read(folder: str, sheets: tuple[str, ...], **flags: Any) -> None:
 @click.argument("folder", metavar="REVIEW")
 @json_flag
 def show(folder: str, as_json: bool) -> None:
-    """Show the scores, and how well raters, metrics and judges agree."""
+    """Show the scores, how well raters and judges agree, and the judges' scores corrected."""
     from bedside import review as library
     from bedside.output.terminal.reviews import print_review
 

@@ -23,7 +23,7 @@ _PICKS = {0: "A", 1: "same", 2: "B"}
 
 
 class QuestionKind(BaseModel):
-    """What is asked of each of an item's own criteria, facts or claims. A rating is the place of one of the verdicts."""
+    """What is asked of each of an item's own criteria, facts or claims. A rating is a verdict's place."""
 
     question: str
     verdicts: dict[str, str]

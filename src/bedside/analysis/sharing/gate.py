@@ -16,7 +16,7 @@ from bedside.analysis.comparable import INPUT_DIFFERS
 from bedside.analysis.comparisons import Comparison
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import BLANK, Grouping
-from bedside.analysis.ratings import CriterionResult, ReviewResult
+from bedside.analysis.ratings import CorrectedScore, CriterionResult, ReviewResult
 from bedside.analysis.results import Analysis, Result, analyse, scoring_of
 from bedside.analysis.sharing.calibration import shareable_calibration
 from bedside.analysis.sharing.cohort import FEWEST_SHARED, Cohort, Mask, is_too_few, patient_of
@@ -323,7 +323,29 @@ class Gate:
         if review.patients < FEWEST_SHARED:
             self._tell(f"The review in {review.path} is withheld, since {RULE}. `bedside review show` gives it.")
             return None
-        return replace(review, criteria=[_shareable_criterion(criterion) for criterion in review.criteria])
+        criteria = [_shareable_criterion(criterion) for criterion in review.criteria]
+        if any(result.withheld and result.task == review.task for result in self._results.values()):
+            # A grader's own row would be the score that is withheld.
+            criteria = [replace(criterion, corrected=[]) for criterion in criteria]
+        if any(shared.corrected != own.corrected for shared, own in zip(criteria, review.criteria, strict=True)):
+            self._tell(
+                f"Some corrected scores of {review.path} are withheld, since {RULE}. `bedside review show` gives them."
+            )
+        return replace(review, criteria=criteria)
+
+
+def shareable_over(part: StoredPart, cases: set[str]) -> set[str]:
+    """The metrics of a restricted part that may be shared for these cases, beside its scores on all its cases."""
+    scoring = part.scoring()
+    metrics, cohort = scoring.metrics, Cohort.read(part.task, scoring)
+    rows, foremost = cohort.among(cases), _foremost(cohort, next(iter(metrics)))
+    shared = set(metrics)
+    for some in (rows, ~rows):
+        if is_too_few(cohort.patients(some)):
+            return set()
+        if some.any():
+            shared &= shareable_metrics(cohort.where(some), metrics, foremost)
+    return shared
 
 
 def _foremost(cohort: Cohort, primary: str) -> str | None:
@@ -393,10 +415,23 @@ def _best_score_tells_nothing(cohort: Cohort, metric: Metric) -> bool:
     return is_over_all_cases(metric) and not cohort.column(metric.top)[~cohort.answered].any()
 
 
+def _may_share_correction(score: CorrectedScore) -> bool:
+    """The grader's scores on all the cases and on the rated ones give away its score on the others."""
+    has_enough = min(score.patients_rated, score.patients_judged) >= FEWEST_SHARED
+    return score.may_be_shared and has_enough and not is_too_few(score.patients_unrated)
+
+
 def _shareable_criterion(criterion: CriterionResult) -> CriterionResult:
     scores = {system: score for system, score in criterion.scores.items() if not is_too_few(criterion.patients[system])}
+    allowed = list(filter(_may_share_correction, criterion.corrected))
+    alone = {(each.grader, each.system) for each in allowed if each.against is None}
     return replace(
         criterion,
+        corrected=[
+            each
+            for each in allowed
+            if alone >= {(each.grader, each.system), (each.grader, each.against or each.system)}
+        ],
         scores=scores,
         differences=[
             each

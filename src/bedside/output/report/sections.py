@@ -234,7 +234,9 @@ def _ratings_figure(review: ReviewResult, name: str) -> Figure:
         without_paths(system): {each.name: each.scores[system] for each in review.criteria if system in each.scores}
         for system in review.systems
     }
-    drawing = figures.forest(series, review_tables.unit_of(review, first), limits=first.scale or (0, 100))
+    drawing = figures.forest(
+        series, "Score, %" if first.title else review_tables.unit_of(review, first), limits=first.scale or (0, 100)
+    )
     return Figure(name, "The raters' scores, with 95% intervals.", drawing)
 
 
@@ -258,6 +260,11 @@ def _of_one_review(review: ReviewResult, name: str) -> Iterator[Block]:
     has_one_axis = len({criterion.scale for criterion in review.criteria}) == 1
     if has_one_axis and first.rows:
         yield _ratings_figure(review, name)
+    for table in (review_tables.corrected_scores_table, review_tables.corrected_differences_table):
+        corrected = table(review, without_paths)
+        yield replace(corrected, name=f"{name}-{corrected.name}")
+    if notes := list(review_tables.correction_notes([each for one in review.criteria for each in one.corrected])):
+        yield Text(" ".join(notes))
     yield from others
 
 

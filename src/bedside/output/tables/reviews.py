@@ -68,8 +68,8 @@ def rating_differences_table(review: ReviewResult, name_of: Callable[[str], str]
     return Table("differences", "Paired differences in the ratings. The p-values are not corrected.", rows, folded=True)
 
 
-def grader_of(score: CorrectedScore) -> str:
-    return f"the {'rule' if score.is_rule else 'judge'} {score.grader}"
+def grader_of(score: CorrectedScore, name_of: Callable[[str], str] = str) -> str:
+    return f"the {'rule' if score.is_rule else 'judge'} {name_of(score.grader)}"
 
 
 def three_rows(score: CorrectedScore) -> Iterator[tuple[str, int, Estimate, float | None]]:
@@ -103,7 +103,7 @@ def correction_notes(scores: list[CorrectedScore]) -> Iterator[str]:
 def _corrected_rows(review: ReviewResult, name_of: Callable[[str], str], *, differences: bool) -> Iterator[Row]:
     for criterion in review.criteria:
         for score in (each for each in criterion.corrected if (each.against is not None) == differences):
-            opening = {CRITERION: criterion.name, GRADER: name_of(grader_of(score)), SYSTEM: name_of(score.system)}
+            opening = {CRITERION: criterion.name, GRADER: grader_of(score, name_of), SYSTEM: name_of(score.system)}
             if score.against is not None:
                 opening[AGAINST] = name_of(score.against)
             for place, (by, cases, estimate, worth) in enumerate(three_rows(score)):
