@@ -12,6 +12,7 @@ from bedside.catalog.registry import built_in_benchmarks
 from bedside.catalog.single_turn.references import BlankReferences
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.catalog.tasks import TaskSpec, data_sets
+from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.roles import JUDGE
 from bedside.files.paths import PathLike, expand_path
@@ -22,6 +23,7 @@ from bedside.runner.event_loop import run_to_end
 from bedside.runner.planning import Plan, prepare_task
 from bedside.runner.progress import show_messages
 from bedside.runner.selection import cases_of
+from bedside.scoring.judging.criteria import CRITERIA, Criteria
 
 __all__ = ["DataBuild", "DataCheck", "DataSet", "build", "check", "fetch", "list"]
 
@@ -106,6 +108,12 @@ def fetch(name: str, *, out: PathLike | None = None) -> Path:
     raise BedsideError(f'There is no data set "{name}".{did_you_mean(name, sets)} The sets are: {", ".join(sets)}.')
 
 
+def _metrics_of_criteria(task: BenchmarkTask) -> builtins.list[str]:
+    if not task.needs_judge or task.offered_rubric != CRITERIA:
+        return []
+    return [name for name in Criteria.for_task(task).metrics if name not in Criteria.bounds]
+
+
 def check(
     task: TaskSpec,
     *,
@@ -127,7 +135,7 @@ def check(
         for case in cases_of(each):
             patients.add(case.patient)
             if case.reference is None:
-                unlabelled += 1
+                unlabelled += each.has_references or not case.criteria
             elif len(labels) <= _MOST_LABELS_COUNTED:
                 labels[case.reference if isinstance(case.reference, str) and len(case.reference) <= 40 else ""] += 1
         blanks = each.blank_references if isinstance(each, SingleTurnTask) else BlankReferences()
@@ -141,7 +149,7 @@ def check(
                 unlabelled=unlabelled,
                 blank_unlabelled=dict(blanks.unlabelled),
                 blank_none=dict(blanks.none),
-                metrics=[*each.metrics],
+                metrics=[*_metrics_of_criteria(each), *each.metrics],
                 first_id=survey.ids[0],
                 messages=[message.to_dict() for message in request.messages] if request else [],
                 notes=[*each.notes_on_scores()],

@@ -126,7 +126,8 @@ def test_nothing_is_paid_without_a_judge_and_a_dry_run_counts_every_criterion(se
     options = {"model": "openai/m", "base_url": server.url}
     with pytest.raises(bedside.BedsideError, match="Add judge=MODEL"):
         run(task, **options)
-    assert bedside.data.check(task)[0].cases == 2
+    (checked,) = bedside.data.check(task)
+    assert (checked.cases, checked.unlabelled, checked.metrics[0]) == (2, 0, "criteria_score")
     forecast = run(task, **options, judge="openai/j", dry_run=True)
     assert ([each.calls for each in forecast.roles.values()], server.seen) == ([2, 122], [])
     assert run(task, **options, judge="none").complete
@@ -273,3 +274,12 @@ def test_the_guide_works_as_written(cli, serve):
         assert done.exit_code == 0, done.output
     score = json.loads(done.stdout)["results"][0]["metrics"]["criteria_score"]["value"]
     assert score == pytest.approx(100 * (9 - 8) / 13 / 4)
+
+
+@pytest.mark.slow
+def test_a_missing_verdict_does_not_withhold_a_shared_score_or_give_away_its_case():
+    cells = {f"c{number}": "+3 Asks*\n+1 Warns" + "*" * (number % 2) for number in range(30)}
+    finished = run(write_task(cells | {"odd": "+1 Asks*\n+6 Warns?"}), judge=StarJudge().model)
+    bedside.report(finished, out="report")
+    tables = "".join(path.read_text() for path in Path("report/tables").glob("*.md"))
+    assert ("87.50" in tables, "at the least" in tables) == (True, False)

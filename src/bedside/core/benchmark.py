@@ -152,7 +152,7 @@ class Benchmark:
     """
 
     rubric: ClassVar[str | Path | None] = None
-    """What judges and raters are asked of its Python tasks. With a rubric, these take judge=."""
+    """What judges and raters are asked of its Python tasks."""
 
     def tasks(self) -> Iterable[Task | type[Task] | str | os.PathLike[str]]:
         """Its tasks, each as an object, a class or the path of a task file."""

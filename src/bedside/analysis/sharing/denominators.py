@@ -2,9 +2,9 @@
 
 import re
 
-from bedside.analysis.sharing.cohort import Cohort
+from bedside.analysis.sharing.cohort import Cohort, Mask
 from bedside.core.metrics import CASES, LABEL_MARK, Metric
-from bedside.scoring.judging.verdicts import PREFIX
+from bedside.scoring.judging.verdicts import MISSING, PREFIX
 
 _CALLS = {"called_positive", "called_negative"}
 _CELL = re.compile(r"(?<![a-z])(?:tp|fp|fn)(?![a-z])")
@@ -15,11 +15,16 @@ def is_over_all_cases(metric: Metric) -> bool:
     return metric.labels is None and {CASES} in (metric.bottom.keys(), metric.top.keys())
 
 
+def answered_and_rated(cohort: Cohort) -> Mask:
+    """The rows that have an answer, and that no missing verdict leaves out of a score."""
+    return cohort.answered & (cohort.column({MISSING: 1}) == 0)
+
+
 def is_over_all_answers(cohort: Cohort, name: str, metric: Metric) -> bool:
     """Whether it leaves out only cases that the system did not answer, or that a judge did not rate."""
     if is_over_all_cases(metric) or name.startswith(PREFIX):
         return True
-    return metric.labels is None and bool((cohort.column(metric.bottom)[cohort.answered] == 1).all())
+    return metric.labels is None and bool((cohort.column(metric.bottom)[answered_and_rated(cohort)] == 1).all())
 
 
 def _cells(metric: Metric) -> set[str]:

@@ -14,9 +14,9 @@ from typing import Self
 import numpy as np
 
 from bedside.analysis.sharing.cohort import FEWEST_SHARED, Cohort, Mask, is_too_few
-from bedside.analysis.sharing.denominators import counts_answers, counts_patients, is_over_all_cases
+from bedside.analysis.sharing.denominators import answered_and_rated, counts_answers, counts_patients, is_over_all_cases
 from bedside.core.metrics import Metric
-from bedside.scoring.judging.verdicts import PREFIX
+from bedside.scoring.judging.verdicts import MISSING, PREFIX
 from bedside.stats.metrics import over_occurring_labels, pooled
 from bedside.stats.units import Floats
 
@@ -52,7 +52,7 @@ def _left_out(cohort: Cohort, name: str, metric: Metric, bottom: Floats) -> Mask
     Those that the system did not answer, or a judge did not rate, say nothing of their patients.
     """
     counts_cases = metric.labels is None and not name.startswith(PREFIX) and np.isin(bottom, (0, 1)).all()
-    return np.asarray((bottom == 0) & cohort.answered & counts_cases)
+    return np.asarray((bottom == 0) & answered_and_rated(cohort) & counts_cases)
 
 
 def bases(cohort: Cohort, name: str, metric: Metric) -> Iterator[Mask]:
@@ -112,6 +112,11 @@ def _is_small_count(cohort: Cohort, name: str, metric: Metric) -> bool:
     return is_of_patients and is_too_few(cohort.patients(cohort.column(pooled(metric).top) != 0))
 
 
+def _bounds_few_cases(cohort: Cohort, name: str) -> bool:
+    """Whether it is an end of the range that missing verdicts leave, and so gives away the score of too few cases."""
+    return name.endswith(("_lowest", "_highest")) and is_too_few(cohort.patients(cohort.column({MISSING: 1}) != 0))
+
+
 @dataclass(frozen=True)
 class _Knowledge:
     """The sums that a reader knows, as an orthonormal `basis`, and the `secrets` that they leave unknown."""
@@ -169,6 +174,7 @@ def shareable_metrics(
         name
         for name, metric in metrics.items()
         if not (small[name] or _is_small_count(cohort, name, metric) or _rests_on_few_answers(cohort, metric))
+        and not _bounds_few_cases(cohort, name)
     ]
     secrets = [secret for own in small.values() for secret in own]
     if not secrets:
