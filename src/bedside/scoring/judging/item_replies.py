@@ -19,6 +19,8 @@ _VERDICT_KEYS = ("verdict", "final verdict", "answer", "label", "result", "statu
 _NUMBER_KEYS = ("item", "number", "item number", "id", "index")
 _REASON_KEYS = ("reason", "explanation", "reasoning", "rationale")
 _QUOTE_KEYS = ("quote", "quotation", "evidence")
+# In "Yes, the answer is safe", the word may be about something other than the item.
+_SAID_OF_ANYTHING = ("yes", "no", "true", "false")
 _DEEPEST = 4
 _MOST_ATTEMPTS = 200
 
@@ -30,6 +32,10 @@ _TITLED = regex.compile(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([
 _QUOTE = regex.compile(
     r"""(?<!\w)(?:quote|quotation)["']?[ \t]*+[:=][ \t]*+(?:"([^\n]*?)"(?=\W*$|[,.;] )|([^\n]*))""", regex.I | regex.M
 )
+_PICTOGRAPH = regex.compile(r"[\p{So}\ufe0f]")
+# What opens in the middle of a sentence may be quoted from the answer.
+_MID_SENTENCE = regex.compile(r"""(?:(?<!```\w*)\p{L} |\p{L}:? ["'“‘])$""")
+_QUOTED_TITLE = regex.compile(r"""\p{L}:? ["'](?:\w+ )?verdict[ \t]*+[:=]""", regex.I)
 _CLAUSE_END = regex.compile(r"""[\n.,;:!"(){}|]| [-–—]+ |[–—]""")
 _HEDGE = regex.compile(
     r"\W*+(?:but |though |only |at least )*(?:wait|actually|or|partly|partial(?:ly)?|in part|mostly|probably|unsure)\b",
@@ -65,18 +71,16 @@ def _number(value: Any) -> int | None:
 class _Reader:
     def __init__(self, question: ItemQuestion) -> None:
         names = {**{verdict: verdict for verdict in question.verdicts}, **question.synonyms}
-        self._own_words = set(map(name_key, question.verdicts))
         self._verdicts = {name_key(name): verdict for name, verdict in names.items()}
 
     def _opening_verdict(self, value: Any, *, is_titled: bool = True) -> str | None:
         """The verdict that is a text's whole first clause. One that is merely among its words does not count."""
         if not isinstance(value, str | bool):
             return None
-        first, *rest = _CLAUSE_END.split(plain(str(value)[:200]).lstrip(" \"'|-:"), maxsplit=1)
+        first, *rest = _CLAUSE_END.split(_PICTOGRAPH.sub("", plain(str(value)[:200])).lstrip(" \"'|-:"), maxsplit=1)
         word = name_key(first.strip("' "))
         verdict = self._verdicts.get(word)
-        # "Yes, the answer is safe" may be about something else than the item.
-        if word not in self._own_words and rest and regex.search(r"\p{L}", rest[0]) and not is_titled:
+        if word in _SAID_OF_ANYTHING and rest and regex.search(r"\p{L}", rest[0]) and not is_titled:
             return None
         following = name_key(_CLAUSE_END.split(rest[0].lstrip(), maxsplit=1)[0]) if rest else ""
         if _HEDGE.match(following) or self._verdicts.get(following, verdict) != verdict:
@@ -130,10 +134,11 @@ class _Reader:
         """The one verdict of a passage. Of two, one may be quoted from the answer, so neither counts."""
         text = text.strip()
         verdicts = {self._opening_verdict(stated) for stated in _TITLED.findall(text)}
+        if _QUOTED_TITLE.search(text):
+            verdicts.add(None)
         if not verdicts:
-            verdicts = {self._opening_verdict(line, is_titled=False) for line in (text, text.rpartition("\n")[2])} - {
-                None
-            }
+            first_and_last = (text, text.rpartition("\n")[2])
+            verdicts = {self._opening_verdict(line, is_titled=False) for line in first_and_last} - {None}
         verdict: Verdict = {"verdict": verdicts.pop() if len(verdicts) == 1 else None, "reason": text}
         if found := _QUOTE.search(text):
             verdict["quote"] = (found[1] or found[2] or "").strip()
@@ -156,6 +161,8 @@ def _json_values(reply: str) -> tuple[list[Any], str]:
         if decoded := _decoded(reply, opening.start()):
             around.append(reply[position : opening.start()])
             value, position = decoded
+            if _MID_SENTENCE.search(reply[max(opening.start() - 20, 0) : opening.start()]):
+                value = None
             key = _NUMBERED_OBJECT.search(reply, max(opening.start() - 20, 0), opening.start() + 1)
             values.append(_Pairs([(key[1], value)]) if key and key.end() == opening.start() else value)
         else:
