@@ -338,3 +338,45 @@ def test_a_hundred_fields():
     Path("wide.csv").write_text(f"note,{','.join(names)}\nA note,{','.join(map(str, range(100)))}")
     run = bedside.run("wide.toml", lambda _: "\n".join(f"Item {n}: {min(n, 96)}" for n in reversed(range(100))))
     assert values(run, "accuracy", "field_accuracy", "item_96_accuracy", "item_99_mae") == [0, 97, 100, 3]
+
+
+def lesions(second="none"):
+    """A record with a choice among each row's own lesions, in which an option is called "None"."""
+    rows = ["1,left,Left apex|Right base|None,A,9", f"2,clear,Hilum|None,{second},0", "3,torn,Rib|Lung|Rib,C,4"]
+    Path("d.csv").write_text("\n".join(["id,note,lesions,target,size", *rows, "4,vague,Rib|Lung,not stated,1"]))
+    Path("t.toml").write_text(
+        'data="d.csv"\nid="id"\nprompt="{{ note }}"\nanswer="record"\n'
+        '[fields.target]\nanswer="choice"\noptions="lesions"\noptional=true\nreference="target"\n'
+        '[fields.size]\nanswer="number"\nreference="size"\n'
+    )
+    return "t.toml"
+
+
+@pytest.mark.parametrize("order", ["given", "reversed"])
+def test_a_field_is_a_choice_among_each_rows_own_options(serve, exported, order):
+    def choose(seen):
+        note = seen.last.split()[0]
+        letters = {text: letter for letter, text in re.findall(r"^(\w)\. (.+)$", seen.last, re.M)}
+        target = {"left": letters.get("Left apex"), "clear": "None", "torn": letters.get("Lung"), "vague": None}[note]
+        return chat(json.dumps({"target": target, "size": {"left": 9, "clear": 0, "torn": 4, "vague": 1}[note]}))
+
+    server = serve(choose)
+    run = bedside.run(lesions(), "openai/m", base_url=server.url, label_order=order, out="run")
+    assert [(row["answer"]["target"], row["marks"]["target"]) for row in exported(run)] == [
+        ("A", "right"),
+        ("B", "right"),
+        ("B", "wrong"),
+        (None, "right"),
+    ]
+    schemas = [seen.body["response_format"]["json_schema"]["schema"]["properties"]["target"] for seen in server.seen]
+    assert sorted(len(schema["anyOf"][0]["enum"]) for schema in schemas) == [2, 2, 3, 3]
+    bedside.correct("run", bedside.export("run", out="untouched.csv"))
+    assert values(bedside.show("run"), "accuracy") == [75]
+    Path("fix.csv").write_text("id,field,answer\n3,target,Rib\n")
+    assert values(bedside.correct("run", "fix.csv"), "accuracy") == [100]
+
+
+@pytest.mark.parametrize(("cell", "message"), [("Apex", "neither an option's letter"), ("A;B", "several options")])
+def test_a_choice_that_a_row_does_not_offer_is_refused(cell, message):
+    with pytest.raises(BedsideError, match=f'row 3, column "target": .*{message}'):
+        bedside.run(lesions(cell), lambda _: "")

@@ -332,3 +332,40 @@ def test_no_reply_breaks_the_reader(reply, cut_off):
 )
 def test_valid_json_is_read_as_the_standard_library_reads_it(value):
     assert list(json_objects(f"See {json.dumps(value)} here")) == [value]
+
+
+@pytest.mark.parametrize(
+    ("value", "read"),
+    [
+        ('["Aspirin 81", "Metformin XR 500 mg", "vitamin D 1,000 IU"]', ["aspirin", "metformin", "vitamin d"]),
+        ("aspirin (81 mg, daily), metformin (500 mg, morning and night)", ["aspirin", "metformin"]),
+        ("aspirin 81 mg, daily, metformin, 500 mg twice a day", ["aspirin", "metformin"]),
+        ("aspirin, metformin (warfarin was stopped, so left out)", ["aspirin", "metformin"]),
+        ('["aspirin daily", "metformin 1 tab PO PRN", "vitamin D, 800 IU"]', ["aspirin", "metformin", "vitamin d"]),
+        ('["low-dose aspirin", "500 mg of oral metformin"]', ["aspirin", "metformin"]),
+        ('["aspirin81mg for pain and fever", "metformin 500 mg and 1 g at night"]', ["aspirin", "metformin"]),
+        ('["aspirin 81 mg and warfarin"]', ["aspirin", "warfarin"]),
+        ('["metformin 500 mg/sitagliptin 50 mg"]', ["metformin", "sitagliptin 50 mg"]),
+        ('["aspirin allergy", "vitamin D3", "oral thrush"]', ["aspirin allergy", "vitamin d3", "oral thrush"]),
+        ("aspirin 81 mg morning and night, metformin", ["aspirin", "metformin"]),
+        ('["no aspirin 81 mg"]', ["no aspirin 81 mg"]),
+        ("[] (no drugs are listed)", []),
+    ],
+)
+def test_a_regimen_is_no_part_of_a_drugs_name_and_hides_no_other_drug(value, read):
+    reference = {"drugs": ["aspirin", "metformin", "vitamin d", "thrush"]}
+    assert RECORD.readings(f"ER: positive\nDrugs: {value}", reference=reference)["drugs"].answer == read
+
+
+@pytest.mark.parametrize(
+    ("reply", "field", "read"),
+    [
+        ('{"size_mm": {"value": 1.2, "unit": "cm"}}', "size_mm", 12),
+        ('{"size_mm": 12, "size_mm_unit": "mm"}', "size_mm", 12),
+        ("er: positive\nsize_mm: null  // not measured", "size_mm", None),
+        ("er: positive\ngrade: Grade II", "grade", "2"),
+    ],
+)
+def test_what_stands_beside_a_value_leaves_it_readable(reply, field, read):
+    reading = RECORD.readings(reply)[field]
+    assert (reading.answer, reading.why) == (read, None)

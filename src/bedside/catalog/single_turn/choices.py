@@ -237,13 +237,16 @@ class Choices:
     def share_a_cell_with_the_question(self, cells: Mapping[str, Any]) -> bool:
         return self._found(cells)[0] is not None
 
+    def keep_their_order(self, cells: Mapping[str, Any]) -> bool:
+        options = self.options(cells)
+        return self.order == "given" or any(_points_to_others(text, list(options)) for text in options.values())
+
     def question(self, case_id: str, cells: Mapping[str, Any]) -> dict[str, Any]:
         """What `Choice.for_case` needs."""
         options = self.options(cells)
-        letters = list(options)
-        if self.order == "given" or any(_points_to_others(text, letters) for text in options.values()):
+        if self.keep_their_order(cells):
             return {"options": options}
-        return {"options": options, "order": in_order(letters, self.order, f"{self.seed} {case_id}")}
+        return {"options": options, "order": in_order(list(options), self.order, f"{self.seed} {case_id}")}
 
     def for_template(self, case_id: str | None, cells: Mapping[str, Any]) -> dict[str, Any]:
         """The cells with `options` as shown. A cell that ends in lettered options keeps what comes before them.

@@ -10,7 +10,6 @@ from bedside.core.task import Score
 from bedside.core.undecided import UNDECIDED
 from bedside.files.literals import literal
 from bedside.files.tables import as_text
-from bedside.scoring.answers.choice import Choice, named_by_letter, named_by_text
 from bedside.scoring.answers.diagnosis import Diagnosis
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError
 from bedside.scoring.answers.record.field import Field
@@ -62,21 +61,13 @@ class KindCorrector(Corrector):
     def _kind_of(self, result: Any) -> AnswerKind:
         return self._kind.opened(result)[0]
 
-    def _value(self, cell: Any, result: Any) -> Any:
-        kind = self._kind_of(result)
-        if isinstance(kind, Choice):
-            by_letter, by_text = named_by_letter(cell, kind.options), named_by_text(cell, kind.options)
-            if by_letter and by_text and by_letter != by_text:
-                raise BadValueError("it is one option's letter and another's text; write both, as in \"B. Its text\"")
-        return read_cell(kind, cell)
-
     def reference(self, cell: Any, result: Any, field: str | None) -> Any:
         if self._kind.needs_no_reference:
             raise BadValueError("the task has no `reference`; add one to its file, and repeat the run's command")
-        return self._value(cell, result)
+        return read_cell(self._kind_of(result), cell)
 
     def answer(self, cell: Any, result: Any, field: str | None) -> Any:
-        answer = self._value(cell, result)
+        answer = read_cell(self._kind_of(result), cell)
         return answer[: self._kind.spec.top_k] if isinstance(answer, list) else answer
 
     def score(self, answer: Any, result: Any, reference: Any) -> Score:
@@ -120,13 +111,13 @@ class RecordCorrector(KindCorrector):
             raise BadValueError(
                 "the field has no `reference` in the task's file; add one, and repeat the run's command"
             )
-        own = self._record.fields[field]
+        own = self._record.opened(result)[0].fields[field]
         if cell is not None and own.is_blank(cell):
             raise BadValueError(f'write "{NOT_STATED}", or (blank) if the field is not to be scored')
         return read_cell(own, NOT_STATED if cell is None else cell)
 
     def answer(self, cell: Any, result: Any, field: str | None) -> Any:
-        own = self._record.fields[field or ""]
+        own = self._record.opened(result)[0].fields[field or ""]
         # A reply may say so even of a field that always has a value.
         if cell is None or as_text(cell).strip().casefold() == NOT_STATED:
             return own.nothing

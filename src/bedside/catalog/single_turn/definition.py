@@ -62,16 +62,12 @@ class TaskDefinition(AnswerSpec):
 
     @model_validator(mode="after")
     def _options_fit_the_answer(self) -> Self:
-        if self.answer == "choice" and not self.options:
-            raise ValueError(
-                '"options" is missing. Name their columns, as in options = ["a", "b", "c"], or one that holds them all'
-            )
-        if self.options and self.answer != "choice":
-            raise ValueError(f'"options" does not apply to answer = "{self.answer}". Remove it, or use "choice"')
-        if self.answer == "choice" and not all(label.isalnum() for label in self.labels):
-            raise ValueError('"labels" are the letters or numbers of the options, as in ["a", "b", "c"]. Correct them')
-        if self.reference and column_key(self.reference) in map(column_key, self.options):
-            raise ValueError(f'"options" names "{self.reference}", the column with the right answer. Take it out')
+        specs: dict[str, TaskDefinition | FieldSpec] = {
+            f"[fields.{name}]: ": each for name, each in self.fields.items()
+        }
+        for where, spec in {"": self, **specs}.items():
+            if problem := _problem_with_options(spec, self.reference_columns()):
+                raise ValueError(where + problem)
         return self
 
     @model_validator(mode="after")
@@ -84,6 +80,10 @@ class TaskDefinition(AnswerSpec):
             )
         return self
 
+    def option_columns(self) -> list[str]:
+        """The columns that hold the options of a multiple choice, or of the fields that are one."""
+        return [*self.options, *(column for field in self.fields.values() for column in field.options)]
+
     def reference_columns(self) -> list[str]:
         """The columns that hold right answers. A task may have none."""
         return list(filter(None, [self.reference, *(field.reference for field in self.fields.values())]))
@@ -91,6 +91,18 @@ class TaskDefinition(AnswerSpec):
     def hidden_columns(self) -> list[str]:
         """The columns that an answer is held against, and that the model must not see."""
         return [*self.reference_columns(), *filter(None, [self.criteria])]
+
+
+def _problem_with_options(spec: TaskDefinition | FieldSpec, references: list[str]) -> str | None:
+    if spec.answer == "choice" and not spec.options:
+        return '"options" is missing. Name their columns, as in options = ["a", "b", "c"], or one that holds them all'
+    if spec.options and spec.answer != "choice":
+        return f'"options" does not apply to answer = "{spec.answer}". Remove it, or use "choice"'
+    if spec.answer == "choice" and not all(label.isalnum() for label in spec.labels):
+        return '"labels" are the letters or numbers of the options, as in ["a", "b", "c"]. Correct them'
+    if shown := next((each for each in references if column_key(each) in map(column_key, spec.options)), None):
+        return f'"options" names "{shown}", the column with the right answer. Take it out'
+    return None
 
 
 class SingleTurnOptions(Modes):

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from bedside.catalog.single_turn.choices import OPTIONS, Choices
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
+from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.catalog.single_turn.template import LABELS, Template
 from bedside.catalog.single_turn.variants import chosen_swap, in_order
 from bedside.core.errors import BedsideError
 from bedside.files.tables import column_key
 from bedside.files.text import read_text
-from bedside.scoring.answers.kind import AnswerKind
+from bedside.scoring.answers.kind import AnswerKind, FieldSpec
 from bedside.scoring.answers.record.record import Record
 
 FIELDS = "fields"
@@ -53,8 +54,11 @@ class Prompt:
         # Many servers enforce a schema without showing it, so a model that is not told the fields can only guess.
         if self.fields and not (self.uses(FIELDS) or self._names_every_field()):
             self.user = Template(f"{user.rstrip()}\n\n{{{{ {FIELDS} }}}}", self.origin, self.labels, texts)
+        # Each case has options of its own, so the list of fields cannot hold them.
+        if self.fields and not (self.uses(OPTIONS) or self._shows_every_option()):
+            self.user = Template(f"{self.user.text.rstrip()}\n\n{{{{ {OPTIONS} }}}}", self.origin, self.labels, texts)
         self._check_columns()
-        self.choices = self._choices(seed) if definition.options else None
+        self.choices = self._choices(seed) if definition.option_columns() else None
         listing = FIELDS if self.fields else LABELS
         if self._order != "given" and not self.choices and not self.uses(listing):
             raise BedsideError(
@@ -97,12 +101,14 @@ class Prompt:
         """The option columns that the prompt shows as they stand, and not through {{ options }}."""
         named = [name for name in self.columns if name != OPTIONS]
         named += [name for template in self.templates for name in template.columns_in_row]
-        return set(map(column_key, named)) & set(map(column_key, self._definition.options))
+        return set(map(column_key, named)) & set(map(column_key, self._definition.option_columns()))
 
-    def _choices(self, seed: int) -> Choices:
-        columns = self._definition.options
+    def _shows_every_option(self) -> bool:
+        return self.option_columns_shown() == set(map(column_key, self._definition.option_columns()))
+
+    def _choices(self, seed: int) -> Choices | FieldChoices:
         if not self.uses(OPTIONS):
-            if len(self.option_columns_shown()) < len(columns):
+            if not self._shows_every_option():
                 raise BedsideError(
                     f"{self.origin}: the prompt does not show the options.\nWrite {{{{ options }}}} where they belong."
                 )
@@ -111,4 +117,9 @@ class Prompt:
                     f"{self.origin}: the prompt shows the options by their columns, so label_order= cannot move them.\n"
                     "Write {{ options }} where they belong."
                 )
-        return Choices(columns=columns, letters=self._definition.labels, order=self._order, seed=seed)
+
+        def choices_of(spec: TaskDefinition | FieldSpec) -> Choices:
+            return Choices(columns=spec.options, letters=spec.labels, order=self._order, seed=seed)
+
+        by_field = {name: choices_of(field) for name, field in self._definition.fields.items() if field.options}
+        return FieldChoices(by_field) if by_field else choices_of(self._definition)

@@ -10,13 +10,14 @@ from typing import Any
 from bedside.catalog.single_turn.choices import BadOptionsError, Choices
 from bedside.catalog.single_turn.columns import NOTHING_SENT, cell_in, shown_to_template
 from bedside.catalog.single_turn.definition import TaskDefinition
+from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.files.cells import is_blank
-from bedside.files.tables import Row, as_text, column_key
+from bedside.files.tables import Row, column_key
 from bedside.scoring.answers.choice import named_by_letter, named_by_text
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError, Blank
 from bedside.scoring.answers.record.field import Field
-from bedside.scoring.answers.record.record import Record
+from bedside.scoring.answers.record.record import CHOICES, Record
 
 _UNCLEAR_BLANK = "the blank may mean that the note does not state it, or that it is not labelled yet"
 _SAY_WHICH = 'say which with blank = "none" or blank = "unlabelled"'
@@ -55,13 +56,14 @@ class ReferenceReader:
         origin: str,
         kind: AnswerKind,
         rows: Callable[[Path], Iterator[Row]],
-        choices: Choices | None,
+        choices: Choices | FieldChoices | None,
     ) -> None:
         self._definition = definition
         self._origin = origin
         self._kind = kind
         self._rows = rows
-        self._choices = choices
+        self._choices = choices if isinstance(choices, Choices) else None
+        self._choices_by_field = choices.by_field if isinstance(choices, FieldChoices) else {}
         self._column = definition.reference or ""
         self._ways_of_naming: dict[Path, set[str]] = {}
 
@@ -74,7 +76,8 @@ class ReferenceReader:
 
     def _read(self, row: Row, blanks: BlankReferences) -> Any:
         if isinstance(self._kind, Record):
-            return self._record(row, self._kind, blanks)
+            by_field = {name: {"options": self._options(row, each)} for name, each in self._choices_by_field.items()}
+            return self._record(row, self._kind.for_case({CHOICES: by_field}) if by_field else self._kind, blanks)
         options = self._options(row, self._choices) if self._choices else None
         if not self._column:
             return None
@@ -153,10 +156,7 @@ class ReferenceReader:
         match list(self._ways_of_naming[row.path]):
             case [way]:
                 return named[way]
-        raise BadReferenceError(
-            "the reference {value} is one option's letter and another's text; write both, as in \"B. Its text\"",
-            as_text(row.get(self._column)),
-        )
+        return None
 
     def _refusal(self, row: Row, error: BadReferenceError) -> BedsideError:
         # A long value is more likely a note in the wrong column than a label.

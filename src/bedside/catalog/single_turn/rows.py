@@ -9,6 +9,7 @@ from bedside.catalog.single_turn.choices import OPTIONS, Choices
 from bedside.catalog.single_turn.columns import NOTHING_SENT, BadCellError, Cells, cell_in, shown_to_template
 from bedside.catalog.single_turn.criteria_cells import criteria_in
 from bedside.catalog.single_turn.definition import TaskDefinition
+from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.catalog.single_turn.message_cells import turns_in
 from bedside.catalog.single_turn.note_files import NoteFiles
 from bedside.catalog.single_turn.prompt import Prompt
@@ -50,7 +51,7 @@ class CaseReader:
 
     def _sheet_rows(self, path: Path) -> Iterator[Row]:
         d = self._definition
-        named = [*filter(None, (d.id, d.patient, d.messages)), *d.hidden_columns(), *d.group_by, *d.options]
+        named = [*filter(None, (d.id, d.patient, d.messages)), *d.hidden_columns(), *d.group_by, *d.option_columns()]
         named += [*self._prompt_columns, *(column for each in self._templates for column in each.columns_in_row)]
         from_files = set(map(column_key, d.files))
         in_sheet = [column for column in named if column_key(column) not in from_files]
@@ -172,7 +173,7 @@ class CaseReader:
     def for_template(self, case_id: str, cells: Cells) -> Cells:
         return self._choices.for_template(case_id, cells) if self._choices and self._lists_options else cells
 
-    def _check_question_has_options(self, row: Row, case: Case[Cells], choices: Choices) -> None:
+    def _check_question_has_options(self, row: Row, case: Case[Cells], choices: Choices | FieldChoices) -> None:
         """Refuse a row in which the lines of the question would be taken for its options."""
         column, *others = choices.columns
         holds_question = not others and column_key(column) in map(column_key, self._prompt_columns)

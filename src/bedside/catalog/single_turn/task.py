@@ -9,6 +9,7 @@ from bedside.catalog.single_turn.choices import OPTIONS, Choices
 from bedside.catalog.single_turn.columns import Cells
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
 from bedside.catalog.single_turn.examples import Example, apart_from_cases, draw_examples
+from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.catalog.single_turn.prompt import FIELDS, Prompt
 from bedside.catalog.single_turn.record_metrics import described_metrics
 from bedside.catalog.single_turn.references import BlankReferences
@@ -139,7 +140,7 @@ class SingleTurnTask(BenchmarkTask):
         self._choices, self._swap = self._prompt.choices, self._prompt.swap
         self._reader = CaseReader(self.definition, self._file, self._answer_kind(), self._prompt, read_rows=self._rows)
 
-    def _check_moved_options(self, choices: Choices) -> None:
+    def _check_moved_options(self, choices: Choices | FieldChoices) -> None:
         shown_twice = self._prompt.option_columns_shown()
         unmoved = []
         for case in self.cases():
@@ -148,7 +149,7 @@ class SingleTurnTask(BenchmarkTask):
                     f'{self._prompt.origin}: the prompt also shows "{min(shown_twice)}" by itself, '
                     "where label_order= cannot move it.\nShow the options by {{ options }} alone."
                 )
-            if "order" not in self._question(case):
+            if choices.keep_their_order(self._swapped(case.input)):
                 unmoved.append(case.id)
         if unmoved:
             self._remarks.append(
@@ -301,7 +302,7 @@ class SingleTurnTask(BenchmarkTask):
             "messages": self.definition.messages and column_key(self.definition.messages),
             "labels": self._prompt.uses(LABELS) and self._prompt.labels,
             "fields": self._prompt.uses(FIELDS) and self._prompt.fields,
-            "options": self._choices and [self.definition.options, self.definition.labels],
+            "options": self._choices and [self.definition.option_columns(), self.definition.labels],
             "swap": self._swap and self._swap.model_dump(),
             "reasoning": self.options.mode == "cot" and [self._reason_first, _NOW_ANSWER],
             "examples": self._examples and digest([message.content for message in self._examples]),

@@ -109,7 +109,13 @@ class Choice(AnswerKind):
     def reference(self, cell: Any) -> str:
         if not as_text(cell).strip():
             raise BadReferenceError("the right option is blank")
-        if letters := named_by_letter(cell, self.options) or named_by_text(cell, self.options):
+        by_letter, by_text = named_by_letter(cell, self.options), named_by_text(cell, self.options)
+        if by_letter and by_text and by_letter != by_text:
+            raise BadReferenceError(
+                "the reference {value} is one option's letter and another's text; write both, as in \"B. Its text\"",
+                as_text(cell),
+            )
+        if letters := by_letter or by_text:
             return letters
         counts = as_id(cell).isdecimal() and not self.spec.labels
         raise BadReferenceError(
@@ -126,6 +132,10 @@ class Choice(AnswerKind):
 
     def texts(self, answer: str | None) -> list[str]:
         return [self.options[letter] for letter in self.letters(answer)]
+
+    def first_alike(self, letter: str) -> str:
+        """The first option that has this one's text."""
+        return next(each for each, text in self.options.items() if text == self.options[letter])
 
     def _letters(self, output: Output, options: Mapping[str, str], *, cut_off: bool) -> Reading[list[str]]:
         """The letters that a reply chooses, by letter or by text."""
@@ -150,7 +160,8 @@ class Choice(AnswerKind):
 
     def tally(self, answer: str | None, reference: str) -> Tally:
         """Options of equal text are equally right."""
-        return {"accuracy": int(set(self.texts(answer)) == set(self.texts(reference)))}
+        named = self.texts if self.options else self.letters
+        return {"accuracy": int(set(named(answer)) == set(named(reference)))}
 
     def _metrics(self) -> dict[str, Metric]:
         return {"accuracy": Metric.mean("accuracy")}

@@ -31,6 +31,8 @@ _WRAPPING = " \t\"'.,;"
 _TYPE_LAST = deferred(r"(.+?) ?(?:[(\[]([^()\[\]]{1,60})[)\]]|(?:[:|\t]| [-–—] ) ?([^:|\t]{1,60}))")
 _ABBREVIATED = deferred(r"(.{1,300}) \(([^\s()]{0,10}\p{Lu}[^\s()]{0,10})\)\.?")
 _BROKEN_JSON = deferred(r"[\[{]\s{0,20}[\"']")
+# A comma or an "and" that stands in no brackets.
+_BETWEEN_ITEMS = deferred(r"\([^()]{0,200}\)(*SKIP)(*FAIL)|[,、](?!\d)(?: and )?| and ")
 _LONGEST_ITEM = 400
 
 
@@ -158,7 +160,7 @@ class Entities(AnswerKind):
             for piece in regex.split(r";" if self.spec.labels else r"[;|]", item):
                 mention, _ = self._typed(piece, heading)
                 splits = is_list and ";" not in item and _mention_key(mention) not in whole
-                for part in regex.split(r"[,、](?!\d)(?: and )?| and ", piece) if splits else [piece]:
+                for part in _BETWEEN_ITEMS.split(piece) if splits else [piece]:
                     if _mention_key(part) != "none":
                         yield self._typed(part, heading)
 

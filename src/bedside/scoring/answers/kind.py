@@ -164,6 +164,7 @@ class FieldSpec(AnswerSpec):
     blank: Blank | None = None
     description: str = ""
     aliases: Names = []
+    options: Names = []
 
     @model_validator(mode="after")
     def _fits_a_record(self) -> Self:
@@ -193,8 +194,8 @@ def _field_spec(name: str, table: Any) -> FieldSpec:
         )
     if name.casefold() == ALL_FIELDS or name.casefold().partition("_")[0] == JUDGE:
         raise ValueError(f"{where}: other metrics begin with that name. Rename the field")
-    if table.get("answer") in ("record", "choice"):
-        raise ValueError(f'{where}: a field cannot be a {table["answer"]}. Use "label", or a field for each part')
+    if table.get("answer") == "record":
+        raise ValueError(f"{where}: a field cannot be a record. Give each of its parts a field")
     if table.get("answer") == "number" and "unit" not in table:
         table = {**table, "unit": unit_of_name(name)}
     try:

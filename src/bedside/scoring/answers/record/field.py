@@ -9,6 +9,7 @@ from typing import Any
 
 from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
 from bedside.core.task import ForReader
+from bedside.scoring.answers.choice import Choice
 from bedside.scoring.answers.record.values import ValueReader, is_nothing
 from bedside.scoring.text.markup import name_key
 from bedside.scoring.text.reading import Reading
@@ -16,6 +17,7 @@ from bedside.scoring.text.reading import Reading
 _FORMS = {
     "label": "one of: {labels}",
     "labels": "a list of those that apply among: {labels}",
+    "choice": "the letter of one of its options",
     "codes": "a list of codes",
     "entities": "a list of mentions, copied from the text",
     "number": "a number",
@@ -134,10 +136,11 @@ class Field(ValueReader):
         """What a reader is told of the field."""
         spec, is_entities = self.spec, self.spec.answer == "entities"
         shown = [spec.shown(label) for label in spec.labels]
+        allowed = self.kind.shown if isinstance(self.kind, Choice) else dict.fromkeys(shown, "")
         return ForReader(
             reply="",
             form=spec.description or self.name.replace("_", " "),
-            allowed={} if is_entities else dict.fromkeys(shown, ""),
+            allowed={} if is_entities else allowed,
             several=spec.is_list,
             types=shown if is_entities else (),
         )
@@ -156,7 +159,8 @@ class Field(ValueReader):
 
     def schema(self) -> dict[str, Any]:
         """The JSON schema of a value. It owes nothing to the references, so that labelling changes no request."""
-        constraint = type(self.kind)(self.spec, frozenset()).constraint() or {}
+        kind = self.kind if isinstance(self.kind, Choice) else type(self.kind)(self.spec, frozenset())
+        constraint = kind.constraint() or {}
         schema: dict[str, Any] = {"type": "string"}
         if "choices" in constraint:
             schema["enum"] = constraint["choices"]

@@ -7,6 +7,7 @@ import regex
 
 from bedside.scoring.answers.record.keys import Closeness, FieldKeys, KeyMatch, is_about_value
 from bedside.scoring.answers.record.statements import Statements, key_for, with_unit
+from bedside.scoring.answers.units import known_unit
 from bedside.scoring.patterns import deferred
 from bedside.scoring.text.json_fields import is_beside_answer
 from bedside.scoring.text.loose_json import JsonObject, json_objects
@@ -35,7 +36,11 @@ class _JsonReader:
             return
         units = {found[1].casefold(): fields[key] for key in fields if (found := _UNIT_KEY.fullmatch(key[:100]))}
         for key, value in fields.items():
-            if match := self._match(key, parent):
+            match = self._match(key, parent)
+            # "size_mm_unit" ends like a key that names the unit of a size.
+            if match and match.unit and isinstance(value, str) and known_unit(value):
+                continue
+            if match:
                 match = with_unit(match, units.get(key.casefold()) or (units.get("") if parent else None))
                 self._read_field(match, key, value, depth)
             elif not is_about_value(key):

@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from bedside.core.errors import did_you_mean
 from bedside.core.metrics import Metric, Tally
@@ -37,6 +37,8 @@ Readings = Mapping[str, Reading[Any]]
 UNREADABLE_FIELDS = "unreadable_fields"
 
 NOT_STATED = "not stated"
+# In a stored result: the options of each field that is a multiple choice.
+CHOICES = "choices"
 
 _IN_FULL = "labelled_in_full"
 _TOKENS, _TOKENS_A_VALUE, _TOKENS_A_LIST = 512, 32, 192
@@ -73,17 +75,32 @@ class Record(AnswerKind):
             name, _, label = qualified.partition("=")
             labels[name].append(label)
         self.fields = {name: Field(name, each, kind_of(each, labels[name])) for name, each in spec.fields.items()}
-        self.scored = {name: field for name, field in self.fields.items() if field.spec.reference}
+        self.scored = self._with_references()
         self.max_tokens = _TOKENS + sum(
             _TOKENS_A_LIST if each.is_list or each.answer == "text" else _TOKENS_A_VALUE
             for each in spec.fields.values()
         )
         undecidable = (f"{name}_accuracy" for name, field in self.scored.items() if same_metric_of(field.kind))
         self.same_metric = next(undecidable, None)
+        self._keys = FieldKeys(spec.fields)
+        self._schema = self._schema_of_fields()
 
-    @cached_property
-    def _keys(self) -> FieldKeys:
-        return FieldKeys(self.spec.fields)
+    def _with_references(self) -> dict[str, Field]:
+        return {name: field for name, field in self.fields.items() if field.spec.reference}
+
+    def _schema_of_fields(self) -> dict[str, Any]:
+        return object_schema(**{name: field.schema() for name, field in self.fields.items()})
+
+    def for_case(self, question: Mapping[str, Any]) -> Self:
+        if CHOICES not in question:
+            return self
+        record = copy(self)
+        record.fields = dict(self.fields)
+        for name, options in question[CHOICES].items():
+            field = self.fields[name]
+            record.fields[name] = Field(name, field.spec, field.kind.for_case(options))
+        record.scored, record._schema = record._with_references(), record._schema_of_fields()
+        return record
 
     def reference(self, cell: Any) -> Values:
         """The values in an object of cells by field, which may be written out as JSON."""
@@ -200,11 +217,10 @@ class Record(AnswerKind):
 
     def _readings_in(self, result: Result, reference: Values | None, *, cut_off: bool) -> Readings:
         """A stored result's readings by the rules, and by the reader if the result has its values."""
-        output = self.opened(result)[1]
-        readings = dict(self.readings(output, cut_off=cut_off, reference=reference))
-        if isinstance(result, Mapping):
-            readings |= {name: self.fields[name].as_read(value, str(output)) for name, value in result["read"].items()}
-        return readings
+        record, output = self.opened(result)
+        read = result.get("read", {}) if isinstance(result, Mapping) else {}
+        by_reader = {name: record.fields[name].as_read(value, str(output)) for name, value in read.items()}
+        return {**record.readings(output, cut_off=cut_off, reference=reference), **by_reader}
 
     def score_reply(self, result: Result, reference: Values, /, *, cut_off: bool) -> Score:
         return self._score(self._readings_in(result, reference, cut_off=cut_off), reference)
@@ -216,14 +232,16 @@ class Record(AnswerKind):
 
     def for_reader(self, result: Result, /) -> ForReader | None:
         """The fields that the rules could not read."""
-        if not isinstance(reply := self.opened(result)[1], str):
+        record, reply = self.opened(result)
+        if not isinstance(reply, str):
             return None
-        unread = [name for name, reading in self.readings(reply).items() if reading.why not in _NOT_FOR_READERS]
-        fields = {name: self.fields[name].for_reader() for name in unread}
+        unread = [name for name, reading in record.readings(reply).items() if reading.why not in _NOT_FOR_READERS]
+        fields = {name: record.fields[name].for_reader() for name in unread}
         return ForReader(reply=reply, form=self.layout, fields=fields) if fields else None
 
     def with_reading(self, result: Result, answer: str, /) -> Result:
-        return {"output": self.opened(result)[1], "read": json.loads(answer)}
+        stored = result if isinstance(result, Mapping) else {"output": result}
+        return {**stored, "read": json.loads(answer)}
 
     def _metrics(self) -> dict[str, Metric]:
         can_be_none = any(field.spec.can_be_none for field in self.scored.values())
@@ -241,10 +259,6 @@ class Record(AnswerKind):
 
     def constraint(self) -> dict[str, Any]:
         return {"schema": self._schema}
-
-    @cached_property
-    def _schema(self) -> dict[str, Any]:
-        return object_schema(**{name: field.schema() for name, field in self.fields.items()})
 
     def majority(self, references: Sequence[Values]) -> Output:
         """Each field's commonest value, which may be that it is not stated."""

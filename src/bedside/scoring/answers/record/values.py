@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import regex
-
 from bedside.files.cells import ERROR_VALUES, is_blank
 from bedside.files.literals import literal
 from bedside.files.tables import as_text
+from bedside.scoring.answers.choice import Choice
 from bedside.scoring.answers.entities import Entities
 from bedside.scoring.answers.kind import AnswerKind, BadReferenceError, FieldSpec, Output
 from bedside.scoring.answers.number import Number
+from bedside.scoring.answers.record.keys import key_words
+from bedside.scoring.answers.record.mentions import mentions_in
 from bedside.scoring.answers.record.statements import Statement
 from bedside.scoring.answers.record.words import any_of
 from bedside.scoring.patterns import deferred
@@ -20,13 +21,13 @@ from bedside.scoring.text.markup import name_key, plain
 from bedside.scoring.text.reading import Reading, Unreadable
 
 # Where a value ends, and a remark on it begins.
-_REMARK = deferred(r" ?[(\[;,\n]| [-–—] |[.:](?: |$)")
+_REMARK = deferred(r" ?[(\[;,\n]| [-–—] | +(?://|#) |[.:](?: |$)")
 _WHERE = deferred(r"(?: (?:in|on|by|from|for|at|within|as) .*| here| anywhere| yet)?")
 _SUBJECT = deferred(r"(?:[^\W\d]+ ){0,4}(?:is|are|was|were) ")
 # The top of a scale, as in "grade 2 of 3".
 _OUT_OF = deferred(r"(?<=\d|\b[IV]{1,4}) (?:out )?of (?:\d{1,2}|[IV]{1,4})\b")
-_DOSE = deferred(r" \(| \d[\d.,/-]{0,12} ?(?:[mμ]?g|mcg|ml|units?|iu)\b", regex.I)
 _ROMAN = dict(zip("12345", ("i", "ii", "iii", "iv", "v"), strict=True))
+_EMPTY_LIST = deferred(r"`?\[\]`?(?: *[(–—-]|\.?$)")
 _GLANCE = 300
 _WRAPPING = " \"'_.<>()[]"
 # Another key on the same line, which is no field: "positive, PR: negative".
@@ -44,21 +45,6 @@ def _agreed(readings: Sequence[Reading[Any]]) -> Reading[Any]:
     return (read or readings)[-1]
 
 
-def _mentions(kind: Entities, output: Output, reference: list[Any]) -> Reading[list[Any]]:
-    """The mentions of a field. A drug of the reference is still that drug with its dose or a remark after it."""
-    wanted = kind.mentions_in(reference)
-    doses = literal(output) if isinstance(output, str) else None
-    if isinstance(doses, dict) and all(_DOSE.match(f" {dose}") for dose in doses.values()):
-        output = list(doses)
-    reading = kind.reading(output, whole=wanted)
-    if not reading.answer or kind.spec.labels:
-        return reading
-    names = ((mention, _DOSE.split(mention, maxsplit=1)[0]) for mention in reading.answer)
-    return Reading(
-        list(dict.fromkeys(name if name in wanted and whole not in wanted else whole for whole, name in names))
-    )
-
-
 class ValueReader:
     """Reads a field's references and the values that replies give it."""
 
@@ -74,6 +60,8 @@ class ValueReader:
 
     @cached_property
     def _labels(self) -> Mapping[str, str]:
+        if isinstance(self.kind, Choice):
+            return {name_key(text): letter for letter, text in self.kind.options.items()}
         return self.spec.names() if self.spec.answer in ("label", "labels") else {}
 
     def _names_a_label(self, text: str) -> bool:
@@ -86,6 +74,14 @@ class ValueReader:
 
     def reference(self, cell: Any) -> Any:
         """The value in a cell that is not blank; raises BadReferenceError."""
+        value = self._reference(cell)
+        if not isinstance(self.kind, Choice) or value is None:
+            return value
+        if len(self.kind.letters(value)) > 1:
+            raise BadReferenceError("{value} names several options, and a field has one", as_text(cell))
+        return self.kind.first_alike(value)
+
+    def _reference(self, cell: Any) -> Any:
         text = as_text(cell).strip()
         if self._names_a_label(text):
             return self.kind.reference(cell)
@@ -120,8 +116,12 @@ class ValueReader:
         return None
 
     def _by_numeral(self, text: str) -> str | None:
-        """The label III for "3", and the label 3 for "III"."""
-        others = (each for pair in _ROMAN.items() if text.casefold() in pair for each in pair)
+        """The label III for "3" or "class 3", and the label 3 for "III"."""
+        numeral = text.casefold()
+        title, _, rest = numeral.rpartition(" ")
+        if title and all(any_of("rank").fullmatch(word) or word in key_words(self.name) for word in title.split()):
+            numeral = rest
+        others = (each for pair in _ROMAN.items() if numeral in pair for each in pair)
         return next(filter(None, map(self._labels.get, others)), None) if self.spec.answer == "label" else None
 
     def _says_not_stated(self, head: str) -> bool:
@@ -135,12 +135,14 @@ class ValueReader:
         if isinstance(self.kind, Number):
             return self.kind.reading(output, unit=statement.unit)
         if isinstance(self.kind, Entities):
-            return _mentions(self.kind, output, reference or [])
+            return mentions_in(self.kind, output, reference or [])
         return self.kind.reading(output)
 
     def _in_text(self, text: str, statement: Statement, reference: Any) -> Reading[Any]:
         if self.spec.answer in ("label", "number", "date"):
             text = _FURTHER_KEY.split(text, maxsplit=1)[0]
+        if _EMPTY_LIST.match(text):
+            return Reading(self.nothing)
         bare = plain(text[:_GLANCE]).strip(_WRAPPING) if any(map(str.isalnum, text)) else text.strip(" \"'")
         head, *remark = [bare] if self.spec.answer == "text" else _REMARK.split(bare, maxsplit=1)
         if self._names_a_label(bare) or (self.spec.answer == "label" and self._names_a_label(head)):
@@ -187,10 +189,18 @@ class ValueReader:
 
         The reference only tells where a mention ends.
         """
-        return _agreed([self._reading(statement, reference) for statement in statements])
+        return self._as_kept(_agreed([self._reading(statement, reference) for statement in statements]))
+
+    def _as_kept(self, reading: Reading[Any]) -> Reading[Any]:
+        """Options of equal text are kept as one letter, so that a record can be scored without its options."""
+        if isinstance(self.kind, Choice) and reading.answer:
+            return Reading(self.kind.first_alike(reading.answer))
+        return reading
 
     def as_read(self, value: str | None, reply: str) -> Reading[Any]:
         """The value that a reader copied out of the reply. It may have left a number's unit behind."""
         if value is None:
             return Reading(self.nothing)
-        return self.kind.reading_as_in(value, reply) if isinstance(self.kind, Number) else self.kind.reading(value)
+        if isinstance(self.kind, Number):
+            return self.kind.reading_as_in(value, reply)
+        return self._as_kept(self.kind.reading(value))
