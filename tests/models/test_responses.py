@@ -215,3 +215,12 @@ def test_any_output_is_read_as_text_or_rejected_as_a_wrong_shape(output):
     except (BrokenOffError, LookupError, TypeError, ValueError, AttributeError):
         return
     assert isinstance(completion.content + completion.reasoning + completion.detail, str)
+
+
+@pytest.mark.parametrize("demand", [ONLY_RESPONSES, NO_TOOLS_IN_CHAT])
+@pytest.mark.parametrize("lacks_route", [True, False])
+def test_a_gateway_that_does_not_pass_on_the_demanded_api_is_named_as_the_cause(serve, demand, lacks_route):
+    server = serve(lambda seen: error(404) if lacks_route and seen.path == "/v1/responses" else demand)
+    with pytest.raises(BedsideError, match="needs the Responses API for this task, but its server does not serve that"):
+        work_up_by_tools(server, "openai/m")
+    assert [seen.path for seen in server.seen] == ["/v1/chat/completions", "/v1/responses"]

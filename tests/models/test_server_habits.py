@@ -7,8 +7,8 @@ from bedside import BedsideError
 from bedside.core.deviations import CONSTRAINT_IN_WORDS, ENDED_BY_CONTEXT, LEAST_REASONING
 from bedside.models.remote.adapter import CHOICE_AS_JSON
 from bedside.models.remote.exchange import HARMLESS_PROMPT
-from tests.support.scripted import Http, answer, chat, echo, error, said
-from tests.support.tasks import ask
+from tests.support.scripted import DROP, Http, answer, chat, echo, error, said
+from tests.support.tasks import Asking, ask
 from tests.support.vendors import gemini
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -216,3 +216,13 @@ def test_any_other_unknown_ending_is_asked_again_and_never_taken_as_complete(ser
 
     reply = ask(server := serve(script))
     assert (reply.outcome, reply.text, len(server.seen), reply.usage.input_tokens) == (outcome, text, 3, 300)
+
+
+@pytest.mark.parametrize("lacking", [Http(404), Http(501), DROP], ids=["404", "501", "dropped"])
+def test_tokens_are_estimated_however_a_server_says_that_it_cannot_count(serve, lacking):
+    async def count_and_ask(models):
+        return await models.candidate.ask(f"{await models.candidate.count_tokens('x' * 40)} tokens")
+
+    server = serve(chat("urgent"), tokenize=lacking)
+    assert bedside.run(Asking(count_and_ask), "openai/m", base_url=server.url).complete
+    assert [seen.last for seen in server.seen] == ["10 tokens"]

@@ -12,7 +12,7 @@ from bedside.models.remote.dialects import dialect_for
 from bedside.models.remote.exchange import HARMLESS_PROMPT
 from bedside.models.remote.reading import STORE_REJECTED
 from bedside.models.settings import ModelSettings
-from tests.support.scripted import Http, answer, chat, error
+from tests.support.scripted import DROP, Http, answer, chat, error
 from tests.support.vendors import claude, gemini, response
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -42,17 +42,44 @@ def test_a_judge_is_checked_for_a_cloud_model_too(serve, triage):
     assert judge.seen == []
 
 
-def test_where_the_description_is_hidden_a_harmless_reply_shows_the_cloud(serve, triage):
-    server = serve(RELAYED, show=Http(404))
+NO_ANSWERS = pytest.mark.parametrize(
+    "hidden",
+    [Http(404), Http(501), Http(503), Http(200, "<html>Sign in</html>"), DROP],
+    ids=["404", "501", "503", "page", "dropped"],
+)
+
+
+@NO_ANSWERS
+@pytest.mark.parametrize("provider", ["ollama", "openai", "anthropic"])
+def test_ollamas_own_list_shows_the_cloud_where_other_routes_give_no_answer(serve, triage, provider, hidden):
+    server = serve(RELAYED, models=hidden, show=hidden, tags={"models": [{"name": "ward:latest", **REMOTE}]})
+    with pytest.raises(BedsideError, match="No case was sent"):
+        bedside.run(triage(), f"{provider}/ward", base_url=server.address)
+    assert server.seen == []
+
+
+@NO_ANSWERS
+@pytest.mark.parametrize(
+    ("provider", "body", "harmless"),
+    [("ollama", {"message": {"content": "urgent"}, "done": True}, 1), ("openai", chat("urgent"), 0)],
+)
+def test_a_server_with_one_route_alone_is_run(serve, triage, provider, body, harmless, hidden):
+    server = serve(body, models=hidden, show=hidden, tags=hidden)
+    assert bedside.run(triage(3), f"{provider}/ward", base_url=server.address).complete
+    assert len(server.seen) == 3 + harmless
+
+
+@NO_ANSWERS
+def test_where_the_description_is_hidden_a_harmless_reply_shows_the_cloud(serve, triage, hidden):
+    server = serve(RELAYED, show=hidden)
     with pytest.raises(BedsideError, match="No case was sent"):
         bedside.run(triage(), "ollama/ward", base_url=server.address)
     assert [seen.last for seen in server.seen] == [HARMLESS_PROMPT]
 
 
-@pytest.mark.parametrize("provider", ["ollama", "openai"])
-def test_no_case_is_sent_while_ollama_is_too_busy_to_describe_its_model(serve, triage, provider):
+def test_no_case_is_sent_while_ollama_is_too_busy_to_describe_its_model(serve, triage):
     server = serve(RELAYED, models=OLLAMAS_MODELS, show=Http(503))
-    assert not bedside.run(triage(1), f"{provider}/ward", base_url=server.address, attempts=2).complete
+    assert not bedside.run(triage(1), "openai/ward", base_url=server.address, attempts=2).complete
     assert server.seen == []
 
 

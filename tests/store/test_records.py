@@ -1,5 +1,6 @@
 """One index reads a finished journal and follows a growing one."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,17 @@ def test_half_a_line_counts_in_the_size_but_is_not_read(spec):
     records = records_of(RUN, spec)
     assert (records.sizes, records.offsets) == ({JOURNAL.name: whole + 11}, {JOURNAL.name: whole})
     assert (records.finished, records.damaged_lines) == (6, 0)
+
+
+def test_keys_that_a_later_release_adds_to_a_call_are_passed_over(spec):
+    def calls():
+        with records_of(RUN, spec, texts=True) as records:
+            return [(records.request(call), records.reply(call["key"])) for call in records.calls()]
+
+    expected, lines = calls(), [json.loads(line) for line in JOURNAL.read_text().splitlines()]
+    for call in (line for line in lines if line["type"] == "call"):
+        for part in (call, call["reply"], call["reply"]["usage"], *call["messages"]):
+            part["audio_tokens"] = 3
+    JOURNAL.write_text("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+    assert (calls(), len(expected)) == (expected, 12)
+    bedside.export(RUN, format="inspect", out="logs")

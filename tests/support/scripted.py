@@ -69,7 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         if (fact := owner.facts.get(self.path.partition("?")[0].rpartition("/")[2])) is not None:
             owner.asked.append(self.path)
-            self._send(fact if isinstance(fact, Http) else Http(200, fact))
+            self._send(fact)
             return
         with owner.lock:
             attempt = owner.attempts[content] = owner.attempts.get(content, -1) + 1
@@ -80,14 +80,15 @@ class _Handler(BaseHTTPRequestHandler):
         reply = owner.script(seen) if callable(owner.script) else owner.script
         with owner.lock:
             owner.in_flight -= 1
-        if reply is DROP:
-            self.close_connection = True
-        else:
-            self._send(reply if isinstance(reply, Http) else Http(200, reply))
+        self._send(reply)
 
     do_GET = do_CONNECT = do_POST
 
     def _send(self, reply):
+        if reply is DROP:
+            self.close_connection = True
+            return
+        reply = reply if isinstance(reply, Http) else Http(200, reply)
         body = reply.body
         body = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(reply.status)

@@ -25,7 +25,7 @@ from bedside.output.destination import refuse_to_replace_input
 from bedside.stats.metrics import case_value, pooled
 from bedside.store.journal import CallRecord, StoredReply
 from bedside.store.manifest import Manifest, PartSpec
-from bedside.store.records import Records
+from bedside.store.records import Records, restored
 from bedside.store.rows import TallyRow, why_unreadable
 from bedside.store.run import StoredPart, StoredRun
 
@@ -93,7 +93,8 @@ def _target(reference: Any) -> str | list[str]:
 
 
 def _tool_calls(calls: Sequence[dict[str, Any]]) -> list[dict[str, Any]] | None:
-    return [{"id": c["id"], "function": c["name"], "arguments": arguments_of(ToolCall(**c))} for c in calls] or None
+    made = (restored(ToolCall, call) for call in calls)
+    return [{"id": call.id, "function": call.name, "arguments": arguments_of(call)} for call in made] or None
 
 
 def _messages(records: Records, call: CallRecord) -> list[dict[str, Any]]:
@@ -112,7 +113,7 @@ def _messages(records: Records, call: CallRecord) -> list[dict[str, Any]]:
 
 def _output(reply: StoredReply, model: str, prefill: str) -> dict[str, Any]:
     """A reply as Inspect's ModelOutput."""
-    output = {"model": model, "usage": _model_usage(Usage(**reply["usage"])), "time": reply["seconds"]}
+    output = {"model": model, "usage": _model_usage(restored(Usage, reply["usage"])), "time": reply["seconds"]}
     if reply["outcome"] == Outcome.FAILED:
         return output | {"choices": [], "error": reply.get("detail") or "The call failed."}
     text, calls = prefill + reply.get("text", ""), _tool_calls(reply.get("tool_calls", ()))
@@ -164,7 +165,7 @@ def _sample(records: Records, row: TallyRow, spec: PartSpec, metrics: Mapping[st
     own = [event for event in events if event["role"] == CANDIDATE]
     by_role = defaultdict[str, Usage](Usage)
     for call in calls:
-        by_role[call["role"]] += Usage(**call["reply"]["usage"])
+        by_role[call["role"]] += restored(Usage, call["reply"]["usage"])
     copied = ("outcome", "groups", "patient", "deviations", "details", "read_by_reader", "corrected", "settled")
     metadata: dict[str, Any] = {key: row.get(key) for key in copied if key in row}
     if why := why_unreadable(row):

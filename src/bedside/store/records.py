@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from bedside.store.journal import (
 from bedside.store.manifest import ManualCorrection, PartSpec
 from bedside.store.manual_corrections import as_run, by_case, corrected_case
 from bedside.store.spending import Meter
+
+_Stored = TypeVar("_Stored", Message, Reply, Request, TokenLogprob, Tool, ToolCall, Usage)
 
 _TEXT_LINE = b'{"type":"text"'
 _TEXT_OPENING = b'{"type":"text","id":"'
@@ -53,16 +55,22 @@ def judged_digest(case: CaseRecord, kind: str) -> str:
     return digest([(as_run(case) if kind == "reading" else case)["digest"], case["result"]])
 
 
+def restored(kind: type[_Stored], fields: Mapping[str, Any]) -> _Stored:
+    """A dataclass from its stored fields, without those that a later release has added."""
+    known = kind.__dataclass_fields__
+    return kind(**{name: value for name, value in fields.items() if name in known})
+
+
 def reply_from(stored: StoredReply) -> Reply:
     """A stored reply as the `Reply` that it was."""
     values: dict[str, Any] = {"raw": stored.get("text", ""), **stored}
-    values["outcome"], values["usage"] = Outcome(stored["outcome"]), Usage(**stored["usage"])
-    values["tool_calls"] = tuple(ToolCall(**call) for call in stored.get("tool_calls", ()))
-    values["logprobs"] = tuple(TokenLogprob(**token) for token in stored.get("logprobs", ()))
+    values["outcome"], values["usage"] = Outcome(stored["outcome"]), restored(Usage, stored["usage"])
+    values["tool_calls"] = tuple(restored(ToolCall, call) for call in stored.get("tool_calls", ()))
+    values["logprobs"] = tuple(restored(TokenLogprob, token) for token in stored.get("logprobs", ()))
     values["deviations"], values["tokens"] = tuple(stored.get("deviations", ())), tuple(stored.get("tokens", ()))
     values["items"] = tuple(stored["items"]) if "items" in stored else None
     values["citations"] = tuple(stored.get("citations", ()))
-    return Reply(**values)
+    return restored(Reply, values)
 
 
 class BlankCall(NamedTuple):
@@ -477,14 +485,14 @@ class Records:
     def request(self, call: CallRecord) -> Request:
         """A call's request, as the task made it."""
         messages = tuple(
-            Message(**{**message, "tool_calls": tuple(ToolCall(**each) for each in message.get("tool_calls", ()))})
-            for message in self.messages(call)
+            restored(Message, turn | {"tool_calls": tuple(restored(ToolCall, c) for c in turn.get("tool_calls", ()))})
+            for turn in self.messages(call)
         )
         fields = from_json(self.text(call["request"]).encode())
-        fields["tools"] = tuple(Tool(**tool) for tool in fields.get("tools", ()))
+        fields["tools"] = tuple(restored(Tool, tool) for tool in fields.get("tools", ()))
         fields["choices"], fields["tokens"] = tuple(fields.get("choices", ())), tuple(fields.get("tokens", ()))
         # This is not stored. A server that took the schema before takes it again.
-        return Request(messages=messages, schema_if_possible=True, **fields)
+        return restored(Request, fields | {"messages": messages, "schema_if_possible": True})
 
     def _with_content(self, message: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         for key, value in message.items():

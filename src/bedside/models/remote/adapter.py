@@ -72,10 +72,14 @@ class Adapter:
         if dialect.settings.prefill == "instruct":
             self.learn(_NO_PREFILL)
 
+    @property
+    def has_changed_api(self) -> bool:
+        return _RESPONSES in self.quirks
+
     def adapt(self, request: Request) -> Adapted:
         dialect = self.dialect
         fallbacks = frozenset(setting for setting in dialect.fallbacks if _fallback(setting) in self.quirks)
-        deviations = [RESPONSES_DEMANDED] if _RESPONSES in self.quirks else []
+        deviations = [RESPONSES_DEMANDED] if self.has_changed_api else []
         request = self._with_known_settings(request, deviations)
         request = self._with_known_constraint(request, fallbacks, deviations)
         request = self._with_known_turns(request, deviations)
@@ -134,8 +138,13 @@ class Adapter:
 
     def learn_from(self, fault: FaultError, request: Request, known: frozenset[str], reason: str) -> bool:
         """Learn from a rejection of what was sent with the `known` quirks. True if asking again can help."""
-        if _RESPONSES in self.quirks and _RESPONSES not in known:  # It was the other API that objected.
+        if self.has_changed_api and _RESPONSES not in known:  # It was the other API that objected.
             return True
+        if self.has_changed_api and fault.kind in (Kind.WANTS_RESPONSES, Kind.NOT_FOUND):
+            raise BedsideError(
+                f"{self._name} needs the Responses API for this task, but its server does not serve that ({reason}). "
+                "If a gateway stands before the model, ask who runs it to pass on /responses as it is."
+            )
         match fault.kind:
             case Kind.NO_SYSTEM_ROLE:
                 quirk = NO_SYSTEM_ROLE

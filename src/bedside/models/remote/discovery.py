@@ -27,7 +27,8 @@ class ServerFacts:
     context_length: int | None = None
     # llama-server drops the tools in silence if the model's chat template has no place for them.
     takes_tools: bool = True
-    may_be_ollama: bool = False
+    # None if it has not listed its models.
+    may_be_ollama: bool | None = None
 
 
 def relay_in(body: Any) -> Destination | None:
@@ -46,7 +47,7 @@ def _tables_in(listed: Any) -> list[dict[str, Any]]:
 
 
 def _is_busy(response: Response | None) -> bool:
-    return response is None or response.status == 429 or response.status >= 500
+    return response is None or response.is_busy
 
 
 class Discovery:
@@ -61,11 +62,13 @@ class Discovery:
         self._endpoint, self._transport = endpoint, transport
         self._models_route = dialect.models_route
         self._given_context = dialect.settings.context_length
-        self.facts = ServerFacts(software=dialect.server, may_be_ollama=dialect.server == "ollama")
         self.relay: Destination | None = None
         self.has_served = False
         may_be_own = (dialect.may_be_self_hosted or dialect.spoken_by_ollama) and not dialect.is_vendors(endpoint.url)
         self._has_facts = not (may_be_own and self._models_route)
+        may_be_ollama = dialect.server == "ollama" if self._has_facts else None
+        self.facts = ServerFacts(software=dialect.server, may_be_ollama=may_be_ollama)
+        self._knows_relay = False
         self._asking = asyncio.Lock()
 
     @property
@@ -91,7 +94,7 @@ class Discovery:
     async def _facts_from(self, listing: Any) -> ServerFacts:
         models = _tables_in(listing.get("data") if isinstance(listing, dict) else None)
         if not models:
-            return ServerFacts(may_be_ollama=isinstance(listing, dict))
+            return ServerFacts(may_be_ollama=True if isinstance(listing, dict) and "data" in listing else None)
         own = next((model for model in models if model.get("id") == self._model), models[0])
         owner = str(own.get("owned_by") or "")
         if owner == "llamacpp":
@@ -104,34 +107,45 @@ class Discovery:
         )
 
     async def _facts_of_llama_server(self) -> ServerFacts:
-        response = await self._ask(self._at_root("/props").update_query(model=self._model))
+        response = await self._ask(self._endpoint.at_root("/props").update_query(model=self._model))
         props = response.body if response else None
         template = table_in(props, "chat_template_caps")
         return ServerFacts(
             software="llamacpp",
             context_length=count_of(table_in(props, "default_generation_settings"), "n_ctx") or None,
             takes_tools=template.get("supports_tools") is not False,
+            may_be_ollama=False,
         )
 
     async def learn_relay(self) -> bool:
-        """Ask Ollama where the model runs. False if the server does not say. A busy Ollama raises FaultError."""
-        response = await self._ask(self._at_root("/api/show"), to_json({"model": self._model}))
-        if self.facts.software in ("ollama", _OLLAMAS_OWNER) and _is_busy(response):
+        """Find out where a model of Ollama's runs, unless that is settled. False if the server does not say."""
+        if not self._knows_relay and self.facts.may_be_ollama is not False:
+            async with self._asking:
+                if not self._knows_relay:
+                    description = await self._description()
+                    self.relay = relay_in(description) or self.relay
+                    self._knows_relay = description is not None or self.has_served
+                    return self._knows_relay
+        return True
+
+    async def _description(self) -> Any:
+        """What Ollama says of the model, or None. Raises FaultError if it is busy, and its replies will not tell."""
+        if not self.facts.may_be_ollama:  # A stranger is only asked by GET, which it cannot take for a call.
+            return await self._listed_by_ollama()
+        response = await self._ask(self._endpoint.at_root("/api/show"), to_json({"model": self._model}))
+        if response and response.status == 200 and isinstance(response.body, dict):
+            return response.body
+        description = await self._listed_by_ollama()
+        if description is None and self.facts.software == _OLLAMAS_OWNER and _is_busy(response):
             raise FaultError(kind=Kind.TRANSIENT, summary="Ollama does not say where the model runs")
-        description = response.body if response and response.status == 200 else await self._listed_by_ollama()
-        self.relay = relay_in(description) or self.relay
-        return description is not None
+        return description
 
     async def _listed_by_ollama(self) -> Any:
         """The model's entry in Ollama's own list, which names its host too, or None."""
-        response = await self._ask(self._at_root("/api/tags"))
+        response = await self._ask(self._endpoint.at_root("/api/tags"))
         listed = response.body.get("models") if response and isinstance(response.body, dict) else None
         names = (self._model.casefold(), f"{self._model.casefold()}:latest")
         return next((model for model in _tables_in(listed) if str(model.get("name")).casefold() in names), None)
-
-    def _at_root(self, route: str) -> URL:
-        url = self._endpoint.url
-        return url.with_path(url.path.rstrip("/").removesuffix("/v1") + route, keep_query=True)
 
     async def _ask(self, url: URL, body: bytes | None = None) -> Response | None:
         try:

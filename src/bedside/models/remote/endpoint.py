@@ -275,6 +275,10 @@ class Endpoint:
         whole = self.url.raw_path.rstrip("/") + quote(path, safe="/:@%") if path else self.url.raw_path
         return self.url.with_path(whole, encoded=True).with_query({**query, **self.url.query})
 
+    def at_root(self, route: str) -> URL:
+        """A route of the server's own, which lies beside /v1."""
+        return self.url.with_path(self.url.path.rstrip("/").removesuffix("/v1") + route, keep_query=True)
+
     def tls(self) -> ssl.SSLContext | bool:
         """The system's certificates, and those of a bundle named here or in the usual variables."""
         if "https" not in (self.url.scheme, self.proxy and self.proxy.scheme):

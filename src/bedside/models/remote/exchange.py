@@ -59,7 +59,6 @@ class Exchange:
         self._urls: dict[Dialect, URL] = {}
         self._server = Discovery(dialect, endpoint, transport)
         self._reader = ReplyReader(name, self.adapter, self._server, endpoint.secrets, count)
-        self._has_asked_for_relay = False
         # The highest token limit that the server may take, once it has rejected a higher one.
         self._highest_limit: int | None = None
 
@@ -127,13 +126,10 @@ class Exchange:
         self._dialect.server = server.facts.software
         if not (server.facts.takes_tools or NO_TOOLS in self.adapter.quirks):
             self.adapter.learn(NO_TOOLS)
-        if self._guards and server.facts.may_be_ollama and not self._has_asked_for_relay:
-            is_described = await server.learn_relay()
-            if not is_described and server.facts.software == "ollama":
-                # A proxy may hide that route, but Ollama's own replies name the host too.
-                await self._send(self.adapter.adapt(harmless_like(request)), slot, is_harmless=True)
-                is_described = True
-            self._has_asked_for_relay = is_described or server.has_served
+        if self._guards and not await server.learn_relay() and server.facts.software == "ollama":
+            # A proxy may hide those routes, but the replies of Ollama's own API name the host too.
+            await self._send(self.adapter.adapt(harmless_like(request)), slot, is_harmless=True)
+            server.has_served = True
         self._check_relay(has_sent_case=False)
 
     def _check_relay(self, *, has_sent_case: bool) -> None:
@@ -197,7 +193,7 @@ class Exchange:
             Kind.NO_PREFILL: request.prefill,
             Kind.BROKEN_TOOL_CALL: request.tools,
             Kind.STALE_REASONING: _has_signatures(request),
-            Kind.WANTS_RESPONSES: dialect.has_responses_api,
+            Kind.WANTS_RESPONSES: dialect.has_responses_api or self.adapter.has_changed_api,
         }
         ruled_out = [kind for kind, is_possible in possible.items() if not is_possible]
         fault = classify(response.status, response.headers, body, sent, prompts, ruled_out=ruled_out)

@@ -123,6 +123,11 @@ class Response:
     # The parsed JSON, or else the text.
     body: Any
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether asking again may help. 501 says that the server has no such route."""
+        return self.status == 429 or (self.status >= 500 and self.status != 501)
+
 
 class Transport:
     """The HTTP session with one server."""
