@@ -292,6 +292,18 @@ def test_what_is_shared_has_no_value_and_no_share_of_a_few_patients():
     assert ("69.23" in metrics, "size mm: right" in metrics, "size mm: invented" in metrics) == (True, True, False)
 
 
+def test_a_few_records_that_are_labelled_in_part_leave_the_other_fields_to_share():
+    edit("registry.toml", 'access = "open"', "")
+    edit("cases.csv", "B101,2024-03-12", "B101,")
+    run = bedside.run(TASK, in_lines)
+    bedside.report(run, out="report")
+    (shared,) = json.loads(bedside.export(run, out="summary.json", format="summary").read_text())["results"]
+    assert (shared["stand_in"], shared["metrics"]["histology_accuracy"]["value"]) == ("histology_accuracy", 100)
+    assert shared["metrics"].keys().isdisjoint({"accuracy", "field_accuracy", "surgery_date_accuracy"})
+    assert "histology: right" in Path("report/tables/scores.md").read_text()
+    assert "in part" not in everything_in("report") + Path("summary.json").read_text()
+
+
 def test_the_viewer_shows_a_case_field_by_field():
     bedside.run(TASK, lambda messages: in_lines(messages).replace("levothyroxine", "<q>thyroxine"), out="runs/run")
     with bedside.serve("runs") as viewer:

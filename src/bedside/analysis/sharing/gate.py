@@ -135,7 +135,7 @@ class Gate:
 
         shared = shareable(primary)
         if primary not in shared:
-            stand_in = stand_in_for(primary, metrics)
+            stand_in = stand_in_for(cohort, primary, metrics)
             return _with_stand_in(result, stand_in, shareable(stand_in) - {primary})
         # A metric without patients goes too. Otherwise one that is missing would be known to have a few.
         defined = {name for name, score in result.metrics.items() if score.value is not None or name == primary}

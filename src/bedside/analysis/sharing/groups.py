@@ -66,7 +66,9 @@ class SharedGroups:
         self._cohort, self._primary = cohort, primary
         self._whole = {name: score.value for name, score in whole.items() if score.value is not None}
         self._beside = tuple(name for name in beside if name in self._whole and name != primary)
-        self.stand_in = stand_in_for(primary, {name: metrics[name] for name in self._whole if name not in beside})
+        self.stand_in = stand_in_for(
+            cohort, primary, {name: metrics[name] for name in self._whole if name not in beside}
+        )
         names = primary, self.stand_in, *self._beside, _OF_EACH_LABEL
         self._metrics = {name: metrics[name] for name in names if name in metrics}
         self._fields: list[list[str]] = []

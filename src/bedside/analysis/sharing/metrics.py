@@ -9,6 +9,7 @@ How often the system gave an answer is no secret. A metric that divides by too f
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -25,10 +26,15 @@ _MANY_LABELS = 11
 _ROUNDING = 1e-9
 
 
-def stand_in_for(primary: str, metrics: Mapping[str, Metric]) -> str:
+def stand_in_for(cohort: Cohort, primary: str, metrics: Mapping[str, Metric]) -> str:
     """The score to give where the `primary` one is withheld: the first share of all the cases, or else ""."""
-    shares = (name for name, metric in metrics.items() if is_over_all_cases(metric) and metric.scale == 100)
-    return next((name for name in shares if name != primary and metrics[name].direction(name)), "")
+    shares = [name for name, each in metrics.items() if name != primary and each.scale == 100 and each.direction(name)]
+    means = (name for name in shares if is_over_all_cases(metrics[name]))
+    # A record has no plain mean. The accuracy of a field that is labelled in every case is one in effect.
+    of_fields = (
+        name for name in shares if name.endswith("_accuracy") and (cohort.column(metrics[name].bottom) == 1).all()
+    )
+    return next(chain(means, of_fields), "")
 
 
 def _ratios(cohort: Cohort, metric: Metric) -> list[Metric]:
