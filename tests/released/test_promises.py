@@ -68,6 +68,21 @@ def test_no_test_has_scored_a_stored_run_again_in_place():
     assert [path for path in tallies if b'"scoring_version"' in path.read_bytes()] == []
 
 
+def test_a_stored_study_opens_whole_and_resumes_without_a_call(serve, exported):
+    shutil.copytree(Path(__file__).parent / "study-1", ".", dirs_exist_ok=True)
+    then = json.loads(Path("study/summary.json").read_text())
+    shown = bedside.show("study")
+    assert [each["value"] for each in shown.to_dict()["scores"]] == [75, 50]
+    assert [each.metrics["accuracy"].difference for each in shown.comparisons] == [-25]
+    assert [row["options"]["label_order"] for row in exported("study")] == ["given"] * 4 + ["reversed"] * 4
+    server = serve()
+    resumed = bedside.study("plan.toml", out="study", base_url=server.url, same_model=True)
+    for name, run in then["runs"].items():
+        (now,), (stored,) = resumed.runs[name].to_dict()["results"], run["results"]
+        assert departures(scores_in(now["metrics"]), scores_in(stored["metrics"])) == []
+    assert not [seen for seen in server.seen if "completions" in seen.path]
+
+
 def test_a_stored_summary_opens_whole():
     file = Path(__file__).parent / "summary-1/summary.json"
     results = [result.model_dump() for result in read_summary(file, "")]
