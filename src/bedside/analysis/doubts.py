@@ -181,7 +181,7 @@ def _on_unfinished_cases(counts: CaseCounts, unrated: int) -> Iterator[str]:
         yield f"Left out of a judge's score, since no verdict could be read: {pluralize(unrated, 'case')}."
     for error, count in counts.unread.most_common(_MOST_ERRORS_SHOWN):
         because = f", since a call failed: {error}" if error else ". Repeat the run's command"
-        yield f"Not read by the reader yet, and so far unreadable: {pluralize(count, 'case')}{because}."
+        yield f"Not read by the reader yet, and so far scored by the rules alone: {pluralize(count, 'case')}{because}."
 
 
 def _on_readers_and_judges(spec: PartSpec, scoring: Scoring) -> Iterator[str]:

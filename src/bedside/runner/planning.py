@@ -385,7 +385,7 @@ def _no_reader_for(tasks: Sequence[BenchmarkTask]) -> BedsideError:
     names = some_of(task.name for task in tasks)
     return BedsideError(
         f"reader= reads one answer out of one reply, and {names} is not scored that way.\n"
-        "Leave it out. It works for task files, the open sets and BRIDGE's classification tasks."
+        "Leave it out. It works for task files, the open sets, CliniBench, CodiEsp and BRIDGE's classification tasks."
     )
 
 

@@ -142,7 +142,7 @@ class StageRecord(TypedDict, total=False):
     findings: dict[str, Findings]
     """In a verdict, by rubric, the case's items with what each judge said of them."""
     answer: Any
-    """In a reading, the answer that was taken, or None if the reader found none."""
+    """In a reading, the answer that was taken, or None if the reader found none. For names, each one's label."""
     error: str
     """Why there are no ratings or no answer. The case then stays due."""
     deviations: list[str]

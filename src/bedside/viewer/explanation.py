@@ -41,7 +41,7 @@ def remarks(case: ScoredCase, row: TallyRow) -> Iterator[str]:
     if why := why_unreadable(row):
         yield f"The reply {why}, so it is scored as if it gave no answer."
     if "read_by_reader" in row:
-        yield "The rules could not read the reply. Its answer is as the reader read it."
+        yield "The rules could not read the reply, or a part of it. That is scored as the reader read it."
     if UNDECIDED in row.get("tally", ()):
         yield f"The rule cannot decide it, so it gives the score a range. {HOW_TO_SETTLE}"
     if "unread" in row:

@@ -150,7 +150,7 @@ class Clause:
     @property
     def is_filed_by_site(self) -> bool:
         """Whether its category goes by the site, as a neoplasm's does, and that of a vessel within an organ."""
-        if self._takes_two_subjects and subjects()[next(iter(self.subjects))].kind == "tissues":
+        if self._takes_two_subjects and self.lead_kind == "tissues":
             return True
         return not _FILED_BY_SITE.isdisjoint(self._wanted)
 
@@ -239,6 +239,10 @@ class Clause:
         wholes = {whole for name in found for whole in subject_lineage(name)[1:]}
         order = sorted(found, key=lambda name: (name in wholes, KINDS.index(subjects()[name].kind)))
         return {name: found[name] for name in order}
+
+    @property
+    def lead_kind(self) -> str | None:
+        return next((subjects()[name].kind for name in self.subjects), None)
 
     @property
     def lead_stems(self) -> frozenset[str]:

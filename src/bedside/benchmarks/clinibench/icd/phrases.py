@@ -46,7 +46,7 @@ _JOINT = re.compile(
     r"\s*[,;:(\[/]\s*|\s[-–—]+\s"
     r"|\s(?=(?:(?:due|secondary|related|attributed|leading|metastatic) to|because of|in (?:the )?(?:setting|context)"
     r"|(?:caused|complicated|triggered|precipitated|provoked|exacerbated|worsened) by|resulting|causing|requiring"
-    r"|compressing|invading|extending|adjacent|mimicking|simulating|producing|treated|managed|radiating|during"
+    r"|compressing|invading|extending|adjacent|mimicking|simulating|producing|treated|managed|radiating|during|via"
     r"|(?:associated )?with|from|after|following|status post|(?<!status )post|and|or|vs|versus"
     r"|(?<!acute )(?:on|superimposed))\b(?!-))",
     re.I,

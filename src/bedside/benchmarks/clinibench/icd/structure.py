@@ -2,7 +2,6 @@
 
 from bedside.benchmarks.clinibench.icd.clause import Clause
 from bedside.benchmarks.clinibench.icd.codes import IcdVersion, chapter_of, short_code
-from bedside.benchmarks.clinibench.icd.subjects import subjects
 from bedside.benchmarks.clinibench.icd.tables import icd9_category
 from bedside.benchmarks.clinibench.icd.term_index import TermIndex, Within
 from bedside.benchmarks.clinibench.icd.vocabulary import stem, vocabulary
@@ -25,10 +24,9 @@ def _chapter(category: str, version: IcdVersion) -> str:
 
 def _is_of_another_organ(term: Within, clause: Clause, by_site: str, version: IcdVersion) -> bool:
     """Whether the term names one organ's disease and the clause another organ, as in "pitting edema of the scrotum"."""
-    lead = next(iter(clause.subjects), None)
     if clause.head is None or (clause.head.meaning and not clause.head.is_listed):
         return False  # A word such as "lymphangiectasia" has its own site in it.
-    if lead is None or subjects()[lead].kind != "organs" or term.stems >= clause.lead_stems & clause.stems:
+    if clause.lead_kind != "organs" or term.stems >= clause.lead_stems & clause.stems:
         return False
     of_term, of_site = _chapter(term.category, version), _chapter(by_site, version)
     return of_term != of_site and not of_term.startswith(_OF_ANY_ORGAN) and not of_site.startswith("Injury")
@@ -39,6 +37,8 @@ def _term_decides(term: Within, clause: Clause, by_site: str | None, version: Ic
     if by_site and _chapter(term.category, version).startswith("Injury") and clause.is_nontraumatic:
         return False
     is_particular = bool(term.stems - clause.plain_stems)
+    if clause.lead_kind == "regions" and len(term.stems - vocabulary().no_diagnosis) > 1:
+        is_particular = True  # A region does not change a name of several words, such as "hypertrophic scar".
     if term.stems >= clause.telling_stems:
         return is_particular or bool(clause.subjects)
     if clause.is_postprocedural and clause.subjects and len(clause.telling_stems - term.stems) == 1 < len(term.stems):

@@ -122,7 +122,9 @@ class Glossary:
             if is_word and root.kind in SITES:
                 return (root,)
             for tail in dict.fromkeys((rest, rest.removeprefix("o"), rest.removeprefix("i"), rest.removeprefix("ico"))):
-                if tail and (meaning := self._compound(tail, ending)):
+                meaning = self._compound(tail, ending) if tail else ()
+                # Only a site compounds with a site, so "calcineurin" is not calcium and a nerve.
+                if meaning and (root.kind in SITES or meaning[0].kind not in SITES):
                     return (root, *meaning)
         prefix = _PREFIX.match(text)
         return self._compound(text[prefix.end() :], ending) if prefix else ()
