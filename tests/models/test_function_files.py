@@ -166,3 +166,21 @@ def test_a_trace_that_holds_itself_is_cut():
     trace = []
     trace.append(trace)
     assert "nested too deep" in json.dumps(storable(trace, str))
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize("ending", ["SystemExit(0)", "asyncio.CancelledError"])
+def test_a_function_that_exits_fails_its_case_and_not_the_command(triage, monkeypatch, kind, ending):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    body = f"    if 'number 1 ' in messages[-1]['content']:\n        raise {ending}\n    return 'urgent'\n"
+    Path("quits.py").write_text(f"import asyncio\n{kind} answer(messages):\n{body}")
+    run = bedside.run(triage(3), "quits.py:answer")
+    assert (run.complete, run.results[0].outcomes) == (False, {"ok": 2, "failed": 1})
+
+
+def test_no_record_states_decoding_settings_that_a_function_was_never_told(agent, triage):
+    run = bedside.run(triage(12, 'access = "open"'), agent, temperature=0.7)
+    assert not run.results[0].applied_options.keys() & {"temperature", "max_tokens"}
+    bedside.report(run, out="report")
+    methods = Path("report/methods.md").read_text()
+    assert "constrain=false, with any decoding left to the function." in methods

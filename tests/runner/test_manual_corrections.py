@@ -77,11 +77,11 @@ def test_a_reference_and_an_answer_are_corrected_and_the_replies_stay(run, cli, 
     assert "Seen again" in cli("correct", "run").stdout
 
 
-def test_only_a_corrected_run_has_the_format_that_earlier_releases_refuse(run):
-    assert json.loads(Path("run/manifest.json").read_text())["format"] == 1
-    bedside.correct(run, sheet("id,reference", "c4,routine"))
-    again()
-    assert json.loads(Path("run/manifest.json").read_text())["format"] == 2
+def test_a_run_of_an_earlier_format_gets_the_present_one_when_it_is_corrected(run):
+    manifest = Path("run/manifest.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 1}))
+    bedside.correct("run", sheet("id,reference", "c4,routine"))
+    assert json.loads(manifest.read_text())["format"] == 2
 
 
 def test_a_sheet_applied_twice_counts_once(run):

@@ -113,6 +113,8 @@ class Result(Displayed):
     """By role, those of the `deviations` that are of its calls."""
     served_by: dict[str, list[str]] = field(default_factory=dict)
     """By role, the names that the server gave its model."""
+    is_function: bool = False
+    """Whether the candidate is a user's function, which is told no decoding settings."""
     stale: bool = False
     """Whether the journal holds replies that only the task's own code can score."""
     outdated_scoring: bool = False
@@ -149,7 +151,7 @@ class Result(Displayed):
     @property
     def applied_options(self) -> dict[str, Any]:
         """The `options` as they took effect. A setting that the candidate's server rejected or ignored is absent."""
-        return as_applied(self.options, self.call_deviations.get(CANDIDATE, ()))
+        return as_applied(self.options, self.call_deviations.get(CANDIDATE, ()), is_function=self.is_function)
 
     def versions_of(self, role: str) -> list[str]:
         """The names that the server gave a role's model, unless it only repeated the one that it was asked for."""
@@ -176,7 +178,7 @@ class Result(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints of it, which withholds nothing."""
         stored = dataclasses.asdict(self)
-        del stored["withheld"], stored["lacks_metrics"], stored["stand_in"]
+        del stored["withheld"], stored["lacks_metrics"], stored["stand_in"], stored["is_function"]
         return stored | {"applied_options": self.applied_options}
 
 
@@ -343,6 +345,7 @@ def analyse(
         model=spec.model,
         rules=scoring.header["rules"],
         options=spec.options | scoring.header.get("options", {}),
+        is_function=spec.is_function,
         n=whole.n,
         outcomes={outcome.value: counts.outcomes[outcome] for outcome in Outcome if counts.outcomes[outcome]},
         unreadable=counts.unreadable.total(),

@@ -7,6 +7,8 @@ In any deviation, what follows a semicolon is advice to the user, which a report
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from bedside.core.calls import Decoding
+
 THINKING_ROOM = 16_384
 """The tokens that a reasoning model gets on top of a task's own limit."""
 
@@ -28,18 +30,20 @@ def ignored(setting: str) -> str:
     return f"the model is one that ignores {setting}, and samples as its vendor chooses"
 
 
-def as_applied(options: Mapping[str, Any], deviations: Collection[str]) -> dict[str, Any]:
+def as_applied(options: Mapping[str, Any], deviations: Collection[str], *, is_function: bool = False) -> dict[str, Any]:
     """A run's options, corrected by the deviations of its calls. A setting that had no effect is absent."""
+    # A function is told no decoding settings, though its reply is cut at a stop.
+    untold = Decoding.__optional_keys__ - {"stop"} if is_function else ()
     applied = {
         key: value
         for key, value in options.items()
-        if left_out(key) not in deviations and ignored(key) not in deviations
+        if key not in untold and left_out(key) not in deviations and ignored(key) not in deviations
     }
     if REASONED_ANYWAY in deviations or LEAST_REASONING in deviations:
         for key, off in (("enable_thinking", False), ("reasoning_effort", "none")):
             if applied.get(key) == off:
                 del applied[key]
-    if applied.get("constrain") and (NO_SCHEMA in deviations or CONSTRAINT_IN_WORDS in deviations):
+    if applied.get("constrain") and (is_function or NO_SCHEMA in deviations or CONSTRAINT_IN_WORDS in deviations):
         applied["constrain"] = False
     if ROOM_GIVEN in deviations:
         applied["thinking_room"] = THINKING_ROOM

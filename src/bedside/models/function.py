@@ -14,7 +14,7 @@ from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import BedsideError, CallFailedError
 from bedside.models import conversation
 from bedside.models.completion import listed_reply, markers_of, to_reply
-from bedside.models.model import Model, in_daemon_thread
+from bedside.models.model import Model, ends_run, in_daemon_thread
 from bedside.models.settings import ModelSettings
 
 CANNOT_CONSTRAIN = "the model is a function, which is not told of constraints or tools"
@@ -82,7 +82,9 @@ class FunctionModel(Model):
         try:
             output = call() if self._is_async else await in_daemon_thread(call)
             output = await output if inspect.isawaitable(output) else output
-        except Exception as error:
+        except BaseException as error:
+            if ends_run(error):
+                raise
             raise CallFailedError(f"{self.name} raised {type(error).__name__}") from error
         return replace_fields(self._reply(output, request), session=session)
 

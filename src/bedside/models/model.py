@@ -181,3 +181,14 @@ async def in_daemon_thread(work: Callable[[], _Value]) -> _Value:
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+def ends_run(error: BaseException) -> bool:
+    """Whether what came out of a user's code is the run's own interruption, and so must pass.
+
+    Anything else fails one case. If that code's `sys.exit(0)` passed, the command would seem to have succeeded, and if
+    a cancellation of its own did, the case would vanish without a record.
+    """
+    if isinstance(error, asyncio.CancelledError):
+        return (task := asyncio.current_task()) is not None and task.cancelling() > 0
+    return not isinstance(error, Exception | SystemExit)

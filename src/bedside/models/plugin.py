@@ -15,7 +15,7 @@ from bedside.files.plugins import Plugin
 from bedside.models import conversation
 from bedside.models.completion import Completion, markers_of, to_reply
 from bedside.models.given_reply import completion_from
-from bedside.models.model import Destination, Model
+from bedside.models.model import Destination, Model, ends_run
 from bedside.models.remote.credentials.command import KeyCommand
 from bedside.models.remote.credentials.login import Credentials
 from bedside.models.remote.endpoint import Endpoint, Secrets, parse_address, shown, without_keys
@@ -156,8 +156,8 @@ class PluginModel(Model):
                     may_renew = False
                     continue
                 raise BedsideError(self._secrets.hide(str(error))) from None
-            except (Exception, SystemExit, asyncio.CancelledError) as error:
-                if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+            except BaseException as error:
+                if ends_run(error):
                     raise
                 if not isinstance(error, ConnectionError | TimeoutError) or attempts >= self.settings.attempts:
                     bug = self._secrets.hide(describe_bug(error, quote=not self._restricted))
@@ -179,11 +179,3 @@ class PluginModel(Model):
                 await self._providers.popitem()[1].close()
             except Exception as error:  # The replies are in, and must still be scored.
                 _log.warning("Closing %s raised %s.", self.name, describe_bug(error, quote=False))
-
-
-def _is_being_cancelled() -> bool:
-    """Whether the run cancelled this task.
-
-    If not, the provider cancelled something of its own, and the case would vanish without a record.
-    """
-    return (task := asyncio.current_task()) is not None and task.cancelling() > 0

@@ -14,7 +14,7 @@ from bedside.files.tables import column_key
 from bedside.runner.folder import editing
 from bedside.store.correction_sheet import COLUMNS, NOTHING_CHANGED, SheetRow, read_sheet
 from bedside.store.ledger import Ledger
-from bedside.store.manifest import Signature, format_for, now, write_manifest
+from bedside.store.manifest import FORMAT, Signature, now, write_manifest
 from bedside.store.records import records_of
 from bedside.store.run import StoredPart, StoredRun
 from bedside.store.tallies import store_scoring, stored_scorer, update_tallies
@@ -140,7 +140,7 @@ def _store(run: StoredRun, ledgers: dict[StoredPart, Ledger]) -> None:
         return
     for part, ledger in own.items():
         part.spec.manual_corrections = ledger.corrections
-    run.manifest.format = format_for(run.manifest.parts)
+    run.manifest.format = FORMAT
     write_manifest(run.folder, run.manifest)
     with suppress(OSError):  # Tallies that do not fit on the disk are worked out whenever the run is read.
         for each in (each for part in own for each in (part, *under_other_rules(part))):

@@ -229,7 +229,7 @@ def _write_new_manifest(folder: Path, parts: Sequence[Part], invocations: list[I
             _continue(specs[place], earlier, old)
     private = any(spec.access != "open" for spec in specs)
     manifest = Manifest(
-        format=manifests.format_for(specs),
+        format=manifests.FORMAT,
         created=old.created if old else manifests.now(),
         access="restricted" if private else "open",
         parts=specs,

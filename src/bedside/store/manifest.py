@@ -4,7 +4,6 @@ import datetime
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,8 +22,6 @@ from bedside.core.version import refuse_newer
 from bedside.files.output import replacing
 
 FORMAT = 2
-# A run without a person's corrections is still written in this format, so that earlier releases open it.
-_UNCORRECTED_FORMAT = 1
 FILE_NAME = "manifest.json"
 
 _KEPT_ON_RESUMING = ("folder", "revisions", "former_ids", "manual_corrections")
@@ -360,6 +357,11 @@ class PartSpec(_Stored):
         """Whether scoring the part needs its calls, and not only its cases' records."""
         return self.confidence in ("logprob", "stated")
 
+    @property
+    def is_function(self) -> bool:
+        """Whether the candidate is a user's function."""
+        return self.settings.models[CANDIDATE].get("provider") == "function"
+
     def model_in(self, role: str) -> ModelInfo:
         """The model that has or had a role. Of one that the manifest does not describe, the role gives the name."""
         known = self.models.get(role) or self.earlier_models.get(role)
@@ -415,11 +417,6 @@ class Manifest(_Stored):
                 if address := model.get("address"):
                     named[role].add(address)
         return {role: each.pop() if len(each) == 1 else None for role, each in named.items()}
-
-
-def format_for(parts: Sequence[PartSpec]) -> int:
-    """The format of a run of these parts. A release that would overlook their corrections must refuse it."""
-    return FORMAT if any(spec.manual_corrections for spec in parts) else _UNCORRECTED_FORMAT
 
 
 def now() -> str:

@@ -25,6 +25,9 @@ _PLACES = {
     "human": "a person",
     "function": "a Python function",
     "openai": "called through an OpenAI-compatible API",
+    "bedrock": "called through Amazon Bedrock",
+    "vertex": "called through Vertex AI",
+    "endpoint": "called at an HTTP endpoint of its own",
 }
 _APIS = {"responses": "using the Responses API", "completions": "given plain text to complete"}
 _SETTINGS = ("mode", "shots", "agent", "constrain", "repeats", *sorted(Decoding.__optional_keys__ - {"stop"}))
@@ -89,13 +92,15 @@ def _model(described: ModelInfo, identity: Mapping[str, Any], served: Sequence[s
 def _settings(spec: PartSpec, deviations: Sequence[str]) -> str:
     """The settings that took effect for a part's candidate, in words that go on from `were`."""
     identity = spec.settings.models[CANDIDATE]
-    applied = as_applied(shareable_options(spec) | identity["decoding"], deviations)
+    applied = as_applied(shareable_options(spec) | identity["decoding"], deviations, is_function=spec.is_function)
     # These fields go into each request last, and so replace any setting of the same name.
     extra = identity.get("extra_body", {})
     applied |= {key: value for key, value in extra.items() if key in _SETTINGS and isinstance(value, int | float)}
     words = " ".join(f"{key}={option_text(applied[key])}" for key in _SETTINGS if applied.get(key) is not None)
     phrases = [words or "those of its provider"]
-    if "temperature" not in applied:
+    if spec.is_function:
+        phrases.append("with any decoding left to the function")
+    elif "temperature" not in applied:
         phrases.append("with sampling left to the model's own defaults")
     if others := sorted(extra.keys() - applied.keys()):
         phrases.append(f"with {listed(others)} added to each request")
