@@ -17,7 +17,8 @@ def is_over_all_cases(metric: Metric) -> bool:
 
 def answered_and_rated(cohort: Cohort) -> Mask:
     """The rows that have an answer, and that no missing verdict leaves out of a score."""
-    return cohort.answered & (cohort.column({MISSING: 1}) == 0)
+    is_rated: Mask = cohort.column({MISSING: 1}) == 0
+    return cohort.answered & is_rated
 
 
 def is_over_all_answers(cohort: Cohort, name: str, metric: Metric) -> bool:

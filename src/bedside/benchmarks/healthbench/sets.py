@@ -10,7 +10,7 @@ _CREDIT = "HealthBench: Rahul K. Arora and others at OpenAI, with the physicians
 
 
 def _published(task: str, description: str, file: str, sha256: str, **others: Any) -> OpenSet:
-    keys = {
+    keys: dict[str, Any] = {
         "name": task.replace("/", "-"),
         "file": Path(__file__),
         "description": description,

@@ -124,7 +124,7 @@ def _from_object(entry: Mapping[Any, Any], number: int) -> Item:
 
 
 def _listed(value: Any) -> list[Item]:
-    entries = [value] if isinstance(value, dict) else value
+    entries: list[Any] = [value] if isinstance(value, dict) else value
     if all(isinstance(entry, str) for entry in entries):
         return _typed("\n".join(" ".join(entry.splitlines()) for entry in entries))
     if not all(isinstance(entry, dict) for entry in entries):
