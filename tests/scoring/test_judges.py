@@ -232,4 +232,4 @@ def test_the_ward_and_the_summary_tasks_offer_a_judge():
     Path("Letters.SFT.json").write_text(json.dumps([bridge_row(1, "summary: All is well.", input="A long letter")]))
     (result,) = bedside.run("bridge", lambda _: "Fine.", data=".", judge=judge).results
     assert (values(result)["judge_relevance"], shown[-1]["case"].endswith("A long letter")) == (4, True)
-    assert bedside.tasks("aci-bench")[0].options["rubric"].default == "clinical"
+    assert bedside.tasks("aci-bench")[0].options["rubric"].default == "facts,clinical"

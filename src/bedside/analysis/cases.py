@@ -10,6 +10,8 @@ from bedside.analysis.results import Result, analyse, scoring_of
 from bedside.analysis.unanswered import SilenceRule, is_silent
 from bedside.core.encoding import digest
 from bedside.core.metrics import Estimate, Metric, Tally
+from bedside.scoring.judging.findings import FINDINGS
+from bedside.scoring.judging.item_rubric import restore_item_rubrics
 from bedside.stats.intervals import estimate
 from bedside.stats.metrics import case_value, pooled
 from bedside.stats.units import Units, with_case_count
@@ -28,6 +30,8 @@ class CaseTallies:
     """A hash of its reference alone."""
     items: str = ""
     """A hash of its criteria and facts, if it has any."""
+    listed: str = ""
+    """A hash of the wanted facts against which it was judged, if it was."""
     patient: str | None
     groups: Mapping[str, Any]
     tallies: list[Tally] = field(default_factory=list)
@@ -67,6 +71,7 @@ def read_cases(part: StoredPart, costs: ErrorCosts | None = None, name: str | No
     """A part's result and its cases, in one pass over its tallies. Without a `name`, notes call it by its folder."""
     scoring = scoring_of(part, costs)
     cases: dict[str, CaseTallies] = {}
+    rubrics = restore_item_rubrics(part.spec.item_rubrics)
 
     def collected_rows() -> Iterator[TallyRow]:
         with part.records() as records:
@@ -83,6 +88,8 @@ def read_cases(part: StoredPart, costs: ErrorCosts | None = None, name: str | No
                         patient=row.get("patient"),
                         groups=row.get("groups", {}),
                     )
+                if rubrics and (found := row.get("details", {}).get(FINDINGS)):
+                    cases[row["case"]].listed = "".join(each.shared_items(found[key]) for key, each in rubrics.items())
                 cases[row["case"]].tallies.append(row["tally"])
                 cases[row["case"]].answers.append(answer_key(row["answer"]))
                 if is_silent(row):

@@ -148,7 +148,14 @@ def check_comparable(first: CaseScores, second: CaseScores, common: Sequence[str
         raise BedsideError(
             f"{runs} have different criteria or facts for {pluralize(len(differing), 'case')} of {task} "
             f"(id {some_of(differing)}).\nRepeat the older run's command on the present data, which reuses its replies "
-            "and the verdicts that still hold."
+            "and the verdicts that still hold. If one had facts=FILE, give it to both."
+        )
+    lists = {case: {first.cases[case].listed, second.cases[case].listed} - {""} for case in common}
+    if one.judges == other.judges and (differing := [case for case in common if len(lists[case]) > 1]):
+        raise BedsideError(
+            f"{runs} were judged on different lists of wanted facts for {pluralize(len(differing), 'case')} of {task} "
+            f"(id {some_of(differing)}).\nRun `bedside export {first.run} --format facts --out facts.xlsx`, and repeat "
+            "both commands with facts=facts.xlsx."
         )
 
 
@@ -223,7 +230,7 @@ class Terms(BaseModel):
     cases: str
     """A hash of the scored cases."""
     scoring: str
-    """A hash of the scorer's settings and the primary metric, and of the judges if that is theirs."""
+    """A hash of the scorer's settings and the primary metric, and of the judges and their lists if it is theirs."""
     scoring_version: int = FIRST_SCORING_VERSION
     """A summary has no replies, so it cannot be scored again when this changes."""
     oracle: bool = False
@@ -250,6 +257,8 @@ class Terms(BaseModel):
         scoring = [settings, conditions.score_code, result.primary, formula]
         if _is_led_by_judges(scores):
             scoring.append(conditions.judges)
+            if lists := {key: case.listed for key, case in scores.cases.items() if case.listed}:
+                scoring.append(lists)
         return cls(
             version=conditions.version,
             rules=conditions.rules,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from bedside.core.encoding import as_stored
+from bedside.core.facts import FactChecks
 from bedside.core.predictions import Predictions
 from bedside.core.task import Case, Rules, Task
 from bedside.core.training import Training
@@ -87,11 +88,11 @@ class BenchmarkTask(Task):
     ids_left_out: Collection[str] = ()
     """The ids in the data that are no cases, so that a prediction for one is no mistake."""
     offered_rubric: str | None = None
-    """The rubric that judge= uses unless the command names one. None if the task takes no judge."""
+    """The rubric, or several with commas, that judge= uses by default. None if the task takes no judge."""
     default_judges: Sequence[str] = ()
     """The judge= that holds unless the command has one."""
     needs_judge = False
-    """Whether it is scored by criteria, so that a command without a judge is refused unless it says judge=none."""
+    """Whether only a judge can score it, so that a command without one is refused unless it says judge=none."""
     offers_reader = False
     """Whether reader= has anything to read here. The task's scorer must then be a `ReplyScorer` or a `NameScorer`."""
     has_references = True
@@ -178,6 +179,16 @@ class BenchmarkTask(Task):
     def manifest_extras(self) -> Mapping[str, Any]:
         """More fields of the task's `PartSpec`."""
         return {}
+
+    # For the rubric `facts`
+
+    @property
+    def fact_checks(self) -> FactChecks:
+        return FactChecks()
+
+    def source_text(self, case: Case[Any]) -> str | None:
+        """The case's own text, which is the same under any prompt. None leaves it to what its view shows a judge."""
+        return None
 
     # For baselines and the contamination check
 

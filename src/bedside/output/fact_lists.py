@@ -24,11 +24,13 @@ def _rows(part: StoredPart) -> Iterator[dict[str, str]]:
             for item in findings["items"]
             if item["question"] == COVERAGE.name
         ]
-        yield from ({TASK: part.task, ID: row["case"], **fact} for fact in facts or [{}])
+        yield from ({ID: row["case"], **fact} for fact in facts or [{}])
 
 
 def fact_sheet(parts: Sequence[StoredPart]) -> Rows:
     judged = [part for part in parts if FACTS in part.spec.item_rubrics]
     if not judged:
         raise BedsideError("This run has no lists of facts.\nRepeat its command with judge=MODEL rubric=facts.")
-    return Rows((row for part in judged for row in _rows(part)), SHEET_COLUMNS)
+    if len(judged) == 1:
+        return Rows(_rows(judged[0]), [column for column in SHEET_COLUMNS if column != TASK])
+    return Rows(({TASK: part.task, **row} for part in judged for row in _rows(part)), SHEET_COLUMNS)

@@ -10,7 +10,7 @@ from typing import Any
 from bedside.core.calls import Outcome, Reply, Request, Usage
 from bedside.core.deviations import THINKING_ROOM
 from bedside.core.errors import CallFailedError
-from bedside.core.roles import CANDIDATE, READER, follows_the_answers
+from bedside.core.roles import CANDIDATE, READER, SHARED_LIST_STEP, follows_the_answers
 from bedside.models.model import Model
 from bedside.models.replay import Replay
 from bedside.models.tokens import estimate_tokens, prompt_tokens
@@ -20,6 +20,7 @@ from bedside.runner.event_loop import run_to_end
 from bedside.runner.folder import resumable_manifest
 from bedside.runner.part import Part
 from bedside.runner.revision import revised_parts
+from bedside.runner.shared_lists import SharedLists
 from bedside.runner.solving import attempts_of, solve_case
 from bedside.runner.stages import stages_of
 from bedside.runner.thinking import ThinkingRoom
@@ -109,7 +110,8 @@ def _role_forecast(model: Model, counts: Counter[str]) -> RoleForecast:
 class _DryRun:
     """The counts of a dry run, by role, and what makes them uncertain."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.models: dict[str, Model] = {}
         # The models with a price whose limits would be raised, should they turn out to reason.
@@ -123,9 +125,15 @@ class _DryRun:
         for role in rooms.keys() & records.meters.keys():
             rooms[role].reasons |= records.meters[role].has_reasoned
 
+        lists, counted_lists = SharedLists(self._folder, part), set[str]()
+
         async def answer(call: Call) -> Reply:
             if stored := records.reply(call.key) or (part.reuse and part.reuse.reply(call)):
                 return stored
+            if call.slot.step == SHARED_LIST_STEP:
+                if (earlier := lists.earlier(call)) or call.key in counted_lists:
+                    return earlier or _placeholder(call.request)
+                counted_lists.add(call.key)
             if call.slot.turn >= _MOST_TURNS and not follows_the_answers(call.role):
                 raise CallFailedError(f"it was still asking after {_MOST_TURNS} turns")
             if part.reuse and part.reuse.is_planned_earlier(call):
@@ -166,10 +174,11 @@ class _DryRun:
             elif record["reference"] is not None or not part.task.has_references:
                 for stage in stages:
                     if stage.may_need(record):
-                        self.cautions |= dict.fromkeys(stage.forecast_notes())
+                        self.cautions |= dict.fromkeys([*stage.notes_on_estimates(), *stage.forecast_notes()])
                         await stage.take(attempt, record, None, answer)
         for stage in stages:
             for attempt, record in stage.due(records):
+                self.cautions |= dict.fromkeys(stage.notes_on_estimates())
                 await stage.take(attempt, record, records, answer)
 
     def _count(self, model: Model, call: Call) -> None:
@@ -216,7 +225,7 @@ def forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
 async def _forecast(folder: Path, parts: Sequence[Part]) -> Forecast:
     manifest = resumable_manifest(folder, parts)
     revised = revised_parts(folder, manifest.parts, parts) if manifest else {}
-    dry_run = _DryRun()
+    dry_run = _DryRun(folder)
     finished = 0
     for number, part in enumerate(parts):
         records: Records

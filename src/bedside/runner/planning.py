@@ -244,13 +244,17 @@ class Plan:
             raise BedsideError("rubric= says what a judge is asked, and there is none. Add judge=MODEL.")
         if task.needs_judge and not judges and JUDGE not in self.judging:
             raise BedsideError(
-                f"{task.name} is scored by each case's criteria, and a model has to judge them. Add judge=MODEL, and "
-                "--dry-run to see the cost first.\nTo get the replies now and judge them later, give judge=none. "
-                "No request was sent."
+                f"{task.name} is scored by each case's criteria or facts, and a model has to judge them. Add "
+                "judge=MODEL, and --dry-run to see the cost first.\nTo get the replies now and judge them later, "
+                "give judge=none. No request was sent."
             )
         if not (judges and task.offered_rubric):
             return None
-        rubrics = [os.fspath(name) for name in listed(self.judging.get(RUBRIC))] or [task.offered_rubric]
+        # The path of a task's own rubric may have a comma in it.
+        offered = (
+            [task.offered_rubric] if task.offered_rubric.lower().endswith(".toml") else listed(task.offered_rubric)
+        )
+        rubrics = [os.fspath(name) for name in listed(self.judging.get(RUBRIC))] or offered
         return Jury.of([self._role_model(spec, task, candidate) for spec in judges], rubrics, task)
 
     def _reader(self, task: BenchmarkTask, candidate: Model) -> Reader | None:

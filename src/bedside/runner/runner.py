@@ -15,7 +15,7 @@ from pathlib import Path
 from bedside.core.calls import Outcome, Reply
 from bedside.core.encoding import as_stored
 from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError
-from bedside.core.roles import CANDIDATE, CONFIDENCE_STEP, follows_the_answers
+from bedside.core.roles import CANDIDATE, CONFIDENCE_STEP, SHARED_LIST_STEP, follows_the_answers
 from bedside.models.model import Model, underlying_model
 from bedside.runner.blanks import is_mostly_blank, reopen_blanks
 from bedside.runner.budget import Budget
@@ -25,6 +25,7 @@ from bedside.runner.part import Part
 from bedside.runner.progress import Progress
 from bedside.runner.same_model import MovedModel, telling_calls
 from bedside.runner.shards import Shard
+from bedside.runner.shared_lists import SharedLists
 from bedside.runner.solving import Attempt, attempts_of, solve_case
 from bedside.runner.stages import STAGES, Stage, stages_of
 from bedside.store.journal import Call, Journal
@@ -47,6 +48,7 @@ class _OpenPart:
     spec: PartSpec
     records: Records
     journal: Journal
+    lists: SharedLists
     # The indexes of the cases that this process takes.
     own: Collection[int]
     # Whether most of its finished cases had no answer when this command began, and none has got one since.
@@ -78,6 +80,7 @@ class _OpenPart:
         self.part.models[CANDIDATE].release()
         if self.part.reuse:
             self.part.reuse.release()
+        self.lists.release()
 
 
 def models_of(parts: Sequence[Part]) -> list[Model]:
@@ -198,7 +201,15 @@ class Runner:
         if part.models[CANDIDATE].generates and (meter := records.meters.get(CANDIDATE)) and meter.last_time:
             self.earlier_times += [meter.first_time, meter.last_time]
         mostly_blank = is_mostly_blank(spec, records)
-        return _OpenPart(part=part, spec=spec, records=records, journal=journal, own=own, mostly_blank=mostly_blank)
+        return _OpenPart(
+            part=part,
+            spec=spec,
+            records=records,
+            journal=journal,
+            lists=SharedLists(self._folder, part),
+            own=own,
+            mostly_blank=mostly_blank,
+        )
 
     async def _check_moved_models(self, works: Sequence[_OpenPart], *, may_start_servers: bool) -> None:
         """Accept each model's new address, or refuse the command unless the same model is found there."""
@@ -372,6 +383,17 @@ class Runner:
         self._advance(work, failed="error" in record)
 
     async def _answer(self, work: _OpenPart, call: Call) -> Reply:
+        if call.slot.step == SHARED_LIST_STEP:
+            return await work.lists.once(call, partial(self._shared_list, work, call))
+        return await self._reply(work, call)
+
+    async def _shared_list(self, work: _OpenPart, call: Call) -> Reply:
+        if work.records.reply(call.key) is None and (earlier := work.lists.earlier(call)):
+            work.journal.add_call(call, earlier, reused=True)
+            return earlier
+        return await self._reply(work, call)
+
+    async def _reply(self, work: _OpenPart, call: Call) -> Reply:
         """The journal's reply to the call, or that of another run of its study, or else the model's."""
         if stored := work.records.reply(call.key):
             return stored

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from bedside.core.calls import Outcome, Reply
+from bedside.core.calls import Reply
 from bedside.core.errors import BedsideError
 from bedside.runner.part import Part
 from bedside.store.journal import Call
@@ -50,13 +50,17 @@ class SharedLists:
                     ]
         return [(run, records) for _, run, records in sorted(found, key=lambda each: each[:2])]
 
+    def release(self) -> None:
+        """Let go of the other runs' indexes until they are needed again."""
+        vars(self).pop("_neighbours", None)
+
     def earlier(self, call: Call) -> Reply | None:
-        """A neighbouring run's whole reply to this call."""
+        """A neighbouring run's reply to this call. A blank one may be a server's fault, so it is not taken."""
         for run, records in self._neighbours:
             # That run may be at work, or another command may have rebuilt its journal.
             with suppress(OSError, ValueError, LookupError, TypeError), records:
                 found = records.call(call.key) or records.read().call(call.key)
-                if found and found["key"] == call.key and (reply := reply_from(found["reply"])).outcome is Outcome.OK:
+                if found and found["key"] == call.key and (reply := reply_from(found["reply"])).text:
                     if run not in self._named:
                         _log.info("%s: using the lists of wanted facts of %s.", self._part.task.name, run)
                         self._named.add(run)

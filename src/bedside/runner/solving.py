@@ -12,7 +12,7 @@ from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.calls import Outcome, Reply, Request, Slot, replace_fields, worst
 from bedside.core.encoding import as_stored, digest
 from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError, describe_bug
-from bedside.core.roles import CANDIDATE, CONFIDENCE, CONFIDENCE_STEP, Roles
+from bedside.core.roles import CANDIDATE, CONFIDENCE, CONFIDENCE_STEP, SHARED_LIST_STEP, Roles
 from bedside.core.task import Case
 from bedside.models.model import Model
 from bedside.models.tokens import ESTIMATED_COUNT, estimate_tokens
@@ -78,6 +78,8 @@ class Calls:
     def _keyed(self, role: str, step: str, request: Request) -> Call:
         """The call with its key: a hash of the case, the step, the model and the request."""
         case, repeat = self._part.key_id(role, self._attempt.case.id), self._attempt.repeat
+        if step == SHARED_LIST_STEP:
+            repeat = 0
         asked = digest([[message.to_dict() for message in request.messages], request.decoding, request.extras()], 32)
         # The same question put twice, as for a vote, is two calls. Others keep their key in any order of arrival.
         times = self._asked[role, step, asked] = self._asked.get((role, step, asked), 0) + 1

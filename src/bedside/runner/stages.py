@@ -55,6 +55,10 @@ class Stage(ABC):
         """What a dry run says of its count of this stage's calls, for the cases that have no answer yet."""
         return []
 
+    def notes_on_estimates(self) -> list[str]:
+        """What a dry run says of that count whether or not the answers are in."""
+        return []
+
     @abstractmethod
     def _is_due(self, case: CaseRecord, records: Records) -> bool: ...
 
@@ -199,12 +203,13 @@ class Judging(Stage):
         self._view = view_of(stored)
         self._scorer = scorer_of(task) if jury.settling else None
 
+    def notes_on_estimates(self) -> list[str]:
+        return [note for rubric in self._jury.item_rubrics.values() for note in rubric.forecast_notes()]
+
     def forecast_notes(self) -> list[str]:
-        notes = [note for rubric in self._jury.item_rubrics.values() for note in rubric.forecast_notes()]
         if self._jury.settling is None:
-            return notes
+            return []
         return [
-            *notes,
             "Each judge is counted for one diagnosis in every answer still to come, but will be sent only those that "
             "the rule leaves undecided. A dry run after the answers are in counts them.",
         ]
@@ -252,7 +257,9 @@ class Judging(Stage):
             for (role, _), some in zip(pairs, ratings, strict=True):
                 found["ratings"][role] |= some
         if self._jury.item_rubrics:
-            found["findings"] = await self._findings(attempt, self._material(attempt, case, records), calls)
+            found["findings"] = await self._findings(
+                attempt, self._material(attempt, case, records), calls, is_placeholder=records is None
+            )
         if self._jury.settling and records is None:
             await self._put(_PLACEHOLDER, calls)
         elif self._jury.settling and records is not None:
@@ -265,9 +272,12 @@ class Judging(Stage):
             found["deviations"] = list(calls.remarks)
         return found
 
-    async def _findings(self, attempt: Attempt, shown: Material, calls: Calls) -> dict[str, Findings]:
+    async def _findings(
+        self, attempt: Attempt, shown: Material, calls: Calls, *, is_placeholder: bool
+    ) -> dict[str, Findings]:
         shown = replace(shown, answer=self._blinded(shown.answer), length_as_written=len(shown.answer))
-        panel = Panel(list(self._jury.judges), calls, is_dry_run=self._part.task.context.dry_run)
+        is_dry_run = self._part.task.context.dry_run
+        panel = Panel(list(self._jury.judges), calls, is_dry_run=is_dry_run, answer_is_placeholder=is_placeholder)
         return {name: await each.judge(attempt.case, shown, panel) for name, each in self._jury.item_rubrics.items()}
 
     def _blinded(self, answer: str) -> str:

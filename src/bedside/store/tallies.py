@@ -232,7 +232,8 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
     more = dict(getattr(scorer, "_header", {})) if spec.scorer else {}
     if of_items := item_metrics(spec.item_rubrics, spec.settings.repeats):
         # A benchmark's overall score is a mean of its tasks' own primary metrics, and a task file may name its own.
-        named = spec.scorer_settings.get("spec", {}).get("primary")
+        # An open set names the one that leads without a judge.
+        named = spec.scorer_settings.get("spec", {}).get("primary") if spec.file or spec.benchmark else None
         first = next(iter(metrics)) if spec.suite else named
         metrics = of_items | metrics | of_items
         metrics = {first: metrics[first], **metrics} if first in metrics else metrics

@@ -13,6 +13,7 @@ from bedside.benchmarks.open_sets.task import OpenSetTask
 from bedside.catalog.published import OpenSet
 from bedside.files.text import read_toml
 
+_SETS = Path(__file__).with_name("sets")
 # The sets that need more than their file in `sets/`.
 _TASK_CLASSES: dict[str, type[OpenSetTask]] = {
     "medqa": Exam,
@@ -26,12 +27,16 @@ _TASK_CLASSES: dict[str, type[OpenSetTask]] = {
 }
 
 
+def open_set(name: str) -> OpenSet:
+    file = _SETS / f"{name}.toml"
+    return OpenSet(name=name, file=file, **read_toml(file))
+
+
 def open_sets() -> dict[str, OpenSet]:
-    files = sorted((Path(__file__).parent / "sets").glob("*.toml"))
-    return {file.stem: OpenSet(name=file.stem, file=file, **read_toml(file)) for file in files}
+    return {file.stem: open_set(file.stem) for file in sorted(_SETS.glob("*.toml"))}
 
 
 def tasks() -> Iterator[OpenSetTask]:
-    for name, open_set in open_sets().items():
-        for task in open_set.tasks:
-            yield _TASK_CLASSES.get(name, OpenSetTask)(open_set, task)
+    for name, each in open_sets().items():
+        for task in each.tasks:
+            yield _TASK_CLASSES.get(name, OpenSetTask)(each, task)

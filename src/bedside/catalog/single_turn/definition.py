@@ -35,6 +35,8 @@ class TaskDefinition(AnswerSpec):
     options: Names = []
     reference: str | None = Field(None, min_length=1)
     criteria: str | None = Field(None, min_length=1)
+    facts: str | None = Field(None, min_length=1)
+    claims: bool = True
     blank: Blank | None = None
     # Declared again, since pydantic would look for the base class's forward reference in this module.
     fields: dict[str, FieldSpec] = {}
@@ -46,10 +48,10 @@ class TaskDefinition(AnswerSpec):
     @model_validator(mode="before")
     @classmethod
     def _implied_keys(cls, values: Any) -> Any:
-        """Criteria are of a text, and a conversation can end in the turn that is to be answered."""
+        """Criteria and facts are of a text, and a conversation can end in the turn that is to be answered."""
         if not isinstance(values, dict):
             return values
-        implied = {"answer": "text"} if "criteria" in values else {}
+        implied = {"answer": "text"} if values.keys() & {"criteria", "facts"} else {}
         return implied | ({"prompt": ""} if "messages" in values else {}) | values
 
     @model_validator(mode="after")
@@ -90,7 +92,7 @@ class TaskDefinition(AnswerSpec):
 
     def hidden_columns(self) -> list[str]:
         """The columns that an answer is held against, and that the model must not see."""
-        return [*self.reference_columns(), *filter(None, [self.criteria])]
+        return [*self.reference_columns(), *filter(None, [self.criteria, self.facts])]
 
 
 def _problem_with_options(spec: TaskDefinition | FieldSpec, references: list[str]) -> str | None:
@@ -107,6 +109,7 @@ def _problem_with_options(spec: TaskDefinition | FieldSpec, references: list[str
 
 class SingleTurnOptions(Modes):
     prompt: Path | None = Field(None, description="A template file to use in place of the task's prompt.")
+    facts: Path | None = Field(None, description="A sheet of wanted facts, from `bedside export --format facts`.")
     constrain: bool = Field(False, description="Allow only replies of the right form.")
     label_order: Literal["given", "reversed", "shuffled"] = Field(
         "given", description="The order of {{ labels }} or {{ options }}; shuffled follows --seed."

@@ -1,24 +1,26 @@
 """The wanted facts that people give: in a column of the cases, or in a sheet of their own with a row for each fact."""
 
-import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bedside.catalog.single_turn.columns import NOTHING_SENT
+from bedside.catalog.single_turn.columns import NOTHING_SENT, BadCellError, structure_in
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.items import Item
 from bedside.files.cells import as_text, unescape_formula
-from bedside.files.literals import literal
 from bedside.files.tables import Row, read_rows
 from bedside.scoring.judging.facts.entries import each_once, is_critical, item_from, item_of
 from bedside.scoring.text.markup import BULLET
 
 TASK, ID, FACT, IS_CRITICAL = SHEET_COLUMNS = ("task", "id", "fact", "critical")
 
-_LIST_START = re.compile(r"""\[\s*+(?:["'{]|\]$)""")
 _SHEET_REMEDY = f'Keep the columns "{ID}", "{FACT}" and "{IS_CRITICAL}" of `bedside export --format facts`.'
+
+
+def _task_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
 def _without_bullet(line: str) -> str:
@@ -26,16 +28,15 @@ def _without_bullet(line: str) -> str:
     return line[bullet.end() :] if bullet else line
 
 
-def facts_in_cell(cell: Any, place: str) -> list[Item]:
+def facts_in_cell(cell: Any) -> list[Item]:
     """A case's facts: one on each line, or a JSON list. A leading "!" marks a critical one."""
-    if not isinstance(cell, list | tuple | dict):
-        text = as_text(cell).strip()
-        cell = literal(text) if _LIST_START.match(text) else list(map(_without_bullet, text.splitlines()))
-    items = list(map(item_from, cell)) if isinstance(cell, list | tuple) else [None]
-    if None in items:
-        raise BedsideError(
-            f"{place}: the facts begin as JSON, but are not a whole list of texts.\n"
-            f'Correct it, or put each fact on a line of its own, with "!" before a critical one. {NOTHING_SENT}'
+    entries = structure_in(cell)
+    if entries is None:
+        entries = list(map(_without_bullet, as_text(cell).splitlines()))
+    items = list(map(item_from, entries))
+    if isinstance(entries, dict) or None in items:
+        raise BadCellError(
+            "it is JSON, but not a list of facts", 'Put each fact on a line of its own, with "!" before a critical one.'
         )
     return each_once(filter(None, items))
 
@@ -47,11 +48,14 @@ class FactSheet:
         self._path = path
         self._facts: defaultdict[str, list[Item]] = defaultdict(list)
         self._first_rows: dict[str, int] = {}
+        self._of_other_tasks = 0
         for row in read_rows(path, SHEET_COLUMNS):
-            if as_text(row.get(TASK)).strip() in ("", task):
+            if _task_key(as_text(row.get(TASK))) in ("", _task_key(task)):
                 self._add(row)
+            else:
+                self._of_other_tasks += 1
         if not self._facts:
-            raise BedsideError(f'{path} has no fact for the task "{task}".\nCheck its columns "{TASK}" and "{FACT}".')
+            raise BedsideError(f'{path} has no fact for the task "{task}".\n{_SHEET_REMEDY}')
 
     def _add(self, row: Row) -> None:
         _, text, mark = (as_text(row.require(column, _SHEET_REMEDY)) for column in (ID, FACT, IS_CRITICAL))
@@ -67,20 +71,21 @@ class FactSheet:
     def of(self, case: str) -> list[Item]:
         return each_once(self._facts.get(case, ()))
 
-    def check_ids(self, cases: Collection[str]) -> None:
-        """Refuse facts that belong to no case, since their own case would be judged without them."""
-        if rows := [row for case, row in self._first_rows.items() if case not in cases]:
+    def check(self, cases: Sequence[str]) -> list[str]:
+        """Refuse facts that belong to none of the cases, and return the remarks on cases that have none."""
+        known = set(cases)
+        if rows := [row for case, row in self._first_rows.items() if case not in known]:
             raise BedsideError(
                 f"{self._path}, row {some_of(rows)}: the data has no case with this id.\n"
                 "Correct it, or delete its rows. A spreadsheet drops the leading zeros of ids in a CSV file, "
                 f"so edit an .xlsx file. {NOTHING_SENT}"
             )
-
-    def remarks(self, cases: Collection[str]) -> list[str]:
-        lacking = [case for case in cases if case not in self._facts]
-        if not lacking:
-            return []
-        return [
-            f"The sheet of facts has none for {pluralize(len(lacking), 'case')} in the data (id {some_of(lacking)}). "
-            "These have the facts that they would have without it."
-        ]
+        remarks = []
+        if lacking := [case for case in cases if case not in self._facts]:
+            remarks.append(
+                f"The sheet of facts has none for {pluralize(len(lacking), 'case')} in the data "
+                f"(id {some_of(lacking)}). These have the facts that they would have without it."
+            )
+        if self._of_other_tasks:
+            remarks.append(f"The sheet of facts names another task in {pluralize(self._of_other_tasks, 'row')}.")
+        return remarks

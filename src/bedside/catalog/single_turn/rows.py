@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from bedside.catalog.single_turn.choices import OPTIONS, Choices
 from bedside.catalog.single_turn.columns import NOTHING_SENT, BadCellError, Cells, cell_in, shown_to_template
 from bedside.catalog.single_turn.criteria_cells import criteria_in
 from bedside.catalog.single_turn.definition import TaskDefinition
+from bedside.catalog.single_turn.facts import FactSheet, facts_in_cell
 from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.catalog.single_turn.message_cells import turns_in
 from bedside.catalog.single_turn.note_files import NoteFiles
@@ -36,6 +38,7 @@ class CaseReader:
         prompt: Prompt,
         *,
         read_rows: Callable[[Path, Sequence[str]], Iterator[Row]],
+        fact_sheet: FactSheet | None = None,
     ) -> None:
         self._definition = definition
         self._origin = str(file)
@@ -47,6 +50,7 @@ class CaseReader:
         self._prompt_columns = [column for column in prompt.columns if not (prompt.choices and column == OPTIONS)]
         self._references = ReferenceReader(definition, self._origin, kind, self._rows, prompt.choices)
         self._reference_keys = set(map(column_key, definition.hidden_columns()))
+        self._fact_sheet = fact_sheet
         self.files = [NoteFiles(name, pattern, file) for name, pattern in definition.files.items()]
 
     def _sheet_rows(self, path: Path) -> Iterator[Row]:
@@ -138,7 +142,9 @@ class CaseReader:
                 else {}
             )
             patient = self._id(row, d.patient, "patient") if d.patient else ""
-            yield row, self._case(row, case_id, groups, patient, blanks)
+            case = self._case(row, case_id, groups, patient, blanks)
+            facts = (self._fact_sheet and self._fact_sheet.of(case_id)) or self._parsed(row, "facts", facts_in_cell)
+            yield row, replace(case, facts=facts) if facts else case
 
     def cases(self, path: Path) -> Iterator[Case[Cells]]:
         return (case for _, case in self._placed_cases(path, BlankReferences()))

@@ -9,6 +9,7 @@ from bedside.catalog.single_turn.choices import OPTIONS, Choices
 from bedside.catalog.single_turn.columns import Cells
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
 from bedside.catalog.single_turn.examples import Example, apart_from_cases, draw_examples
+from bedside.catalog.single_turn.facts import FactSheet
 from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.catalog.single_turn.prompt import FIELDS, Prompt
 from bedside.catalog.single_turn.record_metrics import described_metrics
@@ -21,6 +22,7 @@ from bedside.core.case_view import PROMPT
 from bedside.core.conversation import SYSTEM, USER, as_case
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, did_you_mean, pluralize, some_of
+from bedside.core.facts import FACTS, FactChecks
 from bedside.core.roles import Roles
 from bedside.core.task import Case, Score
 from bedside.core.training import Solved, Training
@@ -32,6 +34,7 @@ from bedside.scoring.answers.kind import READABLE, AnswerKind, AnswerSpec, Outpu
 from bedside.scoring.answers.record.record import Record
 from bedside.scoring.answers.text import Text
 from bedside.scoring.judging.criteria import CRITERIA, Criteria
+from bedside.scoring.judging.item_rubric import item_rubric_kind
 from bedside.scoring.text.conclusion import after_marker, markers_asked_for
 
 SCORER_KIND = "answers"
@@ -64,6 +67,7 @@ class SingleTurnTask(BenchmarkTask):
     Options = SingleTurnOptions
     options: SingleTurnOptions
     offers_reader = True
+    scoring_options = frozenset({FACTS})
 
     def __init__(self, definition: TaskDefinition, file: Path, origin: Origin | None = None) -> None:
         self.definition = definition
@@ -79,12 +83,28 @@ class SingleTurnTask(BenchmarkTask):
         self.blank_references = BlankReferences()
         self._remarks: list[str] = []
         self.default_judges = definition.judge
+        self._choose_rubric(has_fact_sheet=False)
+
+    def _choose_rubric(self, *, has_fact_sheet: bool) -> None:
+        d = self.definition
         # The rules score a record's other fields, so a judge is paid only to settle its diagnoses.
-        has_diagnosis = any(field.answer == "diagnosis" for field in definition.fields.values())
-        rubric = definition.rubric or _RUBRICS.get("diagnosis" if has_diagnosis else definition.answer, "answer")
-        if definition.criteria:
-            self.needs_judge, rubric = True, definition.rubric or CRITERIA
-        self.offered_rubric = str(file.parent / rubric) if rubric.casefold().endswith(".toml") else rubric
+        has_diagnosis = any(field.answer == "diagnosis" for field in d.fields.values())
+        of_items = [name for name, given in ((CRITERIA, d.criteria), (FACTS, d.facts or has_fact_sheet)) if given]
+        rubric = d.rubric or ",".join(of_items) or _RUBRICS.get("diagnosis" if has_diagnosis else d.answer, "answer")
+        self.offered_rubric = str(self._file.parent / rubric) if rubric.casefold().endswith(".toml") else rubric
+        self.needs_judge = bool(d.criteria) or has_fact_sheet or (rubric == FACTS and not self.has_references)
+
+    @property
+    def fact_checks(self) -> FactChecks:
+        return FactChecks(claims=self.definition.claims)
+
+    def source_text(self, case: Case[Cells]) -> str | None:
+        if self.definition.messages:
+            return None
+        texts = self._reader.shown_texts(case)
+        if len(texts) == 1:
+            return next(iter(texts.values()))
+        return "\n\n".join(f"{column}: {text}" for column, text in sorted(texts.items()))
 
     def _cases_file(self) -> Path:
         named = self.definition.data
@@ -116,11 +136,16 @@ class SingleTurnTask(BenchmarkTask):
         self._path = self._cases_file()
         few_shot = self.options.mode == "few-shot"
         self._check_cases()
+        if self._fact_sheet:
+            self._remarks += self._fact_sheet.check([case.id for case in self.cases()])
+            self._choose_rubric(has_fact_sheet=True)
         self._examples = self._choose_examples(self._read_examples()) if few_shot else []
         self.metrics = self._kind.metrics
         known = list(self.metrics)
         if self.definition.criteria and self.definition.primary:
             known += Criteria.for_task(self).metrics
+        if FACTS in (self.offered_rubric or "").split(",") and self.definition.primary:
+            known += item_rubric_kind(FACTS).for_task(self).metrics
         if self.definition.primary not in (None, *known):
             hint = did_you_mean(self.definition.primary or "", known)
             raise BedsideError(f"{self._file}: `primary` is not one of: {', '.join(known)}.{hint}")
@@ -138,7 +163,17 @@ class SingleTurnTask(BenchmarkTask):
     def _compile(self) -> None:
         self._prompt = Prompt(self.definition, self._answer_kind(), self.options, self._file, self.seed)
         self._choices, self._swap = self._prompt.choices, self._prompt.swap
-        self._reader = CaseReader(self.definition, self._file, self._answer_kind(), self._prompt, read_rows=self._rows)
+        # One command may name tasks of other kinds too, as `mts-dialog` does.
+        sheet = self.options.facts if self.definition.answer == "text" else None
+        self._fact_sheet = FactSheet(sheet, self.name) if sheet else None
+        self._reader = CaseReader(
+            self.definition,
+            self._file,
+            self._answer_kind(),
+            self._prompt,
+            read_rows=self._rows,
+            fact_sheet=self._fact_sheet,
+        )
 
     def _check_moved_options(self, choices: Choices | FieldChoices) -> None:
         shown_twice = self._prompt.option_columns_shown()
@@ -207,7 +242,7 @@ class SingleTurnTask(BenchmarkTask):
                 )
 
     def _remarks_on_references(self) -> Iterator[str]:
-        if not self.has_references and not self.definition.criteria:
+        if not self.has_references and not self.needs_judge:
             yield (
                 f"The task has no `reference`, so no answer is right or wrong. `{READABLE}` is only the share of "
                 "replies that could be read."

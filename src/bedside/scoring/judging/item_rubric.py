@@ -19,6 +19,7 @@ from bedside.scoring.judging.questions import ItemQuestion
 # By the name that rubric= takes. Each is imported when it is used.
 ITEM_RUBRICS: dict[str, str] = {
     "criteria": "bedside.scoring.judging.criteria:Criteria",
+    "facts": "bedside.scoring.judging.facts.rubric:Facts",
 }
 
 NO_VERDICT, TIED = Mark("plain", "No verdict"), Mark("part", "Judges differ")
@@ -75,6 +76,10 @@ class ItemRubric(ABC):
     @abstractmethod
     def blocks(self, findings: Findings, case: ScoredCase) -> Iterator[Block]:
         """What the viewer shows of the findings."""
+
+    def shared_items(self, findings: Findings) -> str:
+        """A hash of the items that a judge listed for all systems. Runs are compared only where it is the same."""
+        return ""
 
     def metrics_of_repeats(self, repeats: int) -> Mapping[str, Metric]:
         """More metrics for a run that solves each case so often."""

@@ -11,20 +11,21 @@ from bedside.scoring.text.markup import name_key
 
 _TEXT_KEYS = ("fact", "claim", "text", "statement")
 _YES = ("yes", "y", "true", "1", "1.0", "x", "!", "✓", "✔", "c", "critical")
-_NO = ("no", "n", "false", "0", "0.0", "", "-", "none", "nc", "non critical", "not critical")
-_MARKED_CRITICAL = regex.compile(r"^[!！]++|[(\[]critical(?:: (?:true|yes))?[)\]]\.?$", regex.I)
+_NO = ("no", "n", "false", "0", "0.0", "", "-", "none", "nc", "non-critical", "non critical", "not critical")
+_MARKED_CRITICAL = regex.compile(r"^[!！]++(?: ?[-*•] )?|[(\[]critical(?:: (?:true|yes))?[)\]]\.?$", regex.I)
 _MARKED_OTHERWISE = regex.compile(r"[(\[](?:(?:not |non-?)critical|critical: (?:false|no))[)\]]\.?$", regex.I)
 
 
 def is_critical(mark: object) -> bool | None:
     """What a cell or a field called "critical" says. None if it is neither yes nor no."""
-    word = str(mark).strip().casefold().replace("n-c", "n c")
+    word = str(mark).strip().casefold().rstrip(".")
     return word in _YES if word in (*_YES, *_NO) else None
 
 
 def item_of(text: str, *, critical: bool = False) -> Item:
     """A fact from its text, which may itself be marked as critical by a leading "!"."""
-    text, marks = _MARKED_CRITICAL.subn("", _MARKED_OTHERWISE.sub("", text.strip()))
+    one_line = " ".join(text.replace("\0", "").split())
+    text, marks = _MARKED_CRITICAL.subn("", _MARKED_OTHERWISE.sub("", one_line))
     return Item(text.strip(), tags=(CRITICAL,) if critical or marks else ())
 
 
@@ -44,7 +45,7 @@ def each_once(items: Iterable[Item]) -> list[Item]:
     """The items without blanks and repetitions, which would count twice. Of two alike, the critical one stays."""
     kept: dict[str, Item] = {}
     for item in items:
-        key = " ".join(item.text.casefold().split()).rstrip(".")
+        key = item.text.casefold().rstrip(".")
         if key and (key not in kept or CRITICAL in item.tags):
             kept[key] = item
     return list(kept.values())

@@ -100,4 +100,5 @@ def items_in(reply: Reply) -> list[Item] | None:
     if entries is None:
         return None
     items = [item for entry in entries if (item := item_from(entry))]
-    return each_once(items) if len(items) == len(entries) else None
+    # Bare numbers may be a judge's way of pointing to sentences.
+    return each_once(items) if len(items) == len(entries) and not any(item.text.isdigit() for item in items) else None

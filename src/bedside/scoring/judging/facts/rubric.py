@@ -37,7 +37,6 @@ class Facts(ItemRubric):
     version = 1
     questions = {COVERAGE.name: COVERAGE, SUPPORT.name: SUPPORT}
     optional_metrics = ("critical_recall",)
-    of_shared_items = scores.OF_WANTED_FACTS
 
     # Only a rubric that is at work has its task.
     _source_of: Callable[[Case[Any]], str | None]

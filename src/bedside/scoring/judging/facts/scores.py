@@ -36,7 +36,6 @@ METRICS = {
     "lists_missing": Metric.count("lists_missing"),
 }
 OF_CLAIMS = ("fact_precision", "contradicted", "unsupported", "clean_notes", "quotations_not_found")
-OF_WANTED_FACTS = (*K_QA, "fact_recall", "critical_recall", "critical_omitted", "clean_notes")
 
 
 def _judged(verdicts: Counter[str | None]) -> int:
@@ -80,7 +79,7 @@ def tally_of(findings: Findings, verdicts: Sequence[str | None]) -> dict[str, fl
         tally |= {"facts_contradicted": facts[CONTRADICTED], "with_all_facts_judged": 1}
     if knows_critical:
         tally |= {"critical_omitted": critical[OMITTED], "with_all_critical_judged": 1}
-    # A note that claims nothing would lower these counts, and it is not clean.
+    # A note that claims nothing would lower these counts.
     if knows_claims and claims:
         tally |= {
             "claims_contradicted": claims[CONTRADICTED],
@@ -88,6 +87,7 @@ def tally_of(findings: Findings, verdicts: Sequence[str | None]) -> dict[str, fl
             "with_all_claims_judged": 1,
         }
     if knows_critical and knows_claims:
-        is_clean = bool(claims) and not claims[CONTRADICTED] and critical[PRESENT] == critical.total()
+        says_something = bool(claims) and (facts[PRESENT] > 0 or not _judged(facts))
+        is_clean = says_something and not claims[CONTRADICTED] and critical[PRESENT] == critical.total()
         tally |= {"clean_notes": int(is_clean), "judged_for_clean": 1}
     return tally
