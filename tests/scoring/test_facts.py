@@ -229,10 +229,10 @@ def test_the_viewer_shows_omissions_and_quotations_as_text(column):
         client = Client(viewer.url)
         page = client.page("case", run="b", case=1)
     assert "<script>Ligaments" not in page.html
-    omitted, _, claims = page.text.partition("Facts not found in the answer")[2].partition("The judge's quotation")
+    omitted, _, claims = page.text.partition("Facts not found in the answer")[2].partition("The judge's evidence")
     assert "Takes warfarin Critical" in omitted
     assert "No fever" not in omitted
-    assert "Contradicted Patient: My left knee has been swollen" in claims
+    assert "Contradicted “Patient: My left knee has been swollen" in claims
 
 
 def test_no_fact_claim_or_quotation_enters_a_board_or_a_report(column):
@@ -251,13 +251,17 @@ def test_a_python_task_gets_the_rubric():
         metrics = {"length": Metric.mean("length", scale=1)}
 
         def cases(self):
-            yield Case(id="1", input="Knee swollen.", reference="Knee swollen. Takes warfarin.")
+            yield Case(id="1", input={"talk": "Hello.\nKnee swollen."}, reference="Knee swollen. Takes warfarin.")
 
         async def solve(self, case, models):
-            return (await models.candidate.ask(case.input)).text
+            return (await models.candidate.ask(case.input["talk"])).text
 
         def score(self, result, reference):
             return Score(answer=result, tally={"length": len(result)})
 
-    run = bedside.run(Scribe, lambda _: "Knee swollen.", judge=FactJudge(), rubric="facts")
+    class Quoting(FactJudge):
+        def support(self, material, items):
+            return {"1": {"quote": "Knee swollen.", "verdict": "supported"}}
+
+    run = bedside.run(Scribe, lambda _: "Knee swollen.", judge=Quoting(), rubric="facts")
     assert values(run, "fact_recall", "fact_precision") == [50, 100]

@@ -46,8 +46,10 @@ _CLAIMS_FORM = (
 
 _TEXT = {"type": "string"}
 _FACT = object_schema(fact=_TEXT, critical={"type": "boolean"})
-# A list is longer than its text, as each item repeats its subject. The top is what most models can write at once.
-_FEWEST_TOKENS, _MOST_TOKENS, _TOKENS_FOR_A_BYTE = 1024, 8192, 2
+# The top is what most models can write at once.
+_FEWEST_TOKENS, _MOST_TOKENS = 1024, 8192
+# A list is several times as long as a note, since each item repeats its subject. Most of a transcript is in no list.
+_TOKENS_FOR_A_BYTE = {"answer": 1.5, "reference": 1.5, "source": 0.5}
 
 _OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"'\]]""")
 
@@ -57,7 +59,7 @@ def _request(instructions: Iterable[str], name: str, text: str, schema: Mapping[
         Message("system", "\n\n".join([*instructions, _DATA_ONLY])),
         Message("user", json.dumps({name: text}, ensure_ascii=False, indent=1)),
     )
-    room = min(max(_TOKENS_FOR_A_BYTE * len(text.encode(errors="replace")), _FEWEST_TOKENS), _MOST_TOKENS)
+    room = min(max(int(_TOKENS_FOR_A_BYTE[name] * len(text.encode(errors="replace"))), _FEWEST_TOKENS), _MOST_TOKENS)
     return Request(messages=messages, decoding={"max_tokens": room}, schema=schema, schema_if_possible=True)
 
 

@@ -14,6 +14,8 @@ _TOKEN = regex.compile(
 )
 _APOSTROPHE = regex.compile(r"(?<=\p{L}) ?['’‘`´](?=\p{L})|(?<=\p{L}) (?=n['’]t)")
 _SPEAKER = regex.compile(r"^[ \t]*+(?:\[\w{1,20}\]|\w{1,20}:)", regex.M)
+# A case that has fields is shown as JSON.
+_ESCAPED_BREAK = regex.compile(r"\\[nrt]")
 _FILLERS = frozenset(("um", "umm", "uh", "uhm", "erm"))
 _GAP = regex.compile(r"\.{3,}+|\. \. \.|\n")
 # A single word that the claim lacks shows nothing if it is as short as "no" or "the".
@@ -31,7 +33,7 @@ class Source:
     """A text in which quotations are looked up."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self._text = _ESCAPED_BREAK.sub("\n", text)
 
     @cached_property
     def _forms(self) -> list[str]:
@@ -46,11 +48,10 @@ class Source:
 
     def has(self, quotation: str, claim: str) -> bool:
         """Whether every passage of the quotation for a claim occurs, word for word."""
-        pieces = _GAP.split(quotation.replace("…", "..."))
+        pieces = _GAP.split(_ESCAPED_BREAK.sub("\n", quotation).replace("…", "..."))
         passages = [words for piece in pieces if (words := _words(piece))]
         if not any(len(words) > 1 or _tells(words[0], claim) for words in passages):
             return False
-        # A transcript has line ends and dots of its own, so this also finds a quotation that is really in one piece.
         return all(map(self._has_passage, passages))
 
 

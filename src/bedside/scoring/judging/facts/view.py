@@ -26,6 +26,13 @@ def _said(item: JudgedItem, part: str) -> str:
     return next(filter(None, texts), "")
 
 
+def _evidence(claim: JudgedItem) -> str:
+    """The quotation, and the reason too where the claim is not supported."""
+    quotation = _said(claim, "quote")
+    reason = "" if jury_verdict(claim) == SUPPORTED else _said(claim, "reason")
+    return f"“{quotation}” {reason}".strip() if quotation else reason
+
+
 def _fact_rows(facts: Sequence[JudgedItem], mark: Callable[[JudgedItem], Mark]) -> list[tuple[str | Mark, ...]]:
     return [
         (fact["text"], "Critical" if CRITICAL in fact["tags"] else "", mark(fact), _said(fact, "reason"))
@@ -47,13 +54,12 @@ def fact_tables(findings: Findings, mark: Callable[[JudgedItem], Mark]) -> Itera
             (
                 claim["text"],
                 _NOT_FOUND if claim["text"] in unquoted and jury_verdict(claim) == ABSENT else mark(claim),
-                _said(claim, "quote"),
-                _said(claim, "reason"),
+                _evidence(claim),
             )
             for claim in claims
         ]
         supported = sum(jury_verdict(claim) == SUPPORTED for claim in claims)
         note = f"Supported: {supported} of {pluralize(len(claims), 'claim')}. Only their quotations were looked up."
-        yield Table("Claims", ["Claim", "Verdict", "The judge's quotation", "The judge's reason"], rows, note)
+        yield Table("Claims", ["Claim", "Verdict", "The judge's evidence"], rows, note)
     if present:
         yield Table("Facts in the answer", headings, _fact_rows(present, mark), "" if others else count)
