@@ -19,7 +19,7 @@ from bedside.models.remote import transport
 from bedside.models.remote.credentials import login
 from bedside.models.remote.credentials.command import expiry_of
 from bedside.models.settings import split_command
-from tests.support.clouds import all_text_in, claude, jwt, printing, times_run
+from tests.support.clouds import all_text_in, claude, converse, jwt, printing, times_run
 from tests.support.scripted import chat, echo, error, said
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -248,3 +248,43 @@ def test_a_connection_sends_keep_alive_probes(serve, triage, monkeypatch):
 def test_commands_split_as_a_shell_would_and_any_text_has_an_expiry(words, token):
     assert split_command(shlex.join(words), windows=False) == words
     assert expiry_of(token) == math.inf
+
+
+@pytest.mark.parametrize(("model", "body"), [("azure/m", chat("urgent")), ("anthropic/m", claude("urgent"))])
+def test_a_commands_token_goes_as_a_bearer_token_if_it_is_refused_as_a_key(serve, triage, model, body):
+    server = serve(lambda seen: body if seen.headers.get("authorization") == f"Bearer {FIRST}" else EXPIRED)
+    run = bedside.run(triage(3), model, base_url=server.address, api_key_command=printing(FIRST, FIRST))
+    assert (run.complete, len(server.seen)) == (True, 4)
+    assert not server.seen[-1].headers.keys() & {"api-key", "x-api-key"}
+
+
+BEARER = {"authorization": f"Bearer {FIRST}"}
+ON_BEDROCK = {"AWS_REGION": "eu-central-1", "AWS_BEARER_TOKEN_BEDROCK": FIRST}
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "address", "variables", "headers"),
+    [
+        ("azure/m", chat("urgent"), "AZURE_OPENAI_ENDPOINT", {"AZURE_OPENAI_AD_TOKEN": FIRST}, BEARER),
+        ("anthropic/m", claude("urgent"), "ANTHROPIC_BASE_URL", {"ANTHROPIC_AUTH_TOKEN": FIRST}, BEARER),
+        ("openai/m", chat("urgent"), "OPENAI_BASE_URL", {"OPENAI_PROJECT_ID": "ward"}, {"openai-project": "ward"}),
+        ("bedrock/m", converse("urgent"), "AWS_ENDPOINT_URL", ON_BEDROCK, BEARER),
+        ("bedrock/anthropic.claude", converse("urgent"), "ANTHROPIC_BEDROCK_BASE_URL", ON_BEDROCK, BEARER),
+        (
+            "vertex/claude",
+            claude("urgent"),
+            "ANTHROPIC_VERTEX_BASE_URL",
+            {"CLOUD_ML_REGION": "eu", "ANTHROPIC_VERTEX_PROJECT_ID": "ward", "TOKEN": FIRST},
+            BEARER,
+        ),
+    ],
+)
+def test_the_variables_of_the_vendors_sdks_are_read(
+    serve, triage, monkeypatch, model, body, address, variables, headers
+):
+    server = serve(body)
+    for name, value in {address: server.address, **variables}.items():
+        monkeypatch.setenv(name, value)
+    # The cases are restricted, so the guard would refuse the vendor's own address before any request.
+    assert bedside.run(triage(1), model, **{"api_key_env": "TOKEN"} if "TOKEN" in variables else {}).complete
+    assert headers.items() <= server.seen[0].headers.items()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import bedside
 from bedside import Message
-from bedside.models.remote.prompt_cache import CachePlanner
+from bedside.models.remote.prompt_cache import CachePlanner, OpeningPlanner
 from tests.support.scripted import chat
 from tests.support.tasks import Asking, ask
 from tests.support.vendors import claude, claude_error, conforms
@@ -97,6 +97,36 @@ def test_a_server_that_takes_no_marks_is_asked_without_them(serve):
     rejection = claude_error("messages.1.content.0.cache_control: Extra inputs are not permitted")
     scored = few_shot(serve(lambda seen: rejection if "cache_control" in json.dumps(seen.body) else claude("urgent")))
     assert (scored.outcomes, [each for each in scored.deviations if "cache" in each]) == ({"ok": 3}, [])
+
+
+def test_long_instructions_before_each_case_are_cached_and_their_words_stay_the_same(serve):
+    prompts = [f"{RULES}\nThe case:\nPatient {case} has a cough.\nWhich?" for case in range(4)]
+    left, server = iter(prompts), serve(claude("urgent"))
+    task = Asking(lambda models: models.candidate.ask(next(left)), 4)
+    bedside.run(task, "anthropic/m", base_url=server.address, concurrency=1)
+    assert ["".join(block["text"] for block in seen.last) for seen in server.seen] == prompts
+    marked = [[block["text"] for block in seen.last if "cache_control" in block] for seen in server.seen]
+    assert marked == [[], *[[f"{RULES}\nThe case:\n"]] * 3]
+
+
+def marks_in_waves(waves):
+    """For messages that are in flight together, wave by wave, whether each has a marked opening."""
+    planner, marks = OpeningPlanner(), []
+    for wave in waves:
+        marks.append([bool(planner.length_to_cache(None, text)) for text in wave])
+        for text in wave:
+            planner.after_call(text)
+    return marks
+
+
+def test_of_the_requests_in_flight_only_one_pays_to_write_an_opening():
+    waves = [[f"{RULES}\nCase {wave}.{case}" for case in range(3)] for wave in range(2)]
+    assert marks_in_waves(waves) == [[False, True, False], [True, True, True]]
+
+
+def test_openings_that_are_never_read_again_are_soon_left_unmarked():
+    waves = [[f"{note(case, 5000)}\nQuestion {each}" for each in range(3)] for case in range(50)]
+    assert sum(map(sum, marks_in_waves(waves))) == 8
 
 
 CLAUDES = claude("urgent", input_tokens=100, cache_read_input_tokens=300, cache_creation_input_tokens=600)

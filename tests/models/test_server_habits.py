@@ -9,7 +9,7 @@ from bedside.models.remote.adapter import CHOICE_AS_JSON
 from bedside.models.remote.exchange import HARMLESS_PROMPT
 from tests.support.scripted import DROP, Http, answer, chat, echo, error, said
 from tests.support.tasks import Asking, ask
-from tests.support.vendors import gemini
+from tests.support.vendors import claude, claude_error, gemini, thinking
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -226,3 +226,15 @@ def test_tokens_are_estimated_however_a_server_says_that_it_cannot_count(serve, 
     server = serve(chat("urgent"), tokenize=lacking)
     assert bedside.run(Asking(count_and_ask), "openai/m", base_url=server.url).complete
     assert [seen.last for seen in server.seen] == ["10 tokens"]
+
+
+@pytest.mark.parametrize("takes_display", [True, False])
+def test_a_claude_that_thinks_unasked_is_asked_for_the_text(serve, takes_display):
+    def script(seen):
+        if "thinking" in seen.body and not takes_display:
+            return claude_error("adaptive thinking is not supported on this model")
+        return claude(thinking("A summary." if "thinking" in seen.body else ""), "urgent")
+
+    task = Asking(lambda models: models.candidate.ask("Which?"), 3)
+    assert bedside.run(task, "anthropic/m", base_url=serve(script).address, concurrency=1).complete
+    assert [reply.reasoning for reply in task.results] == ["", *["A summary." if takes_display else ""] * 2]

@@ -11,7 +11,7 @@ from bedside.core.errors import CallFailedError
 from bedside.files.limits import NESTING
 from bedside.models.completion import Completion, Finish
 from bedside.models.remote.dialects.dialect import count_of, text_of, tool_call, usage_of
-from bedside.models.remote.endpoint import Secrets
+from bedside.models.remote.secrets import Secrets
 
 _FINISHES: dict[Outcome, Finish] = {
     Outcome.OK: "stop",

@@ -18,8 +18,9 @@ from bedside.models.given_reply import completion_from
 from bedside.models.model import Destination, Model, ends_run
 from bedside.models.remote.credentials.command import KeyCommand
 from bedside.models.remote.credentials.login import Credentials
-from bedside.models.remote.endpoint import Endpoint, Secrets, parse_address, shown, without_keys
+from bedside.models.remote.endpoint import Endpoint, parse_address, shown
 from bedside.models.remote.pacing import Pacer, backoff
+from bedside.models.remote.secrets import Secrets, without_keys
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import estimate_tokens, load_tokenizer, prompt_tokens
 

@@ -156,7 +156,10 @@ class Exchange:
         body, prompt = dialect.write(request, adapted.fallbacks)
         if with_store := self.sends_store and not omit_store:
             body["store"] = False
-        response = await self._post(body, request, slot)
+        try:
+            response = await self._post(body, request, slot)
+        finally:
+            dialect.after_call(request)
         if relay := relay_in(response.body):
             self._server.relay = relay
             self._check_relay(has_sent_case=not is_harmless)

@@ -14,16 +14,10 @@ from bedside.core.errors import BedsideError
 from bedside.models.chat_format import format_identity
 from bedside.models.model import Destination, Model
 from bedside.models.remote.dialects import dialect_for
-from bedside.models.remote.endpoint import (
-    Endpoint,
-    header_identity,
-    header_variables,
-    parse_address,
-    shown,
-    without_keys,
-)
+from bedside.models.remote.endpoint import Endpoint, header_variables, parse_address, shown
 from bedside.models.remote.exchange import Exchange
 from bedside.models.remote.retry import Retrier
+from bedside.models.remote.secrets import header_identity, without_keys
 from bedside.models.remote.server import ManagedServer, free_port
 from bedside.models.remote.tokenizer import ServerTokenizer
 from bedside.models.remote.transport import Transport
@@ -60,10 +54,12 @@ class RemoteModel(Model):
             if not any("{port}" in part for part in settings.serve):
                 raise BedsideError(f"{self.name}: write {{port}} in its `serve` command, or give its base_url.")
             return dialect.base(URL(f"http://127.0.0.1:{free_port()}"))
-        if address := os.environ.get(dialect.address_variable):
-            return dialect.base(parse_address(dialect.address_from(address), dialect.address_variable))
+        for variable in dialect.address_variables:
+            if address := os.environ.get(variable):
+                return dialect.base(parse_address(dialect.address_from(address), variable))
         if not dialect.default_address:
-            raise BedsideError(f"{self.name} needs an address. Give --base-url, or set {dialect.address_variable}.")
+            variable = dialect.address_variables[0]
+            raise BedsideError(f"{self.name} needs an address. Give --base-url, or set {variable}.")
         return URL(dialect.default_address)
 
     @property
@@ -92,7 +88,7 @@ class RemoteModel(Model):
     def variables(self) -> Sequence[str]:
         own, dialect = self.settings.api_key_env, self._dialect
         keys = [own] if own else dialect.key_variables
-        return [dialect.address_variable, *keys, *dialect.more_variables, *header_variables(self.settings)]
+        return [*dialect.address_variables, *keys, *dialect.more_variables, *header_variables(self.settings)]
 
     def runtime_info(self) -> dict[str, Any]:
         if not self.settings.serve:

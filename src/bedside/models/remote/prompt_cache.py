@@ -5,8 +5,11 @@ marked only if the requests so far suggest that it will come again.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
+
+from rapidfuzz.distance import Prefix
 
 from bedside.core.encoding import to_json
 
@@ -68,3 +71,60 @@ class CachePlanner:
         if self._last.pays(prefixes, last) or goes_on:
             chosen.add(last)
         return sorted(chosen)
+
+
+# About the 512 tokens below which no model caches anything.
+_SHORTEST_OPENING = 2048
+_MOST_OPENINGS = 256
+_WRITES_ON_TRUST = 8
+
+
+@dataclass(slots=True)
+class _Opening:
+    """The text that some messages have all begun with, and how much of it the vendor has cached."""
+
+    shared: str
+    cached: int = 0
+    # The message that is on its way to have `pending` characters cached.
+    writer: str | None = None
+    pending: int = 0
+
+
+class OpeningPlanner:
+    """Finds the long opening that different messages share, such as the instructions before each case.
+
+    An entry can be read only once the request that writes it is answered. Until then the others go unmarked, since
+    each would pay to write it again.
+    """
+
+    def __init__(self) -> None:
+        self._openings: dict[int, _Opening] = {}
+        # What reads have saved, less what writes have cost, in writes.
+        self._credit = float(_WRITES_ON_TRUST)
+
+    def length_to_cache(self, before: Any, text: str) -> int:
+        """How much of a message to mark, up to the end of a line, or 0. `before` is all that precedes it."""
+        if len(text) <= _SHORTEST_OPENING:
+            return 0
+        key = hash((to_json(before), text[:_SHORTEST_OPENING]))
+        opening = self._openings[key] = self._openings.pop(key, None) or _Opening(text)
+        if len(self._openings) > _MOST_OPENINGS:
+            del self._openings[next(iter(self._openings))]
+        opening.shared = text[: Prefix.similarity(opening.shared, text)]
+        length = opening.shared.rfind("\n") + 1
+        if opening.shared == text or 2 * length < _SHORTEST_OPENING or not text[length:].strip():
+            return 0
+        if length == opening.cached:
+            self._credit += 1 / _BREAK_EVEN
+            return length
+        if opening.writer is not None or self._credit < 1:
+            return 0
+        self._credit -= 1
+        opening.writer, opening.pending = text, length
+        return length
+
+    def after_call(self, text: str) -> None:
+        """Take note that the request with this message has ended."""
+        for opening in self._openings.values():
+            if opening.writer == text:
+                opening.writer, opening.cached = None, opening.pending

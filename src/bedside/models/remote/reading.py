@@ -18,8 +18,8 @@ from bedside.models.remote.context_window import (
 )
 from bedside.models.remote.dialects.gemini import ignored_sampling
 from bedside.models.remote.discovery import Discovery
-from bedside.models.remote.endpoint import Secrets
 from bedside.models.remote.faults import FaultError, Kind
+from bedside.models.remote.secrets import Secrets
 from bedside.models.tokens import estimate_tokens, prompt_tokens
 
 STORE_REJECTED = "the server does not take store=false, so its own settings decide whether requests are kept"

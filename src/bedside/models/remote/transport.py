@@ -139,7 +139,9 @@ class Transport:
         self._bodies = BodyReader()
         self._credentials = Credentials(name, endpoint.login or endpoint.key, endpoint.secrets.add)
         self._headers_for = headers_for
-        self._key_header = endpoint.settings.api_key_header
+        self._key_header = endpoint.key_header
+        # Nothing says whether a command prints a key or a Bearer token, until the server has taken one.
+        self._may_be_bearer = bool(endpoint.settings.api_key_command) and not self._key_header
         self.extra_headers = endpoint.extra_headers()
         self._session = aiohttp.ClientSession(
             # No limit here: the runner bounds what is in flight, so a request's clock starts when it is sent.
@@ -153,24 +155,34 @@ class Transport:
         """POST the body, or GET if there is none. If the token has expired, it is sent once more with a new one."""
         extra = self.extra_headers if headers is None else headers
         token = await self._credentials.current()
-        response = await self._send(url, body, token, extra)
+        response = await self._send(url, body, token, extra, self._key_header)
         # AWS answers expired credentials with 403.
         is_refused = response.status == 401 or (response.status == 403 and "x-amzn-errortype" in response.headers)
         if is_refused and (renewed := await self._credentials.replacement(token)):
-            return await self._send(url, body, renewed, extra)
+            token, response = renewed, await self._send(url, body, renewed, extra, self._key_header)
+        if body is not None and self._may_be_bearer:
+            if response.status == 401 and "Authorization" not in self._headers_for(token.value):
+                response = await self._send(url, body, token, extra, "Authorization")
+                if response.status < 300:
+                    self._key_header = "Authorization"
+            self._may_be_bearer &= response.status >= 300
         return response
 
-    def _authorisation(self, method: str, url: URL, body: bytes | None, token: Token) -> Mapping[str, str]:
+    def _authorisation(
+        self, method: str, url: URL, body: bytes | None, token: Token, key_header: str | None
+    ) -> Mapping[str, str]:
         if token.signer:
             return {**self._headers_for(""), **token.signer(method, url, body)}
-        if token.value and (name := self._key_header):
-            scheme = "Bearer " if name.casefold() == "authorization" else ""
-            return {**self._headers_for(""), name: scheme + token.value}
+        if token.value and key_header:
+            scheme = "Bearer " if key_header.casefold() == "authorization" else ""
+            return {**self._headers_for(""), key_header: scheme + token.value}
         return self._headers_for(token.value)
 
-    async def _send(self, url: URL, body: bytes | None, token: Token, extra: Mapping[str, str]) -> Response:
+    async def _send(
+        self, url: URL, body: bytes | None, token: Token, extra: Mapping[str, str], key_header: str | None
+    ) -> Response:
         method = "GET" if body is None else "POST"
-        given = (*self._authorisation(method, url, body, token).items(), *extra.items())
+        given = (*self._authorisation(method, url, body, token, key_header).items(), *extra.items())
         headers = {name.casefold(): value for name, value in given}
         if url.user:  # A password in the address takes this header.
             headers.pop("authorization", None)

@@ -90,7 +90,7 @@ def _compiled_paths(name: str, paths: dict[str, str]) -> dict[str, Any]:
 class Declared(Dialect):
     """The API that a user's `body` and `reply` describe."""
 
-    address_variable = ""
+    address_variables = ()
     key_variables = ()
     feature_names: ClassVar = {}
     takes_prefill = False

@@ -17,10 +17,11 @@ from bedside.models.given_reply import citations_of, storable
 from bedside.models.remote.adapter import NO_CONSTRAINTS, NO_SYSTEM_ROLE, NO_TOOLS, Adapted
 from bedside.models.remote.declared.dialect import Declared, NoTextError
 from bedside.models.remote.declared.template import filled
-from bedside.models.remote.endpoint import overlaid, without_keys
+from bedside.models.remote.endpoint import overlaid
 from bedside.models.remote.exchange import Exchange, harmless_like
 from bedside.models.remote.faults import FaultError, Kind
 from bedside.models.remote.model import RemoteModel
+from bedside.models.remote.secrets import without_keys
 from bedside.models.remote.transport import Response
 
 TURNS_AS_TEXT = "the endpoint takes one message, so the earlier turns were written into it"

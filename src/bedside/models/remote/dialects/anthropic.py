@@ -1,7 +1,7 @@
 """Anthropic's Messages API."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from yarl import URL
@@ -14,7 +14,7 @@ from bedside.models.completion import Completion
 from bedside.models.conversation import arguments_of, system_apart
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, ending_of, text_of
-from bedside.models.remote.prompt_cache import CachePlanner
+from bedside.models.remote.prompt_cache import CachePlanner, OpeningPlanner
 from bedside.models.settings import ModelSettings
 
 _THOUGHTS = ("thinking", "redacted_thinking")
@@ -80,8 +80,8 @@ def _thinking(request: Request, limit: int, fallbacks: Collection[str]) -> Body:
 
 class Anthropic(Dialect):
     default_address = "https://api.anthropic.com"
-    address_variable = "ANTHROPIC_BASE_URL"
-    key_variables = ("ANTHROPIC_API_KEY",)
+    address_variables: Sequence[str] = ("ANTHROPIC_BASE_URL",)
+    key_variables: Sequence[str] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     wire_names: ClassVar = {
         "max_tokens": ("max_tokens",),
         "enable_thinking": ("thinking",),
@@ -103,6 +103,9 @@ class Anthropic(Dialect):
     def __init__(self, model: str, settings: ModelSettings) -> None:
         super().__init__(model, settings)
         self._cache = CachePlanner()
+        self._openings = OpeningPlanner()
+        # It has thought unasked, and withheld the text.
+        self._thinks_in_silence = False
 
     def base(self, url: URL) -> URL:
         return dialect.with_path(url, without=("/messages", "/v1"))
@@ -124,6 +127,8 @@ class Anthropic(Dialect):
 
     def sent_names(self, request: Request) -> dict[str, str]:
         asks_display = {"display": "display"} if request.decoding.get("enable_thinking") else {}
+        if self._thinks_in_silence and "enable_thinking" not in request.decoding:
+            asks_display = dict.fromkeys(("thinking", "adaptive", "display"), "display")
         return super().sent_names(request) | asks_display | {"cache_control": "cache_control"}
 
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
@@ -142,6 +147,8 @@ class Anthropic(Dialect):
             body["system"] = system
         if "enable_thinking" in request.decoding:
             body["thinking"] = _thinking(request, body["max_tokens"], fallbacks)
+        elif self._thinks_in_silence and "display" not in fallbacks:  # It is what the model does anyway.
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if effort := request.decoding.get("reasoning_effort"):
             body["output_config"] = {"effort": effort}
         if schema := dialect.schema_of(request):
@@ -168,6 +175,19 @@ class Anthropic(Dialect):
                     last_block.update(_CACHED)
             elif "system" in body and len(to_json(opening)) >= _FEWEST_CACHED_BYTES:
                 body["system"] = [{"type": "text", "text": body["system"], **_CACHED}]
+        # Thinking blocks are bound to the messages before them, so with tools those must keep their form.
+        if turns and not request.tools:
+            self._mark_opening(turns[0]["content"], opening)
+
+    def _mark_opening(self, blocks: list[Body], before: Any) -> None:
+        """Give the first message's shared opening a block of its own, since only whole blocks are cached."""
+        text = blocks[0].get("text", "")
+        if length := self._openings.length_to_cache(before, text):
+            blocks[:1] = [{"type": "text", "text": text[:length], **_CACHED}, blocks[0] | {"text": text[length:]}]
+
+    def after_call(self, request: Request) -> None:
+        for message in request.messages:
+            self._openings.after_call(message.content)
 
     def usage(self, body: Body) -> Usage | None:
         usage = body.get("usage")
@@ -183,6 +203,7 @@ class Anthropic(Dialect):
         thoughts = [block for block in blocks if block["type"] in _THOUGHTS]
         calls = [block for block in blocks if block["type"] == "tool_use"]
         signed = json.dumps(blocks) if thoughts else None
+        self._thinks_in_silence |= any(block.get("signature") and not block.get("thinking") for block in thoughts)
         return Completion(
             content=_text_in(blocks),
             finish=finish,

@@ -6,7 +6,7 @@ renamed and then read. That way, thinking blocks and cache points follow the sam
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -103,7 +103,7 @@ def _opens_with_assistant(request: Request) -> bool:
 class Bedrock(Anthropic):
     """Converse, with the settings that it has for every model."""
 
-    address_variable = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
+    address_variables: Sequence[str] = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
     key_variables = ("AWS_BEARER_TOKEN_BEDROCK",)
     more_variables = (
         *_REGION_VARIABLES,
@@ -130,7 +130,7 @@ class Bedrock(Anthropic):
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         super().__init__(model, settings)
-        address = settings.base_url or from_environment([self.address_variable])
+        address = settings.base_url or from_environment(self.address_variables)
         region = settings.region or _found(_REGION_IN_HOST, address) or _found(_REGION_IN_ARN, model)
         region = region or from_environment(_REGION_VARIABLES) or region_of_profile()
         self._region = required("region", region, model=f"bedrock/{model}", example="us-east-1", variable="AWS_REGION")
@@ -166,7 +166,7 @@ class Bedrock(Anthropic):
         turns = [{"role": turn["role"], "content": list(_as_converse(turn["content"]))} for turn in written["messages"]]
         if _opens_with_assistant(request):
             turns.insert(0, {"role": "user", "content": [{"text": "(The conversation begins.)"}]})
-        if "max_tokens" not in request.decoding and "thinking" not in written:
+        if "max_tokens" not in request.decoding and "enable_thinking" not in request.decoding:
             del written["max_tokens"]  # Anthropic needs one, and it may be more than this model takes.
         system = written.get("system") or []
         body: Body = {
@@ -219,6 +219,7 @@ class Bedrock(Anthropic):
 
 
 class ClaudeOnBedrock(Bedrock):
+    address_variables = (*Bedrock.address_variables, "ANTHROPIC_BEDROCK_BASE_URL")
     wire_names: ClassVar[Any] = {**Bedrock.wire_names, "enable_thinking": ("thinking",), "top_k": ("top_k",)}
     takes_prefill = True
     takes_cache_points = True

@@ -34,10 +34,11 @@ class Dialect(ABC):
 
     # A cloud's depends on the region.
     default_address = ""
-    address_variable: ClassVar[str]
-    key_variables: ClassVar[Sequence[str]]
+    # Of these and of the next, the first that is set counts.
+    address_variables: Sequence[str]
+    key_variables: Sequence[str]
     # The other environment variables that it reads, which a Ray worker needs too.
-    more_variables: ClassVar[Sequence[str]] = ()
+    more_variables: Sequence[str] = ()
     # Each decoding setting that the API has, with the names by which an error may call it.
     wire_names: ClassVar[Mapping[str, Sequence[str]]]
     feature_names: ClassVar[Mapping[str, Sequence[str]]]
@@ -84,8 +85,11 @@ class Dialect(ABC):
     def usage(self, body: Body) -> Usage | None:
         """What is billed, also for a reply that cannot be read."""
 
+    def after_call(self, request: Request) -> None:  # noqa: B027
+        """Take note that a request which was written is no longer in flight."""
+
     def address_from(self, variable: str) -> str:
-        """The address that the value of `address_variable` stands for."""
+        """The address that the value of one of the `address_variables` stands for."""
         return variable
 
     def base(self, url: URL) -> URL:

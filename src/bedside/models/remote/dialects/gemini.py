@@ -1,7 +1,7 @@
 """Google's Gemini API, generateContent."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from yarl import URL
@@ -101,8 +101,8 @@ def _logprobs(result: Any) -> tuple[TokenLogprob, ...]:
 
 class Gemini(Dialect):
     default_address = "https://generativelanguage.googleapis.com/v1beta"
-    address_variable = "GOOGLE_GEMINI_BASE_URL"
-    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    address_variables: Sequence[str] = ("GOOGLE_GEMINI_BASE_URL",)
+    key_variables: Sequence[str] = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     wire_names: ClassVar = {
         "max_tokens": ("maxOutputTokens", "max_output_tokens"),
         "enable_thinking": ("thinkingBudget", "thinking_budget", "Budget", "thinking"),

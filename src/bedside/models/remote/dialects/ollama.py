@@ -19,7 +19,7 @@ _PORT = 11434
 
 class Ollama(Dialect):
     default_address = f"http://127.0.0.1:{_PORT}"
-    address_variable = "OLLAMA_HOST"
+    address_variables = ("OLLAMA_HOST",)
     key_variables = ("OLLAMA_API_KEY",)
     wire_names: ClassVar = {
         "max_tokens": ("num_predict",),

@@ -1,6 +1,7 @@
 """OpenAI's chat and plain completions, which vLLM, SGLang, llama-server and Azure speak too."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
@@ -19,6 +20,8 @@ from bedside.models.settings import ModelSettings
 # What servers want back with a turn's tool calls: the reasoning of open models, and Gemini's or Claude's signatures.
 _OF_A_TURN = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 _OF_A_CALL = ("extra_content", "provider_specific_fields")
+# An agreement on retention is with one organisation or project, and a key may belong to several.
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 NOT_NEUTRAL = "the server rejects neutral penalties and samplers, so its own defaults applied"
 _LIMIT_TOO_HIGH = re.compile(r"too (large|high)|greater than|at most|less than|exceed|maximum|range|<=", re.I)
 
@@ -105,8 +108,9 @@ class OpenAI(Dialect):
     """The chat completions API."""
 
     default_address = "https://api.openai.com/v1"
-    address_variable = "OPENAI_BASE_URL"
-    key_variables = ("OPENAI_API_KEY",)
+    address_variables = ("OPENAI_BASE_URL",)
+    key_variables: Sequence[str] = ("OPENAI_API_KEY",)
+    more_variables: Sequence[str] = tuple(_ACCOUNT_HEADERS.values())
     wire_names: ClassVar = {
         "max_tokens": ("max_tokens", "max_completion_tokens", "max_new_tokens"),
         "reasoning_effort": ("reasoning_effort",),
@@ -140,6 +144,10 @@ class OpenAI(Dialect):
 
     def route(self, base: URL) -> str:
         return "/chat/completions"
+
+    def headers(self, key: str) -> dict[str, str]:
+        account = {name: os.environ.get(variable, "").strip() for name, variable in _ACCOUNT_HEADERS.items()}
+        return super().headers(key) | {name: value for name, value in account.items() if value}
 
     def repeats_prefill(self, body: Any) -> bool:
         return self.server not in ("vllm", "sglang") or bool(self.settings.extra_body.get("echo"))
@@ -235,8 +243,8 @@ class Azure(OpenAI):
     """Azure OpenAI. The model's name is the deployment's. Without an api-version, the undated v1 API is used."""
 
     default_address = ""
-    address_variable = "AZURE_OPENAI_ENDPOINT"
-    key_variables = ("AZURE_OPENAI_API_KEY",)
+    address_variables = ("AZURE_OPENAI_ENDPOINT",)
+    key_variables = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
     takes_prefill = False
     thinks_in_content = False
     may_be_self_hosted = False
@@ -261,7 +269,7 @@ class Azure(OpenAI):
 
     def headers(self, key: str) -> dict[str, str]:
         # A Microsoft Entra token, unlike a key, is a JWT.
-        return super().headers(key) if not key or key.startswith("eyJ") else {"api-key": key}
+        return Dialect.headers(self, key) if not key or key.startswith("eyJ") else {"api-key": key}
 
 
 class RawCompletions(OpenAI):

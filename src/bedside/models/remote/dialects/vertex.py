@@ -1,8 +1,7 @@
 """Gemini and Claude on Google's Vertex AI. Their bodies are their makers' own; address and login are Google Cloud's."""
 
 import re
-from collections.abc import Collection
-from typing import Any, ClassVar
+from collections.abc import Collection, Sequence
 from urllib.parse import quote
 
 from yarl import URL
@@ -32,15 +31,15 @@ def _host_in(region: str) -> str:
 
 
 class _OnVertex(Dialect):
-    address_variable = "GOOGLE_VERTEX_BASE_URL"
-    key_variables: ClassVar[Any] = ()
+    address_variables: Sequence[str] = ("GOOGLE_VERTEX_BASE_URL",)
+    key_variables: Sequence[str] = ()
     more_variables = (*_REGION_VARIABLES, *_PROJECT_VARIABLES, "GOOGLE_APPLICATION_CREDENTIALS")
     spoken_by_ollama = False
     takes_store = False
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         super().__init__(model, settings)
-        found = _PLACE.search(settings.base_url or from_environment([self.address_variable]) or "")
+        found = _PLACE.search(settings.base_url or from_environment(self.address_variables) or "")
         named = found.groupdict() if found else {}
         region = settings.region or named.get("region") or from_environment(_REGION_VARIABLES)
         project = settings.project or named.get("project") or from_environment(_PROJECT_VARIABLES)
@@ -74,6 +73,8 @@ class GeminiOnVertex(_OnVertex, Gemini):
 
 class ClaudeOnVertex(_OnVertex, Anthropic):
     """The Messages API, with the model in the address and the version in the body."""
+
+    address_variables = ("ANTHROPIC_VERTEX_BASE_URL", *_OnVertex.address_variables)
 
     def route(self, base: URL) -> str:
         return f"/publishers/anthropic/models/{quote(self.model, safe='@')}:rawPredict"
