@@ -160,7 +160,7 @@ def test_a_judge_credits_a_paraphrase_in_outputs_made_elsewhere(serve, cli):
     server, file = serve(chat("yes")), write("r.json", [answered(case(), diagnosis=six_parts("Aurum sickness"))])
     shown = cli("score", "clinicallab", "--predictions", file, "judge=openai/j", "--base-url", server.url, "--json")
     metrics = json.loads(shown.stdout)["results"][0]["metrics"]
-    assert (metrics["final_accuracy"]["value"], metrics["judge_same_diagnosis"]["value"]) == (0, 100)
+    assert (metrics["final_accuracy"]["value"], metrics["judge_same_diagnosis"]["value"]) == (100, 100)
     assert json.loads(server.seen[0].last) == {"reference": "Golden disease", "answer": "Aurum sickness"}
 
 
@@ -226,7 +226,7 @@ def test_the_ward_and_the_summary_tasks_offer_a_judge():
             bedside.run(task, doctor, data=data, judge=judge, rubric="diagnosis,clinical", limit=1).results[0]
         )
         assert (scores["diagnosis"], scores["judge_same_diagnosis"], scores["judge_fluency"]) == (100, 100, 5)
-        assert shown[-2]["answer"] == "Epityphlitis"
+        assert shown[-1]["answer"] == "Epityphlitis"  # What the rule left undecided is asked last.
 
     Path("formats.toml").write_text('[Letters]\nfamily = "text"\ncue = "summary"')
     Path("Letters.SFT.json").write_text(json.dumps([bridge_row(1, "summary: All is well.", input="A long letter")]))
