@@ -80,8 +80,8 @@ def test_three_rows_for_each_system_and_their_difference_reach_every_output(cli)
     shown = json.loads(cli("review", "show", "review", "--json").stdout)["criteria"][1]["corrected"][0]
     assert shown["corrected"]["value"] == score.corrected.value
     bedside.report(*runs, "review", out="report")
-    with bedside.serve("review") as viewer:
-        page = Client(viewer.url).page("review?name=review").text
+    with bedside.serve(".") as viewer:
+        page = Client(viewer.url).page("review", name="review").text
     for text in (cli("review", "show", "review").output, page, Path("report/index.html").read_text()):
         assert all(words in text for words in ("Judge alone", "Clinicians alone", f"{score.corrected.low:.2f}"))
 
