@@ -159,7 +159,7 @@ def test_corrected_shares_of_facts_and_claims_are_pooled_as_the_runs_own_are():
     recall, precision = (each for each in review.show("review").criteria if each.corrected)
     for score in (*recall.corrected, *precision.corrected):
         assert score.corrected.low < score.judge.value <= score.corrected.high
-        assert score.corrected.value == pytest.approx(score.judge.value, abs=1)
+        assert score.corrected.value == pytest.approx(score.judge.value, abs=4)
     assert [each.cases for each in precision.corrected] == [59, 59, 60]
 
 

@@ -41,6 +41,11 @@ def items_by_name(findings: AllFindings) -> dict[str, JudgedItem]:
     return {name: item for _, name, item in _numbered(findings)}
 
 
+def _in_raters_words(text: str) -> str:
+    """What a judge gets as the source, raters see as the case. They must not take the reference for it."""
+    return text.replace("the source", "the case")
+
+
 def _without_reasons(findings: Findings) -> Findings:
     items: list[JudgedItem] = [{**item, "by": {_JURY: {"verdict": jury_verdict(item)}}} for item in findings["items"]]
     return {**findings, "items": items}
@@ -62,7 +67,10 @@ class OwnQuestions:
 
     def kinds(self) -> dict[str, QuestionKind]:
         return {
-            name: QuestionKind(question=each.for_raters, verdicts=dict(each.verdicts))
+            name: QuestionKind(
+                question=_in_raters_words(each.for_raters),
+                verdicts={verdict: _in_raters_words(meaning) for verdict, meaning in each.verdicts.items()},
+            )
             for rubric in self._rubrics.values()
             for name, each in rubric.questions.items()
         }

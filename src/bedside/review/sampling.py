@@ -167,6 +167,8 @@ class Sampler:
         self._measures = own.measures()
         self.judged: dict[str, str] = {}
         self._common = [case for case in systems[0].rows if all(case in system.rows for system in systems)]
+        if own.settings:  # No judge is asked about a case that is in no score.
+            self._common = [case for case in self._common if all("tally" in each.rows[case] for each in systems)]
         if not self._common:
             folders = " and in ".join(str(part.run.folder) for part in parts.values())
             raise BedsideError(

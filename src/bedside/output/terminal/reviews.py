@@ -24,7 +24,7 @@ def _print_criterion(review: ReviewResult, criterion: CriterionResult) -> None:
         say(f"\nWith {grader}:")
         for table in (tables.corrected_scores_table(review), tables.corrected_differences_table(review)):
             rows = own_rows(table.where(tables.GRADER, grader)).without(tables.GRADER)
-            render(rows.with_headings({SCORE: tables.unit_of(review, criterion)}))
+            render(rows.with_headings({SCORE: tables.unit_of(review, criterion), tables.WORTH: "Worth"}))
 
 
 def print_standing(review: ReviewResult) -> None:
