@@ -18,6 +18,8 @@ from bedside.stats.units import Floats
 UNFINISHED, MANY_UNSURE = "unfinished", "many unsure"
 # Above this share of the drawn cases, those that raters could not decide may be a kind of their own.
 _MOST_UNSURE = 0.1
+# No p-value is shown here, and with so many cases an exact one would take most of the time.
+_MANY_CASES, _FEW_PERMUTATIONS = 1000, 499
 
 
 class _Side:
@@ -80,7 +82,10 @@ class _Corrector:
         if len(sides) == 1:
             return self._scale.mean((self._clusters[place], sides[0][place]) for place in places)
         first, second = sides
-        return self._scale.gap((self._clusters[at], first.get(at, ()), second.get(at, ())) for at in places)[0]
+        pairs = ((self._clusters[place], first.get(place, ()), second.get(place, ())) for place in places)
+        if len(places) > _MANY_CASES:
+            return self._scale.gap(pairs, permutations=_FEW_PERMUTATIONS)[0]
+        return self._scale.gap(pairs)[0]
 
     def _corrected(self, sides: Sequence[_Side], rated: list[int], unrated: list[int]) -> tuple[Estimate, float]:
         """The estimate, and the half-width of its interval before that is cut to the scale."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import astuple
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bedside.core.metrics import Estimate, Metric
 from bedside.review.folder import Review, Source
@@ -51,9 +51,12 @@ class Scale(NamedTuple):
         percentages = astuple(estimate(_SHARE, units)["share"])[:3]
         return Estimate(*(None if each is None else self.start + each * self.width / 100 for each in percentages))
 
-    def gap(self, cases: Iterable[tuple[Hashable, Iterable[Share], Iterable[Share]]]) -> tuple[Estimate, float | None]:
-        """The second mean less the first, and its p-value."""
-        gap = differences(_SHARE, ((cluster, _tally(one), _tally(other)) for cluster, one, other in cases))["share"]
+    def gap(
+        self, cases: Iterable[tuple[Hashable, Iterable[Share], Iterable[Share]]], **test: Any
+    ) -> tuple[Estimate, float | None]:
+        """The second mean less the first, and its p-value. `test` has options of `differences`."""
+        pairs = ((cluster, _tally(one), _tally(other)) for cluster, one, other in cases)
+        gap = differences(_SHARE, pairs, **test)["share"]
         percentages = gap.difference, gap.low, gap.high
         return Estimate(*(None if each is None else each * self.width / 100 for each in percentages)), gap.p_value
 
