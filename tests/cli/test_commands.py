@@ -17,7 +17,7 @@ def test_json_is_all_that_run_and_show_print(serve, triage, cli):
     expected = {"task": "triage", "model": "baseline/majority", "rules": "corrected", "n": 4, "outcomes": {"ok": 4}}
     assert (ran.exit_code, printed["complete"], printed["run"][:5], second["task"]) == (0, True, "runs/", "demo/triage")
     assert first.items() >= (expected | {"unreadable": 0, "primary": "accuracy", "oracle": True}).items()
-    defaults = {"shots": 0, "prompt": None, "constrain": False, "label_order": "given", "swap": None}
+    defaults = {"shots": 0, "prompt": None, "facts": None, "constrain": False, "label_order": "given", "swap": None}
     assert first["options"] == {"mode": "cot", **defaults}
     assert first["metrics"]["accuracy"].keys() == {"value", "low", "high"}
     assert json.loads(cli("show", printed["run"], "--json").stdout) == printed
