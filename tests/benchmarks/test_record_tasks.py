@@ -11,6 +11,8 @@ import pytest
 
 import bedside
 from bedside import BedsideError
+from bedside.files.table_writer import Rows, write_table
+from bedside.files.tables import read_rows
 from tests.support.scripted import chat, error
 from tests.support.tasks import everything_in
 from tests.test_docs import ROOT, blocks
@@ -266,6 +268,22 @@ def test_an_export_that_nobody_edited_corrects_nothing(exported):
     before = exported(run)
     bedside.correct(run, bedside.export(run, out="records.csv"))
     assert exported(run) == before
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "xlsx"])
+def test_an_edited_export_of_records_comes_back_with_only_its_edits(ending):
+    run = bedside.run(TASK, in_lines)
+    export = bedside.export(run, out=f"rows.{ending}")
+    if ending == "jsonl":
+        rows = [json.loads(line) for line in export.read_text().splitlines()]
+        rows[0]["answer"]["size_mm"], rows[1]["reference"]["er"] = 12, None
+    else:
+        rows = [row.cells for row in read_rows(export)]
+        rows[0]["answer.size_mm"], rows[1]["reference.er"] = "1.2 cm", "not stated"
+    write_table(export, Rows(rows, list(rows[0])), private=False)
+    (result,) = bedside.correct(run, export).results
+    assert (result.manual_corrections.references, result.manual_corrections.answers) == (1, 1)
+    assert result.metrics["accuracy"].value == pytest.approx(1100 / 13)
 
 
 def test_records_made_elsewhere_are_scored_as_objects():

@@ -349,6 +349,8 @@ def test_valid_json_is_read_as_the_standard_library_reads_it(value):
         ('["aspirin allergy", "vitamin D3", "oral thrush"]', ["aspirin allergy", "vitamin d3", "oral thrush"]),
         ("aspirin 81 mg morning and night, metformin", ["aspirin", "metformin"]),
         ('["no aspirin 81 mg"]', ["no aspirin 81 mg"]),
+        ("[aspirin, metformin]", ["aspirin", "metformin"]),
+        ("\n  - Current: aspirin, metformin\n  - Discontinued: warfarin", ["aspirin", "metformin"]),
         ("[] (no drugs are listed)", []),
     ],
 )

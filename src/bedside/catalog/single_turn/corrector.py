@@ -23,9 +23,7 @@ def read_cell(kind: AnswerKind | Field, cell: Any) -> Any:
     try:
         return kind.reference(cell)
     except BadReferenceError as error:
-        # A long value is more likely a note in the wrong column than a label.
-        is_short = len(error.value) <= 24 and len(error.value.split()) <= 2
-        raise BadValueError(error.problem.replace("{value}", f'"{error.value}"' if is_short else "given", 1)) from None
+        raise BadValueError(error.worded("given")) from None
 
 
 def _stand_in(answer: str | list[str], reference: str, *, right: bool) -> str | list[str]:

@@ -97,7 +97,10 @@ class TaskDefinition(AnswerSpec):
 
 def _problem_with_options(spec: TaskDefinition | FieldSpec, references: list[str]) -> str | None:
     if spec.answer == "choice" and not spec.options:
-        return '"options" is missing. Name their columns, as in options = ["a", "b", "c"], or one that holds them all'
+        return (
+            '"options" is missing. Name their columns, as in options = ["a", "b", "c"], or one that holds them all. '
+            'If all cases have the same ones, use answer = "label"'
+        )
     if spec.options and spec.answer != "choice":
         return f'"options" does not apply to answer = "{spec.answer}". Remove it, or use "choice"'
     if spec.answer == "choice" and not all(label.isalnum() for label in spec.labels):

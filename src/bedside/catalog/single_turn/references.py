@@ -159,13 +159,10 @@ class ReferenceReader:
         return None
 
     def _refusal(self, row: Row, error: BadReferenceError) -> BedsideError:
-        # A long value is more likely a note in the wrong column than a label.
-        quotable = len(error.value) <= 24 and len(error.value.split()) <= 2
         place, unquoted = row.place, f'in the column "{self._column}"'
         if isinstance(error, _BadFieldError):
             place, unquoted = f'{row.place}, column "{error.column}"', "in that cell"
-        value = f'"{error.value}"' if quotable else unquoted
-        problem = error.problem.replace("{value}", value, 1)
+        problem = error.worded(unquoted)
         problem = f"the value {problem}" if problem.startswith(unquoted) else problem
         remedy = f", or {error.remedy} in {self._origin}" if error.remedy else ""
         more = ""

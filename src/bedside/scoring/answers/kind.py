@@ -210,6 +210,11 @@ class BadReferenceError(ValueError):
     def __init__(self, problem: str, value: str = "", *, remedy: str = "") -> None:
         self.problem, self.value, self.remedy = problem, value, remedy
 
+    def worded(self, otherwise: str) -> str:
+        """The problem with its value, or with `otherwise` for a long one, which may be a note in the wrong column."""
+        is_short = len(self.value) <= 24 and len(self.value.split()) <= 2
+        return self.problem.replace("{value}", f'"{self.value}"' if is_short else otherwise, 1)
+
 
 class AnswerKind(ABC):
     """Reads references and replies of one kind, and scores the one against the other."""

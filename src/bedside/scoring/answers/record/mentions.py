@@ -10,6 +10,7 @@ from bedside.scoring.answers.entities import Entities
 from bedside.scoring.answers.kind import Output
 from bedside.scoring.answers.record.words import any_of
 from bedside.scoring.patterns import deferred
+from bedside.scoring.text.markup import without_bullet
 from bedside.scoring.text.reading import Reading
 
 _DOSE = deferred(
@@ -20,6 +21,7 @@ _ASIDE = deferred(r" \([^()]{0,200}(?:\)|$)")
 _AND = deferred(r",? (?:and|plus|then) | ?\+ ?|(?<=\d ?\p{L}{1,5})/(?=\p{L}{5})")
 # One digit is too often part of a name, as in "omega 3" and "vitamin D 3".
 _STRENGTH = deferred(r"(?<!\S)\d[\d.,/-]{1,12}(?!\S)")
+_UNQUOTED_LIST = deferred(r"\[([^\[\]{}\"]++)\]")
 _LONGEST_MENTION = 300
 
 
@@ -66,12 +68,22 @@ def _names(mentions: Iterable[str], wanted: frozenset[str]) -> Iterator[str]:
             yield from _drugs_in(mention, wanted)
 
 
+def _listing(value: str) -> Output:
+    """The part of a value that lists the mentions."""
+    written_out = literal(value)
+    if isinstance(written_out, dict) and all(_DOSE.match(str(dose)) for dose in written_out.values()):
+        return list(written_out)
+    if written_out is None and (unquoted := _UNQUOTED_LIST.fullmatch(value.strip())):
+        return unquoted[1]
+    groups = [without_bullet(line).partition(":")[::2] for line in value.splitlines() if line.strip()]
+    current = [items.strip() for title, items in groups if any_of("current").fullmatch(title)]
+    former = [title for title, _ in groups if any_of("former").fullmatch(title)]
+    return current[0] if len(current) == 1 and current[0] and len(former) == len(groups) - 1 else value
+
+
 def mentions_in(kind: Entities, output: Output, reference: list[Any]) -> Reading[list[Any]]:
     wanted = kind.mentions_in(reference)
-    doses = literal(output) if isinstance(output, str) else None
-    if isinstance(doses, dict) and all(_DOSE.match(str(dose)) for dose in doses.values()):
-        output = list(doses)
-    reading = kind.reading(output, whole=wanted)
+    reading = kind.reading(_listing(output) if isinstance(output, str) else output, whole=wanted)
     if not reading.answer or kind.spec.labels:
         return reading
     return Reading(list(dict.fromkeys(_names(reading.answer, wanted))) or reading.answer)
