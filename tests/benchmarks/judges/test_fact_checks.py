@@ -161,3 +161,22 @@ def test_facts_lead_the_result_of_a_judged_note(open_data, task):
     (result,) = bedside.run(task, lambda _: "No fever.", data=open_data, limit=1, judge=FactJudge()).results
     assert result.primary == "fact_recall"
     assert {"rouge1", "judge_fluency"} <= result.metrics.keys()
+
+
+def test_the_physicians_labels_give_k_qas_comprehensiveness(open_data):
+    with (open_data / "k-qa/dataset/NLI_medical_annotator.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    labels, cases = {}, {}
+    for row in rows:
+        labels[row["answer"].strip(), " ".join(row["claim"].split())] = row["majority_label"]
+        blank = {"Question": row["Question"], "Free_form_answer": row["answer"], "Must_have": [], "Nice_to_have": []}
+        cases.setdefault(row["Question"], blank)[row["category_x"]].append(row["claim"])
+    Path("labelled.jsonl").write_text("\n".join(map(json.dumps, cases.values())))
+
+    def majority(messages):
+        answer, items = json.loads(messages[1]["content"])["answer"], json.loads(messages[-1]["content"])
+        return json.dumps({number: labels[answer.strip(), claim] for number, claim in items.items()})
+
+    answers = {question.strip(): case["Free_form_answer"] for question, case in cases.items()}
+    run = bedside.run("k-qa", lambda messages: answers[messages[-1]["content"]], data="labelled.jsonl", judge=majority)
+    assert values(run, "comprehensiveness", "hallucination") == [51.47, 24]
