@@ -119,6 +119,9 @@ def test_a_less_specific_answer_goes_by_what_it_leaves_out(reference, answer, ex
     Bipolar I disorder | Bipolar I disorder: current episode manic
     Pneumonia | The findings support a diagnosis of pneumonia
     Pneumonia | Pneumonia from a virus or a bacterium
+    Pyelonephritis | Sepsis, almost certainly from pyelonephritis
+    Acromegaly | Acromegaly, hypertension
+    Minimal change disease | Nephrotic syndrome, most likely minimal change disease
     肺炎 | 结合患者症状、体征及胸片，最可能的诊断是右下肺炎
     肺炎 | 首先考虑细菌性肺炎，肺结核可能性小
 """)
@@ -152,6 +155,10 @@ def test_a_sentence_around_the_diagnosis_does_not_hide_it(reference, answer):
     Pneumonia | Pulmonary edema, often confused with pneumonia
     Pneumonia | Pulmonary embolism in a patient with pneumonia
     Pneumonia | Bronchitis, asthma, pneumonia, croup
+    Pneumonia | Pulmonary edema - pneumonia has been effectively eliminated
+    Pneumonia | Pulmonary edema (second choice pneumonia)
+    Pancreatic cancer | Autoimmune pancreatitis, initially thought to be pancreatic cancer
+    Osteomyelitis | Charcot foot, difficult to distinguish from osteomyelitis
     Pneumonia | Unknown
     急性心肌梗死 | 不稳定型心绞痛，已排除急性心肌梗死
     急性心肌梗死 | 陈旧性心肌梗死
@@ -182,6 +189,11 @@ def test_another_disease_or_no_commitment_is_different(reference, answer):
     Generalized anxiety disorder | Social anxiety disorder
     Subarachnoid hemorrhage | SDH
     Gout | Cellulitis: can be caused by gout
+    Cellulitis | Gout, hard to tell from cellulitis
+    Pneumonia | Pulmonary edema (pneumonia was my first thought)
+    Pneumonia | Pulmonary edema, admitting diagnosis was pneumonia
+    Pneumonia | Pulmonary edema, which can be complicated by pneumonia
+    Retinal detachment | Posterior vitreous detachment, retina attached
     原发性肝癌 | 结肠癌肝转移
     支气管哮喘 | 心源性哮喘
 """)

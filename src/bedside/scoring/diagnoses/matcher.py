@@ -184,6 +184,11 @@ def _of_phrases(phrases: Sequence[Phrase], reference: Name) -> Match:
         return alone
     if plainly.is_same:
         return plainly
+    is_moved = (
+        plainly is Match.OTHER and leads[0].name.is_known and details.terms & reference.terms & vocabulary().sites
+    )
+    if is_moved and alone.is_same:
+        alone = Match.RELATED  # As in "vitreous detachment, retina attached".
     return best([alone, *_of_later_phrases(phrases, lead, alone, reference)])
 
 

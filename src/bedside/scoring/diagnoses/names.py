@@ -19,6 +19,7 @@ _MOST_WORDS = 9
 _SHORTEST_MISSPELT = 6
 _LONG_WORD = 10
 _ADJECTIVE_ENDINGS = ("ous", "ed", "ic", "al", "ary", "ing", "ive", "ar", "ly", "性", "型")
+_NOUNS_IN_LY = ("megaly", "cephaly", "dactyly", "anomaly")
 
 
 def is_detail(term: str) -> bool:
@@ -126,7 +127,9 @@ class Name:
         def describes(word: Word) -> bool:
             if all(is_detail(term) or term in nouns for term in word.terms):
                 return True
-            return word.text.casefold().endswith(_ADJECTIVE_ENDINGS) and not (len(self.words) > 1 and self.is_known)
+            spelt = word.text.casefold()
+            is_adjective = spelt.endswith(_ADJECTIVE_ENDINGS) and not spelt.endswith(_NOUNS_IN_LY)
+            return is_adjective and not (len(self.words) > 1 and self.is_known)
 
         return all(map(describes, self.words)) and not (
             len(self.words) > 1 and self.core.diseases and not all(map(is_detail, self.terms))

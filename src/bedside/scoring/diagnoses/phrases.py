@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise, zip_longest
 
-from bedside.scoring.diagnoses.names import Name
+from bedside.scoring.diagnoses.names import Name, is_detail
 from bedside.scoring.diagnoses.terminology import terminology
 from bedside.scoring.diagnoses.words import base_form, is_chinese, vocabulary
 from bedside.scoring.patterns import deferred
@@ -114,13 +114,22 @@ def joints_of(name: str) -> frozenset[str]:
     return frozenset(_joint(name, word) for word in inner) - {""}
 
 
+def _is_adverb(name: Name) -> bool:
+    """As in "has been effectively excluded", where it must not come between a cue and its disease."""
+    return (
+        name.is_modifier
+        and all(word.text.endswith("ly") for word in name.words)
+        and not any(map(is_detail, name.terms))
+    )
+
+
 def _stretches(prose: Prose, joints: Set[str]) -> Iterator[tuple[Place, list[Word]]]:
     """Each stretch that has terms, with the dividers before it."""
     text, start = prose.text, 0
     before: list[Word] = []
     for divider in (*_dividers(prose, joints), Word(len(text), len(text))):
         name = Name.of(text[start : divider.start])
-        if name.terms:
+        if name.terms and not _is_adverb(name):
             # A preposition before it belongs to the sentence, as in "excluded by CT".
             first = next(
                 word for word in name.words if word.terms or word.text.casefold() not in vocabulary().prepositions
@@ -222,10 +231,30 @@ class _Sentence:
         leads = (phrase for phrase in self.phrases if phrase.role is Role.LEAD)
         return is_preferred and mention.status is Status.ASSERTED and all(phrase.hedged for phrase in leads)
 
+    def _follows_a_comment(self, dividers: list[Word]) -> bool:
+        """In "gout, hard to tell from cellulitis", the link belongs to the comment and not to the diagnosis."""
+        last = self.phrases[-1]
+        is_clinical = last.name.is_known or any(
+            is_detail(term) or term in vocabulary().sites for term in last.name.terms
+        )
+        is_comment = last.role in (Role.LISTED, Role.RESTATED) and not is_clinical
+        return is_comment and self._role is last.role and not self._is_chinese and not any_has(dividers, *_SIGNS)
+
+    def _opens_a_comment(self, mention: Mention) -> bool:
+        """In "pulmonary edema (pneumonia was my first thought)", the second disease is no other name for the first."""
+        is_subject = any_has(mention.after[:1], *VERBS) and not any_has(
+            mention.after[:4], Cue.CHOOSES, Cue.DIAGNOSIS, Cue.TOPIC
+        )
+        return is_subject and not self._is_chinese and self.phrases[-1].name.is_disease
+
     def _role_of(self, mention: Mention, dividers: list[Word]) -> Role:
         if self._role is None:
             return Role.LEAD if mention.status is Status.ASSERTED and not _sets_aside(dividers) else Role.ASIDE
         role = _role_after(dividers, self._role)
+        if role in (Role.CAUSE, Role.COMPANION, Role.RESTATED) and self._follows_a_comment(dividers):
+            return Role.REMARK
+        if role is Role.RESTATED and self._opens_a_comment(mention):
+            return Role.REMARK
         # Chinese puts 所致 after the cause.
         is_cause = role is Role.LISTED and self._is_chinese and any_has(mention.after[:1], Cue.CAUSE)
         return Role.CAUSE if is_cause else role
