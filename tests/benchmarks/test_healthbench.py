@@ -64,12 +64,18 @@ def test_a_set_is_scored_by_theme(publish, open_set):
     }
 
 
+@pytest.mark.slow
 def test_the_physicians_are_a_baseline_on_the_cases_that_they_answered():
     Path("own.jsonl").write_text(lines([case("A"), case("C", physician="Clean the wound.")]))
     judge = StarJudge()
-    (result,) = bedside.run("healthbench", "baseline/physicians", data="own.jsonl", judge=judge.model).results
+    run = bedside.run("healthbench", "baseline/physicians", data="own.jsonl", judge=judge.model)
+    (result,) = run.results
     assert (result.n, values(result)["criteria_score"], result.access, result.complete) == (1, 100, "restricted", True)
     assert {each["answer"] for each in judge.materials} == {"Clean the wound."}
+    bedside.report(run, out="report")
+    (script,) = Path("report").glob("*.sh")
+    commands = " ".join(script.read_text().replace("\\", "").split())
+    assert "bedside run healthbench --model baseline/physicians" in commands
     with pytest.raises(bedside.BedsideError, match="holds no answers by physicians"):
         bedside.run("demo", "baseline/physicians")
 

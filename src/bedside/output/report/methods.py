@@ -13,6 +13,7 @@ from bedside.core.errors import pluralize
 from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.output.formatting import option_text
 from bedside.output.redaction import served_names, shareable_options, without_folders
+from bedside.scoring.judging.criteria import CRITERIA
 from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.store.manifest import Invocation, Manifest, ModelInfo, PartSpec
 from bedside.store.run import StoredPart
@@ -201,9 +202,8 @@ class Methods:
             sentence += f", in version {listed(map(str, versions))} of its scoring"
         chosen = dict.fromkeys(part.chosen_metric for part in self.parts if part.chosen_metric)
         choices = [f"This report takes {name} as the primary metric." for name in chosen]
-        return " ".join(
-            [f"{sentence}.", *choices, *self._readers(), *self._diagnoses(), *self._corrections(), OUTCOMES]
-        )
+        others = [*self._readers(), *self._diagnoses(), *self._criteria(), *self._corrections()]
+        return " ".join([f"{sentence}.", *choices, *others, OUTCOMES])
 
     def _readers(self) -> Iterator[str]:
         counts = Counter[tuple[str, str]]()
@@ -223,6 +223,14 @@ class Methods:
             yield (
                 "Where diagnoses stayed undecided, a score is given with them all as wrong and with them all as right. "
                 "Its interval, and any comparison, allow for both."
+            )
+
+    def _criteria(self) -> Iterator[str]:
+        if any(CRITERIA in part.spec.item_rubrics for part in self.parts):
+            yield (
+                "The judge said of each of a case's own criteria whether the answer met it. A case scored the points "
+                "of those that it met as a share of its positive points, and only the mean was clipped at 0. A case "
+                "with a missing verdict was left out."
             )
 
     def _corrections(self) -> Iterator[str]:

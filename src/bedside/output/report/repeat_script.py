@@ -9,6 +9,7 @@ from typing import Any
 
 from bedside.core.encoding import to_json
 from bedside.core.roles import CANDIDATE, CONFIDENCE, JUDGE, READER
+from bedside.models.replay import PHYSICIANS
 from bedside.output.formatting import option_text
 from bedside.output.redaction import base_name, is_private_option, without_folders
 from bedside.store.manifest import Manifest, PartSettings, PartSpec
@@ -105,7 +106,7 @@ class Script:
     def _model_flags(self, part: StoredPart, manifest: Manifest) -> Iterator[str]:
         name, provider = without_folders(part.model), part.spec.settings.models[CANDIDATE]["provider"]
         model = shlex.quote(name)
-        if provider == "predictions":
+        if provider == "predictions" and part.model != PHYSICIANS:
             outputs = self._variable("predictions", (part.run.folder, part.model), f"the outputs of {name}")
             yield f"--predictions {outputs}"
         elif provider == "function" and "file" not in part.spec.settings.models[CANDIDATE]:
