@@ -410,3 +410,14 @@ def test_a_field_is_a_choice_among_each_rows_own_options(serve, exported, order)
 def test_a_choice_that_a_row_does_not_offer_is_refused(cell, message):
     with pytest.raises(BedsideError, match=f'row 3, column "target": .*{message}'):
         bedside.run(lesions(cell), lambda _: "")
+
+
+def test_a_reader_is_shown_the_options_of_a_field(exported):
+    def reader(messages):
+        allowed = json.loads(messages[-1]["content"])["fields"]["target"]["allowed"]
+        letter = next(letter for letter, text in allowed.items() if text == "Left apex")
+        return json.dumps({"target": {"quote": "top of the left lung", "answer": letter}})
+
+    reply = "target: top of the left lung\nsize: 9"
+    run = bedside.run(lesions(), lambda _: reply, reader=reader, limit=1, label_order="reversed")
+    assert exported(run)[0]["answer"] == {"target": "A", "size": 9}

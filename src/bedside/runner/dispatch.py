@@ -61,10 +61,6 @@ class Dispatcher:
         self._versions[model].expect(earlier.served_by)
         self._rooms[model].reasons |= earlier.has_reasoned
 
-    def expect_name(self, model: Model, reply: Reply) -> None:
-        """Note the name under which the model gave a reply in another run."""
-        self._versions[model].expect(filter(None, [reply.served_by]))
-
     def admits(self, model: Model, reply: Reply) -> bool:
         """Whether another run's reply is from the version that has answered here. If so, later ones must be too."""
         return self._versions[model].fault_behind(reply) is None

@@ -119,7 +119,9 @@ def _examples(shown: ForReader) -> Iterator[Message]:
 def _record_material(shown: ForReader) -> Message:
     fields = {}
     for name, each in shown.fields.items():
-        keys = {"what": each.form, "allowed": list(each.allowed), "list": each.several, "types": list(each.types)}
+        # A letter of a multiple choice means nothing without its text.
+        allowed = dict(each.allowed) if any(each.allowed.values()) else list(each.allowed)
+        keys = {"what": each.form, "allowed": allowed, "list": each.several, "types": list(each.types)}
         fields[name] = {key: value for key, value in keys.items() if value}
     return Message("user", json.dumps({"fields": fields, "reply": shown.reply}, ensure_ascii=False))
 
