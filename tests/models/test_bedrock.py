@@ -19,6 +19,7 @@ from bedside.models.remote.dialects.bedrock import CALLS_AS_TEXT, OPENED_FOR_USE
 from tests.support.clouds import all_text_in, aws_error, converse, printing
 from tests.support.scripted import said
 from tests.support.tasks import Asking
+from tests.support.vendors import DIAGNOSIS, work_up_by_tools
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -341,3 +342,11 @@ def test_the_guard_names_the_regions_host_for_the_judge_too(triage):
     Path(task).write_text(Path(task).read_text().partition("answer =")[0] + 'answer = "text"\n')
     with pytest.raises(BedsideError, match=r"bedrock-runtime\.eu-west-1\.amazonaws\.com:443, is not declared"):
         bedside.run(task, "baseline/majority", judge=f"bedrock/{CLAUDE}", region="eu-west-1", dry_run=True)
+
+
+def test_each_call_that_bedrock_could_not_parse_goes_back_under_an_id_of_its_own(serve):
+    final = converse({"toolUse": {"toolUseId": "t1", "name": "final_diagnosis", "input": DIAGNOSIS}}, stop="tool_use")
+    server = serve(lambda seen: converse(stop="malformed_tool_use") if len(server.seen) < 3 else final)
+    assert work_up_by_tools(server, f"bedrock/{CLAUDE}").metrics["diagnosis"].value == 100
+    blocks = [block for turn in server.seen[-1].body["messages"] for block in turn["content"]]
+    assert [block["toolUse"]["toolUseId"] for block in blocks if "toolUse" in block] == ["call00000", "call00001"]

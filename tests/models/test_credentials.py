@@ -19,8 +19,9 @@ from bedside.models.remote import transport
 from bedside.models.remote.credentials import login
 from bedside.models.remote.credentials.command import expiry_of
 from bedside.models.settings import split_command
-from tests.support.clouds import all_text_in, claude, converse, jwt, printing, times_run
+from tests.support.clouds import all_text_in, converse, jwt, printing, times_run
 from tests.support.scripted import chat, echo, error, said
+from tests.support.vendors import claude
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -288,3 +289,13 @@ def test_the_variables_of_the_vendors_sdks_are_read(
     # The cases are restricted, so the guard would refuse the vendor's own address before any request.
     assert bedside.run(triage(1), model, **{"api_key_env": "TOKEN"} if "TOKEN" in variables else {}).complete
     assert headers.items() <= server.seen[0].headers.items()
+
+
+@pytest.mark.parametrize(
+    ("given", "seconds"), [({}, 600), ({"thinking": True}, 2238), ({"thinking": True, "timeout": 90}, 90)]
+)
+def test_room_for_reasoning_brings_time_unless_the_timeout_was_chosen(serve, triage, monkeypatch, given, seconds):
+    limits, make = [], transport.aiohttp.ClientTimeout
+    monkeypatch.setattr(transport.aiohttp, "ClientTimeout", lambda **each: limits.append(each["total"]) or make(**each))
+    bedside.run(triage(1), "openai/m", base_url=serve().url, **given)
+    assert limits == [20, seconds]  # The list of models, and then the call.

@@ -120,6 +120,8 @@ def test_tools_are_described_and_calls_are_read_from_the_text(serve):
         ("join(', ', codes)", {"codes": ["I10", "E11"]}, "ok", "I10, E11"),
         ("to_string(record)", {"record": {"size": 4}}, "ok", '{"size":4}'),
         ("@", Http(200, "gout", {"Content-Type": "text/plain; charset=utf-8"}), "ok", "gout"),
+        ("@", Http(200, "250.00", {"Content-Type": "text/plain"}), "ok", "250.00"),
+        ("$", Http(200, '{"error": "none"}', {"Content-Type": "text/plain"}), "ok", '{"error": "none"}'),
     ],
 )
 def test_where_the_text_lies(serve, path, response, outcome, text):

@@ -11,8 +11,9 @@ from yarl import URL
 import bedside
 from bedside.models.config import Config
 from bedside.models.registry import find_model
-from tests.support.clouds import claude, converse, gemini, google_login, jwt
+from tests.support.clouds import converse, google_login, jwt
 from tests.support.scripted import chat, said
+from tests.support.vendors import claude, gemini
 
 PAGE = (Path(__file__).parents[2] / "docs/guide/providers.md").read_text()
 RECIPES = "\n".join(re.findall(r"```toml\n(.*?)```", PAGE, re.S))

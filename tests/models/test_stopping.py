@@ -75,10 +75,12 @@ def test_a_server_that_never_gives_a_completion_stops_the_run_early(serve, triag
     assert "gives no completion" in outcome.stderr.splitlines()[-1]
 
 
-def test_a_server_that_drops_every_token_count_stops_the_run(serve):
-    task = Asking(lambda models: models.candidate.count_tokens("twelve bytes"), 40)
-    assert "gives no completion" in run(task, server := serve(DROP), concurrency=1).stopped
-    assert len(server.seen) == 6
+def test_a_server_that_has_counted_tokens_and_then_drops_every_count_stops_the_run(serve):
+    texts = (f"text {number}" for number in range(40))
+    task = Asking(lambda models: models.candidate.count_tokens(next(texts)), 40)
+    server = serve(lambda seen: {"tokens": [1, 2]} if len(server.seen) == 1 else DROP)
+    assert "gives no completion" in run(task, server, concurrency=1).stopped
+    assert len(server.seen) == 7
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ import bedside
 from bedside import BedsideError, Tool
 from bedside.models.config import Config
 from bedside.models.registry import find_model
-from tests.support.clouds import all_text_in, claude, gemini, google_login
+from tests.support.clouds import all_text_in, google_login
 from tests.support.scripted import error, said
 from tests.support.tasks import Asking
+from tests.support.vendors import claude, gemini
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

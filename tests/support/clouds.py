@@ -24,25 +24,6 @@ def aws_error(status, name, message):
     return Http(status, {"message": message}, {"x-amzn-ErrorType": f"{name}:http://internal.amazon.com/coral/"})
 
 
-def claude(text):
-    return {
-        "id": "msg_1",
-        "type": "message",
-        "role": "assistant",
-        "model": "claude",
-        "content": [{"type": "text", "text": text}],
-        "stop_reason": "end_turn",
-        "usage": {"input_tokens": 100, "output_tokens": 10},
-    }
-
-
-def gemini(text):
-    return {
-        "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}],
-        "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10},
-    }
-
-
 def jwt(seconds):
     """An unsigned JSON Web Token that expires in so many seconds."""
     claims = json.dumps({"exp": time.time() + seconds}).encode()

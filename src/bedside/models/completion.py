@@ -46,6 +46,8 @@ class Completion:
     # False where the content is known to be the continuation alone.
     may_repeat_prefill: bool = True
     tool_calls: tuple[ToolCall, ...] = ()
+    # The model made a tool call that the server could not parse, and so did not pass on.
+    has_unreadable_call: bool = False
     logprobs: tuple[TokenLogprob, ...] = ()
     usage: Usage | None = None
     detail: str = ""

@@ -20,6 +20,11 @@ PREFILL_ASKED = "the server takes no prefill, so the model was asked to begin wi
 UNREADABLE_CALL = "unreadable_tool_call"
 
 
+def already_heard(messages: Sequence[Message]) -> int:
+    """How many of the messages an agent that keeps state has heard: all up to its last reply."""
+    return max((place + 1 for place, message in enumerate(messages) if message.role == "assistant"), default=0)
+
+
 def merged(messages: Sequence[Message]) -> tuple[Message, ...]:
     """Neighbours of one role as one turn."""
     turns: list[Message] = []

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bedside.core.calls import Message, Reply, replace_fields
 from bedside.core.encoding import digest
 from bedside.core.errors import SessionLostError
+from bedside.models.conversation import already_heard
 from bedside.models.model import Model
 from bedside.store.journal import Call
 
@@ -41,7 +42,7 @@ class Sessions:
         if not self._open:
             return call
         messages = call.request.messages
-        heard = max((place + 1 for place, message in enumerate(messages) if message.role == "assistant"), default=0)
+        heard = already_heard(messages)
         waiting = self._open.get((model, _transcript(messages[:heard])))
         if not waiting or heard == len(messages):
             return call

@@ -15,6 +15,7 @@ from bedside.models.remote.transport import Response, Transport
 
 # Ollama's name for the owner of a model without a namespace.
 _OLLAMAS_OWNER = "library"
+_SECONDS_TO_ANSWER = 20
 _MEET_EVERY_REQUEST = (Kind.UNREACHABLE, Kind.CERTIFICATE, Kind.PROXY_LOGIN)
 
 
@@ -149,7 +150,9 @@ class Discovery:
 
     async def _ask(self, url: URL, body: bytes | None = None) -> Response | None:
         try:
-            return await self._transport.send(url, body)
+            return await self._transport.send(
+                url, body, seconds=min(self._endpoint.settings.timeout, _SECONDS_TO_ANSWER)
+            )
         except FaultError as fault:
             if fault.kind in _MEET_EVERY_REQUEST:
                 raise

@@ -24,6 +24,8 @@ HARMLESS_PROMPT = "Reply with the word OK."
 
 REASONING_NOT_REPLAYED = "the reasoning of earlier turns was left out, since the server did not take it back"
 
+_FEWEST_TOKENS_A_SECOND = 10
+
 
 def harmless_like(request: Request) -> Request:
     """A request with the same settings and nothing of the case, by which to test the server."""
@@ -103,7 +105,7 @@ class Exchange:
                 cause = overflow if overflow and fault.setting == "enable_thinking" else fault
                 if cause.kind not in OUTCOMES:
                     raise
-                completion, prompt = self._reader.outcome_of(cause, adapted.request, slot), None
+                completion, prompt = self._reader.outcome_of(cause, adapted.request), None
             self._server.has_served = True
             return self._reader.reply(completion, prompt, request, adapted, slot)
 
@@ -171,8 +173,15 @@ class Exchange:
         completion.may_repeat_prefill = not request.prefill or dialect.repeats_prefill(response.body)
         return completion, prompt
 
+    def _timeout_for(self, request: Request) -> float:
+        """Room for reasoning needs time too, or a slow model's call would be given up and paid for again."""
+        settings = self._endpoint.settings
+        added = 0 if "timeout" in settings.model_fields_set else request.thinking_room // _FEWEST_TOKENS_A_SECOND
+        return settings.timeout + added
+
     async def _post(self, body: dict[str, Any], request: Request, slot: Slot) -> Response:
-        response = await self._transport.send(self._url, to_json(overlaid(body, self._dialect.settings.extra_body)))
+        whole = to_json(overlaid(body, self._dialect.settings.extra_body))
+        response = await self._transport.send(self._url, whole, seconds=self._timeout_for(request))
         return self._dialect.in_common_terms(response) if response.status >= 400 else response
 
     def _read(self, response: Response, request: Request, dialect: Dialect, *, with_store: bool) -> Completion:

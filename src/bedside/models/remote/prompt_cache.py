@@ -107,7 +107,7 @@ class OpeningPlanner:
         if len(text) <= _SHORTEST_OPENING:
             return 0
         key = hash((to_json(before), text[:_SHORTEST_OPENING]))
-        opening = self._openings[key] = self._openings.pop(key, None) or _Opening(text)
+        opening = self._openings[key] = self._openings.pop(key, _Opening(text))
         if len(self._openings) > _MOST_OPENINGS:
             del self._openings[next(iter(self._openings))]
         opening.shared = text[: Prefix.similarity(opening.shared, text)]

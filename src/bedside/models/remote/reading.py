@@ -46,7 +46,7 @@ class ReplyReader:
         self._markers = markers_of(adapter.dialect.settings)
         self._truncation = TruncationWatch()
 
-    def outcome_of(self, fault: FaultError, request: Request, slot: Slot) -> Completion:
+    def outcome_of(self, fault: FaultError, request: Request) -> Completion:
         """An error that says what became of the call, as a completion."""
         completion = Completion(detail=f"{fault.summary}: {fault.message}", usage=fault.usage)
         input_tokens = prompt_tokens(request, estimate_tokens)
@@ -61,8 +61,7 @@ class ReplyReader:
             written = request.decoding.get("max_tokens", 0)
             completion.usage = Usage(input_tokens=input_tokens, output_tokens=written, estimated=True)
         else:
-            completion.tool_calls = (ToolCall(id=f"call{slot.turn:05}", name=UNREADABLE_CALL, arguments="{}"),)
-            completion.usage = None
+            completion.has_unreadable_call, completion.usage = True, None
         return completion
 
     def reply(
@@ -77,9 +76,10 @@ class ReplyReader:
         completion.began_thinking = bool(prompt and prompt.began_thinking) or self._may_begin_thinking(adapted)
         if prompt:
             completion.stops, completion.may_repeat_prefill = prompt.stops, False
-        if not request.tools:  # A server may find a malformed call where no tool was offered.
-            completion.tool_calls = tuple(call for call in completion.tool_calls if call.name != UNREADABLE_CALL)
-        elif prompt or not sent.tools:
+        # A server may find a malformed call where no tool was offered. Each needs an id of its own in a conversation.
+        if request.tools and completion.has_unreadable_call:
+            completion.tool_calls = (ToolCall(id=f"call{slot.turn:05}", name=UNREADABLE_CALL, arguments="{}"),)
+        elif request.tools and (prompt or not sent.tools):
             extract_tool_calls(completion, self._markers, slot.turn)
         completion.usage = completion.usage or self._own_count(sent, completion)
         reply = to_reply(completion, replace_fields(request, schema=sent.schema), self._markers)
@@ -123,7 +123,7 @@ class ReplyReader:
             is_full = fills_window(usage.output_tokens, usage.input_tokens, self._server.context_length)
             if is_full or (limit and usage.output_tokens >= limit):
                 completion.finish = "length"
-        shows_nothing = not (completion.content or completion.tool_calls)
+        shows_nothing = not (completion.content or completion.tool_calls or completion.has_unreadable_call)
         has_used_limit = not (usage and limit) or 2 * usage.output_tokens > limit
         if completion.finish == "length" and shows_nothing and has_used_limit:
             completion.hidden_reasoning = True

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -35,16 +36,16 @@ class BodyReader:
         # Large replies take turns, or a faulty server would fill the memory with one for each request in flight.
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
-    async def read(self, response: aiohttp.ClientResponse) -> Any:
-        """The parsed JSON, or else the text. aiohttp unpacks a compressed body only as fast as it is read."""
+    async def read(self, response: aiohttp.ClientResponse, parse: Callable[[bytearray], Any]) -> Any:
+        """The parsed body. aiohttp unpacks a compressed body only as fast as it is read."""
         content = bytearray()
         if (response.content_length or 0) <= REPLY_BYTES:
             if await _fill(content, response.content, min(_LARGE_BYTES, REPLY_BYTES)):
-                return parsed(content)
+                return parse(content)
             try:
                 async with self._large:
                     if await _fill(content, response.content, REPLY_BYTES):
-                        return parsed(content)
+                        return parse(content)
             finally:
                 content.clear()  # An exception keeps this frame alive.
         raise FaultError(kind=Kind.REJECTED, summary=f"a reply of over {size_text(REPLY_BYTES)}")
@@ -73,6 +74,10 @@ def _excess(content: bytearray) -> str | None:
     return None
 
 
+def _decoded(content: bytearray) -> str:
+    return content.decode("utf-8-sig", "replace")
+
+
 def parsed(content: bytearray) -> Any:
     """A body as JSON, or else as text."""
     may_exceed = len(content) > MOST_VALUES or content.count(b"[") + content.count(b"{") > NESTING
@@ -80,11 +85,11 @@ def parsed(content: bytearray) -> Any:
         # A gateway's error page has brackets too, and its status says what to do.
         if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{")):
             raise FaultError(kind=Kind.UNUSABLE, summary=f"a reply {excess}")
-        return content.decode("utf-8-sig", "replace")
+        return _decoded(content)
     try:
         return pydantic_core.from_json(content, cache_strings="keys")
     except ValueError:
-        text = content.decode("utf-8-sig", "replace")
+        text = _decoded(content)
     try:
         # Servers do send raw line breaks, halves of surrogate pairs and broken UTF-8 around a good answer.
         return json.loads(text, strict=False)
@@ -135,7 +140,7 @@ class Transport:
     def __init__(self, name: str, endpoint: Endpoint, headers_for: Callable[[str], Mapping[str, str]]) -> None:
         """`headers_for` gives the provider's headers for a key, which may be empty."""
         self._proxy = endpoint.proxy
-        self._timeout = timeout = endpoint.settings.timeout
+        self._timeout = endpoint.settings.timeout
         self._bodies = BodyReader()
         self._credentials = Credentials(name, endpoint.login or endpoint.key, endpoint.secrets.add)
         self._headers_for = headers_for
@@ -143,26 +148,30 @@ class Transport:
         # Nothing says whether a command prints a key or a Bearer token, until the server has taken one.
         self._may_be_bearer = bool(endpoint.settings.api_key_command) and not self._key_header
         self.extra_headers = endpoint.extra_headers()
+        # Where the whole response is the answer. Read as JSON, the code 250.00 would become 250.0.
+        self.keeps_plain_text = False
         self._session = aiohttp.ClientSession(
             # No limit here: the runner bounds what is in flight, so a request's clock starts when it is sent.
             connector=aiohttp.TCPConnector(limit=0, ssl=endpoint.tls(), socket_factory=_socket_kept_alive),
-            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_SECONDS),
             headers={"Content-Type": "application/json", "User-Agent": f"bedside/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def send(self, url: URL, body: bytes | None, headers: Mapping[str, str] | None = None) -> Response:
+    async def send(
+        self, url: URL, body: bytes | None, headers: Mapping[str, str] | None = None, *, seconds: float | None = None
+    ) -> Response:
         """POST the body, or GET if there is none. If the token has expired, it is sent once more with a new one."""
         extra = self.extra_headers if headers is None else headers
+        send = partial(self._send, url, body, extra, seconds or self._timeout)
         token = await self._credentials.current()
-        response = await self._send(url, body, token, extra, self._key_header)
+        response = await send(token, self._key_header)
         # AWS answers expired credentials with 403.
         is_refused = response.status == 401 or (response.status == 403 and "x-amzn-errortype" in response.headers)
         if is_refused and (renewed := await self._credentials.replacement(token)):
-            token, response = renewed, await self._send(url, body, renewed, extra, self._key_header)
+            token, response = renewed, await send(renewed, self._key_header)
         if body is not None and self._may_be_bearer:
             if response.status == 401 and "Authorization" not in self._headers_for(token.value):
-                response = await self._send(url, body, token, extra, "Authorization")
+                response = await send(token, "Authorization")
                 if response.status < 300:
                     self._key_header = "Authorization"
             self._may_be_bearer &= response.status >= 300
@@ -179,23 +188,32 @@ class Transport:
         return self._headers_for(token.value)
 
     async def _send(
-        self, url: URL, body: bytes | None, token: Token, extra: Mapping[str, str], key_header: str | None
+        self,
+        url: URL,
+        body: bytes | None,
+        extra: Mapping[str, str],
+        seconds: float,
+        token: Token,
+        key_header: str | None,
     ) -> Response:
         method = "GET" if body is None else "POST"
         given = (*self._authorisation(method, url, body, token, key_header).items(), *extra.items())
         headers = {name.casefold(): value for name, value in given}
         if url.user:  # A password in the address takes this header.
             headers.pop("authorization", None)
+        limits = aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS)
         try:
             # A redirect would take the text to a host that the guard has not seen.
             async with self._session.request(
-                method, url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+                method, url, data=body, headers=headers, proxy=self._proxy, timeout=limits, allow_redirects=False
             ) as reply:
-                return Response(reply.status, reply.headers, await self._bodies.read(reply))
+                is_text = self.keeps_plain_text and reply.status < 300 and reply.content_type == "text/plain"
+                parse = _decoded if is_text else parsed
+                return Response(reply.status, reply.headers, await self._bodies.read(reply, parse))
         except (aiohttp.ClientError, OSError, TimeoutError) as error:
-            raise self._fault(error) from None
+            raise self._fault(error, seconds) from None
 
-    def _fault(self, error: Exception) -> FaultError:
+    def _fault(self, error: Exception, seconds: float) -> FaultError:
         """A connection error as a fault. The error's own text is left out, since it holds the whole address."""
         match error:
             case aiohttp.ClientConnectorCertificateError():
@@ -214,7 +232,7 @@ class Transport:
             case aiohttp.ConnectionTimeoutError():
                 return FaultError(kind=Kind.UNREACHABLE, summary="no connection", retry_after=_CONNECT_SECONDS / 4)
             case TimeoutError():
-                return FaultError(kind=Kind.TRANSIENT, summary=f"no reply within timeout={self._timeout:g} seconds")
+                return FaultError(kind=Kind.TRANSIENT, summary=f"no reply within timeout={seconds:g} seconds")
         return FaultError(kind=Kind.NO_COMPLETION, summary=f"the connection broke ({type(error).__name__})")
 
     async def close(self) -> None:

@@ -16,7 +16,7 @@ from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError, did_you_mean, some_of
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
-from bedside.models.conversation import system_apart
+from bedside.models.conversation import already_heard, system_apart
 from bedside.models.remote.declared.template import PLACEHOLDER, texts_in
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, Dialect, count_of, ending_of
@@ -110,6 +110,7 @@ class Declared(Dialect):
         in_address = _placeholders(name, "base_url", settings.base_url, ["session"])
         self.used |= in_address | _placeholders(name, "extra_headers", settings.extra_headers, ["session"])
         self._paths = _compiled_paths(name, settings.reply)
+        self.is_all_text = self._paths["text"].expression == "@"
         self.has_answered = False
         self.names_own_sessions = "session" in self._paths
         if self.names_own_sessions and (in_address or "session" not in self.used):
@@ -124,9 +125,8 @@ class Declared(Dialect):
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         """The values of the placeholders."""
         system, messages = system_apart(request.messages) if "system" in self.used else ("", list(request.messages))
-        heard = max((place + 1 for place, message in enumerate(messages) if message.role == "assistant"), default=0)
         return {
-            "prompt": "\n\n".join(message.content for message in messages[heard:]),
+            "prompt": "\n\n".join(message.content for message in messages[already_heard(messages) :]),
             "messages": [Message(message.role, message.content).to_dict() for message in messages],
             "system": system or None,
             "session": request.session or None,

@@ -44,6 +44,7 @@ class _DeclaredExchange(Exchange):
         super().__init__(*arguments, **keywords)
         assert isinstance(self._dialect, Declared)
         self._declared = self._dialect
+        self._transport.keeps_plain_text = self._declared.is_all_text
         for quirk in (NO_TOOLS, NO_CONSTRAINTS, "schema"):
             self.adapter.learn(quirk)
         if not self._declared.used & {"system", "messages"}:
@@ -91,7 +92,8 @@ class _DeclaredExchange(Exchange):
         settings, ids = self._declared.settings, {"session": body["session"]}
         whole = overlaid(filled(settings.body, body | {"case_id": slot.case_id}), settings.extra_body)
         url = URL(_SESSION_IN_ADDRESS.sub(quote(request.session, safe=""), str(self._url)), encoded=True)
-        response = await self._transport.send(url, to_json(whole), filled(self._transport.extra_headers, ids))
+        headers = filled(self._transport.extra_headers, ids)
+        response = await self._transport.send(url, to_json(whole), headers, seconds=self._timeout_for(request))
         is_plain = response.headers.get("content-type", "").startswith(("text/plain", "application/json"))
         if response.status < 300 and isinstance(response.body, str) and not is_plain:
             # A sign-in page or a stream of events must not be scored as the answer.

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from bedside.core.calls import Request, ToolCall, Usage, replace_fields
+from bedside.core.calls import Request, Usage, replace_fields
 from bedside.core.errors import BedsideError
 from bedside.models import conversation
 from bedside.models.chat_format import Prompt
@@ -209,8 +209,7 @@ class Bedrock(Anthropic):
         if reason == "malformed_model_output":
             raise BrokenOffError(reason)
         if reason == "malformed_tool_use":
-            call = ToolCall(id="call00000", name=conversation.UNREADABLE_CALL, arguments="{}")
-            return Completion(tool_calls=(call,), detail=reason, usage=self.usage(body))
+            return Completion(has_unreadable_call=True, detail=reason, usage=self.usage(body))
         # A filter may leave no message at all.
         output = body.get("output") or {}
         message = output["message"] if reason == "end_turn" else output.get("message") or {"content": []}

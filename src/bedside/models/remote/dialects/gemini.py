@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from yarl import URL
 
-from bedside.core.calls import Message, Request, TokenLogprob, ToolCall, Usage
+from bedside.core.calls import Message, Request, TokenLogprob, Usage
 from bedside.core.deviations import LEAST_REASONING, ignored
 from bedside.models.chat_format import Prompt
 from bedside.models.completion import Completion
-from bedside.models.conversation import UNREADABLE_CALL, arguments_of, system_apart, tool_names
+from bedside.models.conversation import arguments_of, system_apart, tool_names
 from bedside.models.remote.dialects import dialect
 from bedside.models.remote.dialects.dialect import Body, BrokenOffError, Dialect, Ending, count_of, ending_of, text_of
 
@@ -195,14 +195,13 @@ class Gemini(Dialect):
             dialect.tool_call(index, call.get("id"), call["name"], call.get("args"), text_of(signature) or None)
             for index, (call, signature) in enumerate(calls)
         )
-        if reason == "MALFORMED_FUNCTION_CALL" and not tool_calls:
-            tool_calls = (ToolCall(id="call00000", name=UNREADABLE_CALL, arguments="{}"),)
         return Completion(
             content="".join(text_of(part.get("text")) for part in parts if not part.get("thought")),
             finish=finish,
             reasoning="".join(text_of(part.get("text")) for part in parts if part.get("thought")),
             hidden_reasoning=bool(count_of(body.get("usageMetadata"), "thoughtsTokenCount")),
             tool_calls=tool_calls,
+            has_unreadable_call=reason == "MALFORMED_FUNCTION_CALL" and not tool_calls,
             logprobs=_logprobs(candidate.get("logprobsResult") or {}),
             usage=usage,
             detail=", ".join([reason, *harms]) if finish == "refused" or reason in _SLIPS else "",
