@@ -71,10 +71,11 @@ def coding_runs():
 
 
 def clinicallab_runs():
+    wrong = "Flu, not golden disease"  # "Flu" alone would be undecided against an invented name.
     cases = [case(i, ("Cardiology", "Neurology", "Urology")[i % 3]) for i in range(33)]
     for name, skill in SKILLS.items():
         chance = random.Random(name)
         replies = [
-            answered(c, c["clinical_department"], six_parts("Flu") if chance.random() > skill else None) for c in cases
+            answered(c, c["clinical_department"], six_parts(wrong) if chance.random() > skill else None) for c in cases
         ]
         bedside.score("clinicallab", write(f"{name}.json", replies), model_name=name)
