@@ -17,10 +17,15 @@ from bedside.scoring.judging.item_rubric import ItemRubric, restore_item_rubrics
 from bedside.store.rows import TallyRow
 from bedside.store.run import StoredPart
 
-# The scores that a review gives, of those that each rubric has. All are percentages.
+# By rubric, the scores that a review gives, with what they mean where raters give the verdicts. All are percentages.
 _MEASURES = {
-    "criteria": ("criteria_score",),
-    "facts": ("comprehensiveness", "fact_recall", "critical_recall", "fact_precision"),
+    "criteria": {"criteria_score": "The points of the criteria that are met, as a share of the positive points."},
+    "facts": {
+        "comprehensiveness": "The share of a case's critical facts that its answer has, as a mean over the cases.",
+        "fact_recall": "The share of the wanted facts that the answers have.",
+        "critical_recall": "The share of the critical facts that the answers have.",
+        "fact_precision": "The share of the answers' claims that their cases support.",
+    },
 }
 _JURY = "jury"
 
@@ -81,7 +86,7 @@ class OwnQuestions:
             metrics = {each: rubric.metrics[each] for each in _MEASURES[name] if each in rubric.metrics}
             for each, about in descriptions_of(metrics, self._scorer_kind).items():
                 measures[each] = Measure(
-                    rubric=name, title=about.title, meaning=about.meaning, metric=as_stored(metrics[each])
+                    rubric=name, title=about.title, meaning=_MEASURES[name][each], metric=as_stored(metrics[each])
                 )
         return measures
 
