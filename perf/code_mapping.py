@@ -1,6 +1,7 @@
 """Accuracy and speed of the mappers from diagnoses to ICD categories.
 
 python perf/code_mapping.py [--method terms] [--embedder NAME] [--mimic MIMIC_FOLDER] [--misses]
+    [--phrases FILE]
 """
 
 import argparse
@@ -23,6 +24,11 @@ def phrases(version):
     """Rows of (group, phrase, right categories, weight)."""
     rows = map(json.loads, (PHRASES / f"icd{version}.jsonl").read_text(encoding="utf-8").splitlines())
     return [(group, row["phrase"], {row["category"]}, 1) for row in rows for group in ("all", row["kind"])]
+
+
+def given_phrases(path):
+    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    return [("phrases", row["phrase"], set(row["categories"]), 1) for row in rows]
 
 
 def mimic_titles(folder, version):
@@ -71,12 +77,18 @@ def main():
     parser.add_argument("--method", default="terms")
     parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--mimic", type=Path, help="MIMIC-IV or its open demo")
+    parser.add_argument("--phrases", type=Path, help="JSON Lines with a `phrase` and its ICD-10-CM `categories`")
     parser.add_argument("--misses", action="store_true")
     options = parser.parse_args()
     for version in (10, 9):
         every = sorted({short_code(code, version) for code in table_of(version).titles})
         labels = json.loads((PHRASES / "icd10_labels.json").read_bytes()) if version == 10 else every
         report("model-labelled phrases", version, labels, phrases(version), options)
+        if options.phrases and version == 10:
+            rows = given_phrases(options.phrases)
+            report(f"{options.phrases.name}, every category", version, every, rows, options)
+            own = sorted(set().union(*(right for _, _, right, _ in rows)))
+            report(f"{options.phrases.name}, its own categories", version, own, rows, options)
         if options.mimic:
             report("MIMIC", version, every, mimic_titles(options.mimic, version), options)
 

@@ -166,7 +166,9 @@ class Choosing(Stage):
         chosen = {}
         for name in names_for_reader(case, self._scorer):
             choice = await self._choose(name, self._scorer.nearest_labels(name), list(groups), calls, faults)
-            chosen[name] = await self._choose(name, groups[choice], (), calls, faults) if choice in groups else choice
+            if choice is not None and choice in groups:
+                choice = await self._choose(name, groups[choice], (), calls, faults)
+            chosen[name] = choice
         return {"answer": chosen, "deviations": list(faults)} if faults else {"answer": chosen}
 
     async def _choose(

@@ -81,6 +81,8 @@ def category(phrase, version=10):
         ("Cyst and pseudocyst of pancreas", "K86", "577"),
         ("Patient declined epidural blood patch", "Z53", "V64"),
         ("Risk of sudden cardiac death", "Z91", "V15"),
+        ("Breast cancer, ER positive status", "C50", "174"),
+        ("Duodenojejunal anastomosis status", "Z98", "V45"),
         ("Exposure to measles", "Z20", "V01"),
     ],
 )
@@ -92,6 +94,7 @@ def test_a_phrase_is_mapped_by_its_structure(phrase, icd10, icd9):
     "phrase",
     [
         *("Left kidney", "Renal biopsy", "Colonoscopy", "Abdominal ultrasound", "Normal behavior", "Infliximab"),
+        *("Family history: noncontributory", "Nutritional status"),
         # An unknown word may be the site or the disease, so nothing is guessed.
         *("Zorbic edema", "Renal zorbism", "Zorb syndrome"),
     ],

@@ -20,31 +20,6 @@ from bedside.benchmarks.clinibench.icd.term_index import TermIndex
 from bedside.benchmarks.clinibench.icd.vocabulary import americanized, stem, vocabulary, words_in
 from bedside.benchmarks.clinibench.icd.word_parts import Mention, glossary
 
-_PREPOSITIONS = frozenset(
-    map(
-        stem,
-        (
-            "of",
-            "in",
-            "on",
-            "at",
-            "to",
-            "by",
-            "for",
-            "from",
-            "with",
-            "into",
-            "involving",
-            "around",
-            "within",
-            "over",
-            "affecting",
-            "complicating",
-            "near",
-            "under",
-        ),
-    )
-)
 _HYPHENATED_PREPOSITION = re.compile(r"-(?:of|on|to|in)-", re.I)
 _NONTRAUMATIC = frozenset(map(stem, ("spontaneous", "nontraumatic", "atraumatic")))
 _OF_THE_PRIMARY = frozenset(map(stem, ("from", "origin", "primary")))
@@ -52,23 +27,10 @@ _NEOPLASMS = frozenset(
     {"neoplasm", "cancer", "benign neoplasm", "uncertain neoplasm", "neuroendocrine neoplasm", "metastasis"}
 )
 _FILED_BY_SITE = _NEOPLASMS | {"tuberculosis"}
+# Processes that may be mapped without their site, since it seldom changes their category.
 _ALIKE_ANYWHERE = frozenset(
-    {
-        "operation",
-        "imaging",
-        "rash",
-        "numbness",
-        "rejection",
-        "adverse",
-        "postprocedural",
-        "hemangioma",
-        "lipoma",
-        "poisoning",
-        "aneurysm",
-        "allergy",
-        "erythema",
-    }
-)
+    ("operation", "postprocedural", "rejection", "adverse", "allergy", "poisoning", "imaging")
+) | {"rash", "erythema", "numbness", "hemangioma", "lipoma", "aneurysm"}
 
 Segment = list[Mention]
 
@@ -88,7 +50,7 @@ def _segments(parts: Sequence[str], index: TermIndex) -> Iterator[Segment]:
         written = {stem(word): americanized(word) for word in words_in(part)}
         segment: Segment = []
         for mention in glossary().mentions(stems, written):
-            if segment and len(mention.stems) == 1 and mention.stems[0] in _PREPOSITIONS:
+            if segment and len(mention.stems) == 1 and mention.stems[0] in vocabulary().prepositions:
                 yield segment
                 segment = []
             segment.append(mention)

@@ -37,7 +37,8 @@ def _term_decides(term: Within, clause: Clause, by_site: str | None, version: Ic
     if by_site and _chapter(term.category, version).startswith("Injury") and clause.is_nontraumatic:
         return False
     is_particular = bool(term.stems - clause.plain_stems)
-    if clause.lead_kind == "regions" and len(term.stems - vocabulary().no_diagnosis) > 1:
+    is_external = _chapter(term.category, version).startswith("External")
+    if clause.lead_kind == "regions" and len(term.stems - vocabulary().no_diagnosis) > 1 and not is_external:
         is_particular = True  # A region does not change a name of several words, such as "hypertrophic scar".
     if term.stems >= clause.telling_stems:
         return is_particular or bool(clause.subjects)

@@ -228,7 +228,7 @@ class TermIndex:
         shared = np.zeros(len(self._terms), int)
         for word in stems - self._words.vague:
             shared[self._required.get(word, [])] += 1
-        numbers = self._required[head]
+        with_head = self._required[head]
         # An eponym stands without its "disease", unless it is also a word, as Best, Cross and Still are.
         is_eponym = head in self._words.causes or (
             len(head) >= _SHORTEST_EPONYM and self._weights[head] >= _HIGHEST_WEIGHT
@@ -236,7 +236,7 @@ class TermIndex:
         is_word = not is_eponym and stems.isdisjoint(self._words.vague)
         numbers = [
             number
-            for number in numbers[(shared[numbers] == self._sizes[numbers]) & (shared[numbers] > 0)]
+            for number in with_head[(shared[with_head] == self._sizes[with_head]) & (shared[with_head] > 0)]
             if not (is_word and shared[number] == 1 and len(self._terms[number].required) > 1)
         ]
 

@@ -86,6 +86,7 @@ class Vocabulary:
         self.fillers, self.vague = classes["filler"], classes["vague"]
         self.qualifiers, self.kinds = classes["qualifier"], classes["kind"]
         self.germs, self.organisms = classes["germ"], classes["organism"]
+        self.prepositions = classes["preposition"]
         self.causes = self.organisms | classes["cause"]
         sites = self._single_stems(each for each in subjects().values() if each.kind in SITES)
         self.sites = classes["part"] | sites - self._single_stems(processes().values()) - self.qualifiers
