@@ -41,6 +41,8 @@ KINDS = {
     "number": ({"answer": "number"}, "12.5", "40"),
     "date": ({"answer": "date"}, "28 March 2024", "2024-03-26"),
     "letters": ({"answer": "labels", "labels": list("abcd")}, "b", "d"),
+    "diagnosis": ({"answer": "diagnosis"}, "myocardial infarction", "pericarditis"),
+    "length": ({"answer": "number", "unit": "mm"}, "1.2 cm", "40 mm"),
     "text": ({"answer": "text"}, "rest and fluids", "surgery"),
 }
 # A stored scorer, the right answer, a rival, the reference, and what is stored of the question.
