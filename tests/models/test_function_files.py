@@ -179,8 +179,9 @@ def test_a_function_that_exits_fails_its_case_and_not_the_command(triage, monkey
 
 
 def test_no_record_states_decoding_settings_that_a_function_was_never_told(agent, triage):
-    run = bedside.run(triage(12, 'access = "open"'), agent, temperature=0.7)
+    run = bedside.run(triage(12, 'access = "open"'), agent, temperature=0, repeats=2)
+    assert "greedily" not in " ".join(run.results[0].notes)
     assert not run.results[0].applied_options.keys() & {"temperature", "max_tokens"}
     bedside.report(run, out="report")
     methods = Path("report/methods.md").read_text()
-    assert "constrain=false, with any decoding left to the function." in methods
+    assert "repeats=2, with any decoding left to the function." in methods

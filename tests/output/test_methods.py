@@ -40,6 +40,10 @@ def test_a_rejected_temperature_is_stated_nowhere_and_its_repeats_are_not_greedy
     assert all("served as claude-20270101" in text for text in (methods, answers["6a"]))
     assert not any(word in text for word in ("temperature=0", "greed") for text in (printed, methods, answers["6c"]))
     assert '"temperature"' not in everything_in("board")
+    bedside.export("run", format="inspect", out="log.json")
+    log = json.loads(Path("log.json").read_text())
+    calls = [event for sample in log["samples"] for event in sample["events"] if event["event"] == "model"]
+    assert [event["config"].get("temperature") for event in calls] == [None] * 48
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,8 @@ def notes_on_part(
     yield from _on_calls(scoring)
     for deviation, cases in counts.deviations.items():
         yield f"In {pluralize(cases, 'case')}, {deviation}."
-    sent = as_applied(spec.options, deviations) | spec.settings.models[CANDIDATE].get("extra_body", {})
+    sent = as_applied(spec.options, deviations, is_function=spec.is_function)
+    sent |= spec.settings.models[CANDIDATE].get("extra_body", {})
     if spec.settings.repeats > 1 and sent.get("temperature") == 0:
         if counts.repeats_differ:
             yield "Repeats of one case gave different answers at temperature 0, so the model is not deterministic."

@@ -13,6 +13,7 @@ from typing import Any
 
 from bedside.analysis.results import Result, analyse
 from bedside.core.calls import Outcome, ToolCall, Usage
+from bedside.core.deviations import as_applied
 from bedside.core.encoding import digest, well_formed
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.metrics import LABEL_MARK, Metric, if_right_of
@@ -133,6 +134,8 @@ def _event(records: Records, call: CallRecord, spec: PartSpec) -> dict[str, Any]
         request = {}
     model, tools = _model_in(spec, call["role"]), request.get("tools", ())
     output = _output(call["reply"], model, request.get("prefill", ""))
+    is_function = spec.is_function and call["role"] == CANDIDATE
+    applied = as_applied(request.get("decoding", {}), call["reply"].get("deviations", ()), is_function=is_function)
     return {
         "event": "model",
         "timestamp": datetime.datetime.fromtimestamp(call["time"], datetime.UTC).isoformat(),
@@ -144,7 +147,7 @@ def _event(records: Records, call: CallRecord, spec: PartSpec) -> dict[str, Any]
         # Inspect refuses a whole log for one schema that it cannot read, so the schemas stay in the metadata.
         "tools": [{"name": tool["name"], "description": tool["description"]} for tool in tools],
         "tool_choice": "auto" if tools else "none",
-        "config": _generate_config(request.get("decoding", {})),
+        "config": _generate_config(applied),
         "output": output,
         "error": output.get("error"),
         "metadata": {"step": call["step"], "request": request},

@@ -17,7 +17,6 @@ from bedside.core.deviations import as_applied
 from bedside.core.encoding import digest
 from bedside.core.metrics import Estimate
 from bedside.core.roles import CANDIDATE, READER
-from bedside.models.function import CANNOT_CONSTRAIN
 from bedside.output.board.summary import Aggregate, Described, Figure, Kind
 from bedside.output.redaction import served_names, without_folders
 from bedside.stats.units import Units
@@ -86,8 +85,7 @@ def _system(spec: PartSpec) -> str:
 
 
 def _terms(scores: CaseScores, model: Described, own: BoardTerms) -> Terms:
-    deviations = scores.result.call_deviations.get(CANDIDATE, ())
-    constrained = scores.result.applied_options.get("constrain") and CANNOT_CONSTRAIN not in deviations
+    constrained = scores.result.applied_options.get("constrain")
     terms = Terms.of(
         scores,
         by_reference=own.by_reference,
