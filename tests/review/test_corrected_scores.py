@@ -159,6 +159,33 @@ def test_a_rule_is_corrected_too_but_not_after_the_rated_cases_were_mended_by_ha
     assert any("corrected by hand" in note for note in after.notes)
 
 
+def test_a_rule_that_judges_settled_is_one_grader_and_its_repeats_are_averaged():
+    Path("dx.csv").write_text("\n".join(["id,note,dx", *(f"v{n},Visit {n},Psoriasis" for n in range(4))]))
+    Path("dx.toml").write_text(
+        'data = "dx.csv"\nid = "id"\nprompt = "{{ note }}"\nreference = "dx"\nanswer = "diagnosis"'
+    )
+    replies = {n: ["cholecystitis" if n else "psoriasis", "a scaly plaque disorder"] for n in range(4)}
+
+    def agreeable(messages):
+        return json.dumps({"same_diagnosis": "cholecystitis" not in messages[-1]["content"]})
+
+    path = run(THOROUGH, lambda n: replies[n].pop(), "dx", "dx.toml", judge=agreeable, repeats=2)
+    (score,) = review.show(review.draw(path, out="review", rubric="diagnosis")).criteria[0].corrected
+    assert (score.grader.partition(" by ")[0], score.judge.value) == ("accuracy, settled", 62.5)
+
+
+def test_a_review_from_before_corrected_scores_gains_them_by_a_new_draw():
+    runs = judged_runs(22)
+    rated_review(runs, 20)
+    stored = json.loads(Path("review/review.json").read_text())
+    del stored["population"]
+    Path("review/review.json").write_text(json.dumps(stored))
+    before = review.show("review")
+    assert (before.criteria[0].corrected, "bedside review draw" in before.notes[-1]) == ([], True)
+    after = review.show(review.draw(*runs, out="review", rubric="safety.toml", sample=20))
+    assert (after.notes, after.criteria[0].corrected[0].rated) == ([], 20)
+
+
 @pytest.mark.parametrize(("sample", "failing", "is_shared"), [(24, 0, True), (52, 0, False), (24, 3, False)])
 def test_a_report_gives_no_rows_that_tell_of_a_few_patients(sample, failing, is_shared):
     first, second = judged_runs()

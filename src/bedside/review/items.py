@@ -14,7 +14,7 @@ from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.options import Options
 from bedside.review.blinding import NameMasker, mentions
-from bedside.review.folder import RATINGS, SHEETS, Review, Source, is_review, read_review, write_review
+from bedside.review.folder import RATINGS, SHEETS, Population, Review, Source, is_review, read_review, write_review
 from bedside.review.form import NO_ANSWER, Form, Item
 from bedside.review.own_questions import OwnQuestions
 from bedside.review.ratings import stored_changes
@@ -206,14 +206,15 @@ def _without_later_corrections(review: Review, earlier: Review) -> Review:
 
     Corrections that follow from the ratings make a grader look better on the rated cases than it is on the others.
     """
-    before = earlier.population.corrections if earlier.population else ""
-    if review.population is None or review.population.corrections == before:
+    before = earlier.population or Population(patients={}, graded=[], corrections="")
+    if review.population is None or review.population.corrections == before.corrections:
         return review
     note = (
         "The runs were corrected by hand after the rating began, perhaps in the rated cases alone. So a judge's or a "
         "rule's score is corrected only as it stood before that."
     )
-    return review.model_copy(update={"population": earlier.population, "notes": [*review.notes, note]})
+    notes = [*review.notes, note] if review.population.graded else review.notes
+    return review.model_copy(update={"population": before, "notes": notes})
 
 
 def store(review: Review, folder: Path) -> None:
