@@ -299,3 +299,14 @@ def test_room_for_reasoning_brings_time_unless_the_timeout_was_chosen(serve, tri
     monkeypatch.setattr(transport.aiohttp, "ClientTimeout", lambda **each: limits.append(each["total"]) or make(**each))
     bedside.run(triage(1), "openai/m", base_url=serve().url, **given)
     assert limits == [20, seconds]  # The list of models, and then the call.
+
+
+@pytest.mark.parametrize(("candidate", "readers_key"), [("azure/m", FIRST), ("ward/m", None)])
+def test_a_role_gets_the_commands_token_only_at_the_candidates_address(
+    serve, triage, monkeypatch, candidate, readers_key
+):
+    usual, own = serve(chat("Hard to say.")), serve(chat("Hard to say."))
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", usual.address)
+    Path("bedside.toml").write_text(f'[models."ward/m"]\nmodel = "azure/m"\nbase_url = "{own.address}"')
+    bedside.run(triage(1), candidate, reader="azure/clerk", api_key_command=printing(FIRST, FIRST))
+    assert (usual.seen[-1].body["model"], usual.seen[-1].headers.get("api-key")) == ("clerk", readers_key)

@@ -224,3 +224,8 @@ def test_a_gateway_that_does_not_pass_on_the_demanded_api_is_named_as_the_cause(
     with pytest.raises(BedsideError, match="needs the Responses API for this task, but its server does not serve that"):
         work_up_by_tools(server, "openai/m")
     assert [seen.path for seen in server.seen] == ["/v1/chat/completions", "/v1/responses"]
+
+
+def test_a_demand_for_the_api_that_is_in_use_is_not_blamed_on_the_models_name(serve):
+    with pytest.raises(BedsideError, match="its server does not serve that"):
+        ask(serve(ONLY_RESPONSES), settings=RESPONSES)

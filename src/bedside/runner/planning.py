@@ -224,17 +224,21 @@ class Plan:
             return self.model(spec, task)
         if (
             isinstance(spec, str)
-            and self._names_server_of(spec)
+            and self._names_server_of(spec, candidate)
             # Given replies need no server, so the address can only be for another role.
             and shares_server(spec, candidate.name if candidate.generates else spec, load_config())
         ):
             typed = {**{key: value for key, value in self.model_options.items() if key in _SHARED_WITH_ROLES}, **typed}
         return self.pool.model(spec, typed)
 
-    def _names_server_of(self, spec: str) -> bool:
-        """Whether the command says where a model like this one is served."""
+    def _names_server_of(self, spec: str, candidate: Model) -> bool:
+        """Whether the command says where a model like this one is served, or how to sign in there."""
         in_cloud = spec.startswith(("bedrock/", "vertex/")) and self.model_options.keys() & {"region", "project"}
-        return bool(in_cloud) or "base_url" in self.model_options
+        # A named model may have an address of its own, and its token must go to no other.
+        signs_in = self.model_options.keys() & {"api_key_command", "extra_headers"}
+        is_named = candidate.name in load_config().models or "model_path" in self.model_options
+        has_same_address = "/" in spec and "/" in candidate.name and not is_named
+        return bool(in_cloud or (signs_in and has_same_address)) or "base_url" in self.model_options
 
     def _jury(self, task: BenchmarkTask, candidate: Model) -> Jury | None:
         judges = listed(self.judging.get(JUDGE, task.default_judges))

@@ -9,7 +9,7 @@ from bedside.core.deviations import CONSTRAINT_IN_WORDS, NO_SCHEMA, left_out
 from bedside.core.errors import BedsideError
 from bedside.models import conversation
 from bedside.models.remote.dialects.dialect import Dialect
-from bedside.models.remote.dialects.responses import responses_api_of
+from bedside.models.remote.dialects.responses import Responses, responses_api_of
 from bedside.models.remote.faults import FaultError, Kind
 
 _log = logging.getLogger("bedside")
@@ -73,13 +73,13 @@ class Adapter:
             self.learn(_NO_PREFILL)
 
     @property
-    def has_changed_api(self) -> bool:
+    def _has_changed_api(self) -> bool:
         return _RESPONSES in self.quirks
 
     def adapt(self, request: Request) -> Adapted:
         dialect = self.dialect
         fallbacks = frozenset(setting for setting in dialect.fallbacks if _fallback(setting) in self.quirks)
-        deviations = [RESPONSES_DEMANDED] if self.has_changed_api else []
+        deviations = [RESPONSES_DEMANDED] if self._has_changed_api else []
         request = self._with_known_settings(request, deviations)
         request = self._with_known_constraint(request, fallbacks, deviations)
         request = self._with_known_turns(request, deviations)
@@ -138,9 +138,10 @@ class Adapter:
 
     def learn_from(self, fault: FaultError, request: Request, known: frozenset[str], reason: str) -> bool:
         """Learn from a rejection of what was sent with the `known` quirks. True if asking again can help."""
-        if self.has_changed_api and _RESPONSES not in known:  # It was the other API that objected.
+        if self._has_changed_api and _RESPONSES not in known:  # It was the other API that objected.
             return True
-        if self.has_changed_api and fault.kind in (Kind.WANTS_RESPONSES, Kind.NOT_FOUND):
+        is_demanded_again = fault.kind is Kind.WANTS_RESPONSES and isinstance(self.dialect, Responses)
+        if is_demanded_again or (self._has_changed_api and fault.kind is Kind.NOT_FOUND):
             raise BedsideError(
                 f"{self._name} needs the Responses API for this task, but its server does not serve that ({reason}). "
                 "If a gateway stands before the model, ask who runs it to pass on /responses as it is."

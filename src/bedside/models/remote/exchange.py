@@ -14,6 +14,7 @@ from bedside.models.model import RelayGuard
 from bedside.models.remote.adapter import NO_STORE, NO_TOOLS, Adapted, Adapter
 from bedside.models.remote.context_window import smaller_room
 from bedside.models.remote.dialects.dialect import BrokenOffError, Dialect
+from bedside.models.remote.dialects.responses import Responses
 from bedside.models.remote.discovery import Discovery, relay_in
 from bedside.models.remote.endpoint import Endpoint, overlaid
 from bedside.models.remote.faults import FaultError, Kind, classify
@@ -205,7 +206,7 @@ class Exchange:
             Kind.NO_PREFILL: request.prefill,
             Kind.BROKEN_TOOL_CALL: request.tools,
             Kind.STALE_REASONING: _has_signatures(request),
-            Kind.WANTS_RESPONSES: dialect.has_responses_api or self.adapter.has_changed_api,
+            Kind.WANTS_RESPONSES: dialect.has_responses_api or isinstance(dialect, Responses),
         }
         ruled_out = [kind for kind, is_possible in possible.items() if not is_possible]
         fault = classify(response.status, response.headers, body, sent, prompts, ruled_out=ruled_out)
