@@ -311,6 +311,7 @@ def test_a_denied_phrase_is_known_as_such(phrase):
         "Non-Hodgkin lymphoma",
         "No-reflow phenomenon",
         "Absence of kidney",
+        "Short of breath",
         "Sepsis, culture negative",
         "Pneumonia with effusion ruled out",
     ],
