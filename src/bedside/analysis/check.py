@@ -62,7 +62,7 @@ def check(comparisons: Sequence[Comparison], gaps: Sequence[str]) -> Check:
     if worse:
         reasons.append(f"It is worse on {some_of(worse)}.")
     if open_ones:
-        reasons.append(f"It is shown to be neither worse nor within the margin on {some_of(open_ones)}.")
+        reasons.append(f"On {some_of(open_ones)}, a loss as large as the margin is not ruled out.")
     if worse:
         return Check(verdict="worse", reasons=reasons)
     return Check(verdict="undecided" if reasons else "no worse", reasons=reasons)
