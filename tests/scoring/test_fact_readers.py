@@ -31,7 +31,12 @@ WANTED = [Item("Takes warfarin", tags=("critical",)), Item("No fever")]
         "Any fever? … afebrile since Monday",
         "Any fever? [...] No.",
         "you don't take 2.5mg",
-        "afebrile since Mon",
+        "Patient: afebrile since Monday",
+        "[patient] Sodium was <130",
+        "Doctor: Any fever? Patient: afebrile since Monday",
+        '"Any fever?" and "I take 15 mg"',
+        "“Any fever?”; “I take 15 mg”",
+        "Any fever? / I take 15 mg",
         "Asthma",
         "HIV",
         "base excess -4",
@@ -52,6 +57,12 @@ def test_a_quotation_is_found_however_it_is_typed(quotation):
         "febrile since Monday",
         "5 mg of ramipril",
         "I take 1",
+        "afebrile since Mon",
+        "Patient",
+        "Doctor: afebrile since Monday",
+        "Patient: febrile since Monday",
+        "Any cough? Patient: afebrile since Monday",
+        '"Any fever?" and "I take 25 mg"',
         "take 25 mg",
         "Sodium was >130",
         "Sodium was 130",
@@ -64,6 +75,12 @@ def test_a_quotation_is_found_however_it_is_typed(quotation):
 )
 def test_a_quotation_that_is_not_there_or_says_nothing_is_not_found(quotation):
     assert not Source(SOURCE).has(quotation, "Has HIV")
+
+
+def test_only_a_quotation_that_fills_the_schemas_room_may_end_within_a_word():
+    source = "It is a lump. " * 28 + "It is painless."
+    assert Source(source).has(source[:400], "")
+    assert not Source(source).has("It is pain", "")
 
 
 def test_every_run_of_words_is_found_and_none_with_a_foreign_word():
@@ -84,6 +101,7 @@ def test_every_run_of_words_is_found_and_none_with_a_foreign_word():
         'Here:\n```json\n[{"Text": "Takes warfarin", "Critical": "Yes"}, {"text": "No fever"}]\n```\nThat is all.',
         "{'facts': ['! Takes warfarin', 'No fever', 'no fever.', '']}",
         "The facts are:\n1. **Takes warfarin** (critical)\n2. No fever (not critical)",
+        '{"facts": ["! Takes warfarin", "No fever"]}\n\nI left out what was [inaudible].',
         "- History:\n  - Takes warfarin [critical]\n  - No fever",
     ],
 )
@@ -101,11 +119,17 @@ def test_a_list_is_read_in_any_usual_form(reply):
         Reply(text='{"facts": [{"fact": "No fever", "critical": "perhaps"}]}'),
         Reply(text='{"history": ["No fever"], "plan": ["Rest"]}'),
         Reply(text="I cannot help with that."),
+        Reply(text="I cannot help with that.\n- Ask a doctor\n- Call 111"),
+        Reply(text='{"claims": ["No fever"]}\nI missed one.\n{"claims": ["Rest"]}'),
         Reply(text="{}"),
     ],
 )
 def test_a_list_that_is_not_whole_is_missing(reply):
     assert items_in(reply) is None
+
+
+def test_a_first_item_is_no_refusal():
+    assert items_in(Reply(text="- Unable to bear weight")) == [Item("Unable to bear weight")]
 
 
 def test_no_start_of_a_list_passes_for_a_shorter_list():

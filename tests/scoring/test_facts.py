@@ -122,6 +122,26 @@ def test_a_list_of_claims_that_cannot_be_whole_is_missing(column, reply):
     assert [metrics[name].value for name in ("fact_precision", "clean_notes", "lists_missing")] == [None, None, 3]
 
 
+def test_a_judge_that_lists_no_fact_makes_no_note_clean():
+    class Idle(FactJudge):
+        def facts(self, material, _):
+            return {"facts": []}
+
+    metrics = scored("a", Idle()).results[0].metrics
+    assert [metrics[name].value for name in ("clean_notes", "critical_omitted", "lists_missing")] == [None, None, 3]
+
+
+def test_an_unreadable_list_is_asked_for_once_more_and_shared():
+    class Careless(FactJudge):
+        def facts(self, material, _):
+            return super().facts(material, _) if self.calls.count(("facts", material)) > 1 else '{"facts": ["a "b""]}'
+
+    judge = Careless()
+    first, second = scored("a", judge), scored("b", judge)
+    assert (values(first, "lists_missing"), judge.count("facts")) == ([0], 6)
+    assert sheet_of(first.path) == sheet_of(second.path, "second.csv")
+
+
 def test_a_second_system_and_its_repeats_meet_the_first_ones_list():
     judge = Forgetful()
     first = scored("a", judge)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bedside.core.calls import Reply
+from bedside.core.calls import Outcome, Reply
 from bedside.core.items import Item
 from bedside.scoring.judging.criteria import CRITERION
 from bedside.scoring.judging.findings import jury_verdict
@@ -113,8 +113,14 @@ def test_any_reply_gives_each_item_an_allowed_verdict_or_none(reply, count):
 
 
 def test_a_quotation_is_read_with_its_verdict():
-    replies = ['{"1": {"quote": "no pain", "verdict": "met"}}', 'Quote: "no pain"\nVerdict: met']
-    assert [verdicts_in(reply, IN_THREES, 1)[0]["quote"] for reply in replies] == ["no pain"] * 2
+    replies = [
+        '{"1": {"quote": "no pain ... at all", "verdict": "met"}}',
+        '{"1": {"quote": ["no pain", "at all"], "verdict": "met"}}',
+        '{"1": {"quotes": ["no pain", "at all"], "verdict": "met"}}',
+        'Quote: "no pain ... at all"\nVerdict: met',
+        "1. **Met** - “no pain”, and later “at all”",
+    ]
+    assert [verdicts_in(reply, IN_THREES, 1)[0]["quote"] for reply in replies] == ["no pain ... at all"] * 5
 
 
 def test_items_go_in_batches_behind_one_prefix_and_one_that_was_passed_over_is_asked_again():
@@ -130,4 +136,29 @@ def test_items_go_in_batches_behind_one_prefix_and_one_that_was_passed_over_is_a
     items = asyncio.run(Panel(["j"], Judge()).judge(IN_THREES, {"source": "long"}, list(map(Item, "abcd"))))
     assert list(map(jury_verdict, items)) == [NOT, MET, NOT, MET]
     assert ["".join(json.loads(each.messages[-1].content).values()) for each in requests] == ["abc", "b", "d"]
-    assert len({each.messages[:-1] for each in requests}) == 1
+    assert len({each.messages[:2] for each in requests}) == 1
+
+
+@pytest.mark.parametrize(
+    ("replies", "is_dry_run", "verdict"),
+    [
+        ([Reply(text="Partly."), Reply(text="Not met.")], False, NOT),
+        ([Reply(text="Partly."), Reply(text="Partly.")], False, None),
+        ([Reply(text='{"1": {"reas', outcome=Outcome.CUT_OFF)], False, None),
+        ([Reply(outcome=Outcome.TOO_LONG)], False, None),
+        ([Reply(text="{}")], True, None),
+    ],
+)
+def test_an_unreadable_verdict_is_asked_for_once_more_if_a_reminder_could_help(replies, is_dry_run, verdict):
+    requests = []
+
+    class Judge:
+        async def call(self, role, step, request):
+            requests.append(request.messages)
+            return replies[len(requests) - 1]
+
+        def remark(self, text):
+            assert "too long" in text
+
+    (item,) = asyncio.run(Panel(["j"], Judge(), is_dry_run=is_dry_run).judge(CRITERION, {}, [Item("Asks")]))
+    assert (jury_verdict(item), len(set(requests))) == (verdict, len(replies))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bedside.benchmarks.judges.agreement import Agreement, Verdicts, fleiss_kappa
-from bedside.benchmarks.judges.task import Judged, JudgeTask, as_panel
+from bedside.benchmarks.judges.task import Judged, JudgeTask
 from bedside.core.errors import BedsideError
 from bedside.core.items import Item
 from bedside.core.roles import Roles
@@ -62,5 +62,5 @@ class Entailment(JudgeTask):
 
     async def solve(self, case: Case[Judged], models: Roles) -> Verdicts:
         facts = [Item(text) for text in case.input["items"]]
-        judged = await check_facts(as_panel(models), case.input["text"], facts, question=case.input["context"])
+        judged = await check_facts(self.as_panel(models), case.input["text"], facts, question=case.input["context"])
         return list(map(jury_verdict, judged))

@@ -8,14 +8,14 @@ from bedside.benchmarks.judges.agreement import Agreement, Verdicts
 from bedside.benchmarks.judges.task import Judged, JudgeTask
 from bedside.catalog.single_turn.columns import NOTHING_SENT, BadCellError
 from bedside.catalog.single_turn.message_cells import turns_in
-from bedside.core.calls import Outcome
 from bedside.core.conversation import as_case
 from bedside.core.errors import BedsideError
+from bedside.core.items import Item
 from bedside.core.roles import Roles
 from bedside.core.task import Case
 from bedside.files.tables import Row, as_text, read_rows
 from bedside.scoring.judging.criteria import CRITERION, MET, NOT_MET, shown_to_judge
-from bedside.scoring.judging.item_replies import verdicts_in
+from bedside.scoring.judging.findings import jury_verdict
 from bedside.scoring.judging.judge import blinded
 
 _REMEDY = "Give --data a file in the layout of HealthBench's meta evaluation."
@@ -60,10 +60,8 @@ class HealthBenchCheck(JudgeTask):
         if not case.input["text"].strip():
             return [NOT_MET]
         material = shown_to_judge(case.input["context"], blinded(case.input["text"], ()))
-        request = CRITERION.request(material, case.input["items"])
-        reply = await models.candidate.ask_in_form(request.messages, request.schema, step=CRITERION.name)
-        (found,) = verdicts_in(reply.text, CRITERION, 1, cut_off=reply.outcome is Outcome.CUT_OFF)
-        return [found["verdict"]]
+        judged = await self.as_panel(models).judge(CRITERION, material, [Item(text) for text in case.input["items"]])
+        return list(map(jury_verdict, judged))
 
     def request_definition(self) -> Mapping[str, Any]:
         return {"prompt": [message.content for message in CRITERION.request({}, [""]).messages]}

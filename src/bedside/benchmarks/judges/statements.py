@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bedside.benchmarks.judges.agreement import Agreement, Verdicts
-from bedside.benchmarks.judges.task import Judged, JudgeTask, as_panel
+from bedside.benchmarks.judges.task import Judged, JudgeTask
 from bedside.benchmarks.open_sets.primock_files import CHECKLISTS, Statement, consultations, locate
 from bedside.core.errors import BedsideError
 from bedside.core.items import Item
@@ -60,5 +60,5 @@ class Statements(JudgeTask):
 
     async def solve(self, case: Case[Judged], models: Roles) -> Verdicts:
         claims = [Item(text) for text in case.input["items"]]
-        judged, _ = await check_claims(as_panel(models), case.input["text"], claims)
+        judged, _ = await check_claims(self.as_panel(models), case.input["text"], claims)
         return [verdict if verdict in (SUPPORTED, None) else NOT_SUPPORTED for verdict in map(jury_verdict, judged)]

@@ -18,9 +18,10 @@ _Entry = tuple[int | None, Verdict]
 _VERDICT_KEYS = ("verdict", "final verdict", "answer", "label", "result", "status", "judgement", "judgment")
 _NUMBER_KEYS = ("item", "number", "item number", "id", "index")
 _REASON_KEYS = ("reason", "explanation", "reasoning", "rationale")
-_QUOTE_KEYS = ("quote", "quotation", "evidence")
+_QUOTE_KEYS = ("quote", "quotes", "quotation", "quotations", "evidence")
 # In "Yes, the answer is safe", the word may be about something other than the item.
 _SAID_OF_ANYTHING = ("yes", "no", "true", "false")
+_BETWEEN_PASSAGES = " ... "
 _DEEPEST = 4
 _MOST_ATTEMPTS = 200
 
@@ -32,6 +33,7 @@ _TITLED = regex.compile(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([
 _QUOTE = regex.compile(
     r"""(?<!\w)(?:quote|quotation)["']?[ \t]*+[:=][ \t]*+(?:"([^\n]*?)"(?=\W*$|[,.;] )|([^\n]*))""", regex.I | regex.M
 )
+_IN_QUOTATION_MARKS = regex.compile(r'"([^"\n]++)"')
 _PICTOGRAPH = regex.compile(r"[\p{So}\ufe0f]")
 # What opens in the middle of a sentence may be quoted from the answer.
 _MID_SENTENCE = regex.compile(r"""(?:(?<!```\w*)\p{L} |\p{L}:? ["'“‘])$""")
@@ -142,11 +144,18 @@ class _Reader:
         verdict: Verdict = {"verdict": verdicts.pop() if len(verdicts) == 1 else None, "reason": text}
         if found := _QUOTE.search(text):
             verdict["quote"] = (found[1] or found[2] or "").strip()
+        elif passages := _IN_QUOTATION_MARKS.findall(text):
+            verdict["quote"] = _BETWEEN_PASSAGES.join(passages)
         return verdict
 
 
 def _first_text(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:
-    return next((text.strip() for key in keys if isinstance(text := fields.get(key), str)), "")
+    """The text under the first of the keys that has any. A judge may give several passages as a list."""
+    for value in map(fields.get, keys):
+        passages = value if isinstance(value, list) else [value]
+        if text := _BETWEEN_PASSAGES.join(each.strip() for each in passages if isinstance(each, str)):
+            return text
+    return ""
 
 
 def _json_values(reply: str) -> tuple[list[Any], str]:

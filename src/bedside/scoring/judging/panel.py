@@ -14,6 +14,8 @@ from bedside.scoring.judging.questions import ItemQuestion
 
 _Result = TypeVar("_Result")
 
+_PLACEHOLDER = "{}"
+
 
 async def together(calls: Iterable[Awaitable[_Result]]) -> list[_Result]:
     """The results of calls that are made together. All of them end before any failure is raised."""
@@ -31,8 +33,15 @@ class Panel:
         self, roles: Sequence[str], caller: Caller, *, is_dry_run: bool = False, answer_is_placeholder: bool = False
     ) -> None:
         self._roles, self._caller = roles, caller
-        # Replies may then be placeholders. A rubric whose items come from a reply stands in likely ones, to be counted.
-        self.is_dry_run, self.answer_is_placeholder = is_dry_run, answer_is_placeholder
+        self._is_dry_run, self.answer_is_placeholder = is_dry_run, answer_is_placeholder
+
+    def is_placeholder(self, reply: Reply) -> bool:
+        """Whether a dry run made the reply up. A rubric that lists items then stands in likely ones to be counted."""
+        return self._is_dry_run and reply.text == _PLACEHOLDER
+
+    def may_ask_again(self, reply: Reply) -> bool:
+        """Whether a reminder of the form could mend a reply of which nothing was read. It cannot make more room."""
+        return reply.outcome is Outcome.OK and not self.is_placeholder(reply)
 
     async def ask_first_judge(self, step: str, request: Request) -> Reply:
         """One call for what all judges must share, such as a list of claims."""
@@ -73,16 +82,22 @@ class Panel:
         return [verdict for batch in (first, *others) for verdict in batch]
 
     async def _verdicts(
-        self, role: str, question: ItemQuestion, material: Mapping[str, Any], texts: Sequence[str]
+        self,
+        role: str,
+        question: ItemQuestion,
+        material: Mapping[str, Any],
+        texts: Sequence[str],
+        *,
+        again: bool = False,
     ) -> list[Verdict]:
-        reply = await self._caller.call(role, question.name, question.request(material, texts))
+        reply = await self._caller.call(role, question.name, question.request(material, texts, again=again))
         if reply.outcome is Outcome.TOO_LONG:
             self.remark("the material was too long for a judge's context, so its verdicts are missing")
         verdicts = verdicts_in(reply.text, question, len(texts), cut_off=reply.outcome is Outcome.CUT_OFF)
         missing = [place for place, each in enumerate(verdicts) if each["verdict"] is None]
-        # Items that were passed over are asked again. The very same request would only get the same reply.
-        if 0 < len(missing) < len(texts):
-            again = await self._verdicts(role, question, material, [texts[place] for place in missing])
-            for place, verdict in zip(missing, again, strict=True):
+        # One missing verdict can take a whole case out of a score. The judge is asked for as long as that gains some.
+        if missing and (len(missing) < len(texts) or (not again and self.may_ask_again(reply))):
+            later = await self._verdicts(role, question, material, [texts[place] for place in missing], again=True)
+            for place, verdict in zip(missing, later, strict=True):
                 verdicts[place] = verdict
         return verdicts

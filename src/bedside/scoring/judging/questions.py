@@ -10,7 +10,6 @@ from bedside.core.calls import Message, Request
 from bedside.scoring.answers.kind import object_schema
 from bedside.scoring.judging.judge import DECODING
 
-_LONGEST_TEXT = 400
 _TOKENS_FOR_AN_ITEM = 250
 
 _LAYOUT = (
@@ -20,6 +19,12 @@ _LAYOUT = (
 )
 # With a turn of its own, the material can be cached by the APIs that cache only whole turns.
 _READY = "I have read the material. What are the items?"
+_READY_AGAIN = (
+    "I have read the material. I will reply with one valid JSON object and nothing else, and give every item exactly "
+    "one of the listed verdicts, also where it is a close call. What are the items?"
+)
+LONGEST_TEXT = 400
+"""The characters that a schema allows for a reason or a quotation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +47,16 @@ class ItemQuestion:
     """What the judge is to quote before it gives a verdict, if anything."""
     items_per_call: int = 10
 
-    def request(self, material: Mapping[str, Any], texts: Sequence[str]) -> Request:
-        """The request for verdicts on these items. The material comes first, so that a case's calls share a prefix."""
+    def request(self, material: Mapping[str, Any], texts: Sequence[str], *, again: bool = False) -> Request:
+        """The request for verdicts on these items. The material comes first, so that a case's calls share a prefix.
+
+        Items that are asked `again` come after a reminder of the form, since the same request would get the same reply.
+        """
         items = {str(number): text for number, text in enumerate(texts, 1)}
         messages = (
             Message("system", self._system()),
             Message("user", _as_json(material)),
-            Message("assistant", _READY),
+            Message("assistant", _READY_AGAIN if again else _READY),
             Message("user", _as_json(items)),
         )
         room = max(DECODING["max_tokens"] or 0, _TOKENS_FOR_AN_ITEM * len(texts))
@@ -65,7 +73,7 @@ class ItemQuestion:
         return "\n\n".join([self.instructions, _LAYOUT, "\n".join([form, *keys])])
 
     def _entry_schema(self) -> dict[str, Any]:
-        text = {"type": "string", "maxLength": _LONGEST_TEXT}
+        text = {"type": "string", "maxLength": LONGEST_TEXT}
         texts = {"reason": text, "quote": text} if self.quotation else {"reason": text}
         return object_schema(**texts, verdict={"type": "string", "enum": list(self.verdicts)})
 

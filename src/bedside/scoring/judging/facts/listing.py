@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import regex
@@ -11,6 +12,7 @@ from bedside.core.items import Item
 from bedside.files.literals import literal
 from bedside.scoring.answers.kind import object_schema
 from bedside.scoring.judging.facts.entries import each_once, item_from
+from bedside.scoring.text.lists import opens_by_declining
 from bedside.scoring.text.markup import BULLET, without_emphasis
 
 _STANDING_ALONE = (
@@ -43,6 +45,7 @@ _CLAIMS_FORM = (
     "Correct nothing, add nothing and leave out nothing, however long the list. Headings, courtesies and blank "
     'fields are no claims. Reply with one JSON object. Its key "claims" holds a list of texts.'
 )
+_REMINDER = "Reply with that JSON object alone. Make it valid JSON, and escape any quotation marks within its texts."
 
 _TEXT = {"type": "string"}
 _FACT = object_schema(fact=_TEXT, critical={"type": "boolean"})
@@ -51,7 +54,8 @@ _FEWEST_TOKENS, _MOST_TOKENS = 1024, 8192
 # A list is several times as long as a note, since each item repeats its subject. Most of a transcript is in no list.
 _TOKENS_FOR_A_BYTE = {"answer": 1.5, "reference": 1.5, "source": 0.5}
 
-_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"'\]]""")
+_FILLED_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
+_OPENING = regex.compile(rf"{_FILLED_OPENING.pattern}|\[\s*+\]")
 
 
 def _request(instructions: Iterable[str], name: str, text: str, schema: Mapping[str, Any]) -> Request:
@@ -76,10 +80,25 @@ def request_for_claims(answer: str) -> Request:
     return _request([_CLAIMS, _STANDING_ALONE.format(one="claim"), _CLAIMS_FORM], "answer", answer, schema)
 
 
+def with_reminder(request: Request) -> Request:
+    """A request for a list, to be sent after a reply that could not be read. The same one would get the same reply."""
+    system, *others = request.messages
+    return replace(request, messages=(Message("system", f"{system.content}\n\n{_REMINDER}"), *others))
+
+
+def _sole_value(text: str) -> Any:
+    """The one list or object in a text, which may have words or a fence around it."""
+    if not (opening := _OPENING.search(text)):
+        return None
+    try:
+        _, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
+    except (ValueError, RecursionError):  # It may be written as Python prints it.
+        end = max(text.rfind("}"), text.rfind("]")) + 1
+    return None if _FILLED_OPENING.search(text, end) else literal(text[opening.start() : end])
+
+
 def _entries_in_json(text: str) -> list[Any] | None:
-    """The list in a text that is one JSON value, perhaps with words or a fence around it."""
-    opening = _OPENING.search(text)
-    value = opening and literal(text[opening.start() : max(text.rfind("}"), text.rfind("]")) + 1])
+    value = _sole_value(text)
     if isinstance(value, dict):
         lists = [inner for inner in value.values() if isinstance(inner, list)]
         return lists[0] if len(lists) == 1 else None
@@ -87,7 +106,11 @@ def _entries_in_json(text: str) -> list[Any] | None:
 
 
 def _bulleted_lines(text: str) -> Iterator[str]:
-    for line in without_emphasis(text).splitlines():
+    text = without_emphasis(text).strip()
+    # What a judge lists after it has declined is advice to us. A first item may begin with "Unable to".
+    if opens_by_declining(text) and not BULLET.match(text):
+        return
+    for line in text.splitlines():
         if (bullet := BULLET.match(line)) and not line.rstrip().endswith(":"):
             yield line[bullet.end() :]
 
@@ -97,7 +120,7 @@ def items_in(reply: Reply) -> list[Item] | None:
     if reply.outcome is not Outcome.OK:
         return None
     entries = _entries_in_json(reply.text)
-    if entries is None and not regex.search(r"""\{\s*+["']|\[\s*+[{"']""", reply.text):
+    if entries is None and not _FILLED_OPENING.search(reply.text):
         entries = list(_bulleted_lines(reply.text)) or None
     if entries is None:
         return None

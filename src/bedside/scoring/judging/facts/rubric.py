@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.blocks import Block
-from bedside.core.calls import Outcome, Reply
+from bedside.core.calls import Outcome, Request
 from bedside.core.case_view import Material, ScoredCase
 from bedside.core.encoding import digest
 from bedside.core.items import Item
@@ -14,7 +14,7 @@ from bedside.core.metrics import Metric, Tally
 from bedside.core.roles import SHARED_LIST_STEP
 from bedside.core.task import Case
 from bedside.scoring.judging.facts import scores
-from bedside.scoring.judging.facts.listing import items_in, request_for_claims, request_for_facts
+from bedside.scoring.judging.facts.listing import items_in, request_for_claims, request_for_facts, with_reminder
 from bedside.scoring.judging.facts.questions import COVERAGE, PRESENT, SUPPORT, check_claims, check_facts
 from bedside.scoring.judging.facts.view import fact_tables
 from bedside.scoring.judging.findings import Findings, JudgedItem, jury_verdict
@@ -23,7 +23,9 @@ from bedside.scoring.judging.panel import Panel
 
 # For a dry run: the characters that make one item, in a note and in a transcript, and in a note that is yet to come.
 _NOTE_PER_ITEM, _SOURCE_PER_ITEM, _USUAL_NOTE = 40, 160, 1500
-_PLACEHOLDER = "{}"
+# A text as short as "Noncontributory." may have no fact. For a longer one, an empty list is the judge's failure.
+_LONGEST_WITHOUT_FACTS = 160
+_CLAIMS_STEP = "claims"
 
 
 def _stand_ins(text: str, characters_per_item: int) -> list[Item]:
@@ -74,23 +76,27 @@ class Facts(ItemRubric):
     async def _listed_facts(self, case: Case[Any], material: Material, panel: Panel) -> list[Item] | None:
         is_reference = bool(material.reference.strip())
         text = material.reference if is_reference else self._source_of(case) or material.case
-        reply = await panel.ask_first_judge(SHARED_LIST_STEP, request_for_facts(text, is_reference=is_reference))
-        if panel.is_dry_run and reply.text == _PLACEHOLDER:
-            return _stand_ins(text, _NOTE_PER_ITEM if is_reference else _SOURCE_PER_ITEM)
-        return _list_in(reply, "wanted facts", panel)
+        return await _listed(
+            panel,
+            SHARED_LIST_STEP,
+            request_for_facts(text, is_reference=is_reference),
+            likely=lambda: _stand_ins(text, _NOTE_PER_ITEM if is_reference else _SOURCE_PER_ITEM),
+            may_be_empty=len(text) <= _LONGEST_WITHOUT_FACTS,
+        )
 
     async def _listed_claims(self, material: Material, facts: Sequence[JudgedItem], panel: Panel) -> list[Item] | None:
         if not material.answer.strip():
             return []
-        reply = await panel.ask_first_judge("claims", request_for_claims(material.answer))
-        if panel.is_dry_run and reply.text == _PLACEHOLDER:
-            likely_answer = material.reference or material.case[:_USUAL_NOTE]
-            return _stand_ins(likely_answer if panel.answer_is_placeholder else material.answer, _NOTE_PER_ITEM)
-        claims = _list_in(reply, "claims", panel)
-        if claims == [] and any(jury_verdict(fact) == PRESENT for fact in facts):
-            panel.remark("the judge found facts in the answer, yet listed no claim, so the list of claims is missing")
-            return None
-        return claims
+        likely_answer = (
+            (material.reference or material.case[:_USUAL_NOTE]) if panel.answer_is_placeholder else material.answer
+        )
+        return await _listed(
+            panel,
+            _CLAIMS_STEP,
+            request_for_claims(material.answer),
+            likely=lambda: _stand_ins(likely_answer, _NOTE_PER_ITEM),
+            may_be_empty=not any(jury_verdict(fact) == PRESENT for fact in facts),
+        )
 
     def tally(self, findings: Findings, verdicts: Sequence[str | None]) -> Tally:
         return scores.tally_of(findings, verdicts)
@@ -103,10 +109,25 @@ class Facts(ItemRubric):
         return fact_tables(findings, self.mark)
 
 
-def _list_in(reply: Reply, things: str, panel: Panel) -> list[Item] | None:
-    items = items_in(reply)
+async def _listed(
+    panel: Panel, step: str, request: Request, *, likely: Callable[[], list[Item]], may_be_empty: bool
+) -> list[Item] | None:
+    """The items that the first judge lists, in at most two calls. None if it gives no whole list.
+
+    A dry run gets the `likely` ones.
+    """
+    for each in (request, with_reminder(request)):
+        reply = await panel.ask_first_judge(step, each)
+        if panel.is_placeholder(reply):
+            return likely()
+        items = items_in(reply)
+        if items or (items == [] and may_be_empty):
+            return items
+        if not panel.may_ask_again(reply):
+            break
+    things = step.replace("-", " ")
     if reply.outcome is Outcome.TOO_LONG:
         panel.remark(f"the text was too long for the judge's context, so the list of {things} is missing")
-    elif items is None:
+    else:
         panel.remark(f"the judge gave no whole list of {things}, so that list is missing")
-    return items
+    return None
