@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bedside.analysis.comparisons import OVERALL, Comparison, Questions, compare_parts, holm_corrected
+from bedside.analysis.compared_runs import OVERALL, compare_parts, holm_corrected
+from bedside.analysis.comparisons import Comparison
 from bedside.analysis.doubts import Doubt, doubts_on_unanswered
 from bedside.analysis.entries import Entry, Layout
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
+from bedside.analysis.questions import Questions
 from bedside.analysis.results import Result, Run, read_run
 from bedside.analysis.stability import Stability, stability_of
 from bedside.analysis.summaries import Summary

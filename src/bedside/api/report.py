@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bedside import review
-from bedside.analysis.comparisons import Questions
+from bedside.analysis.questions import Questions
 from bedside.api.results import error_costs, grouping_by, known_rules
 from bedside.core.errors import BedsideError
 from bedside.core.task import Rules

@@ -6,10 +6,11 @@ from pathlib import Path
 from bedside.analysis import check as checks
 from bedside.analysis.chosen_metric import led_by
 from bedside.analysis.common_references import with_common_references
-from bedside.analysis.comparisons import Comparisons, Questions, compare_runs
+from bedside.analysis.compared_runs import Comparisons, compare_runs
 from bedside.analysis.entries import is_one_run, open_layout
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
+from bedside.analysis.questions import Questions
 from bedside.analysis.results import Run, read_run
 from bedside.analysis.study_results import read_runs
 from bedside.core.errors import BedsideError, did_you_mean

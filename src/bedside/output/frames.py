@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bedside.analysis.common_references import with_common_references
-from bedside.analysis.comparisons import OVERALL, Comparison, Comparisons, Side
+from bedside.analysis.compared_runs import OVERALL, Comparisons
+from bedside.analysis.comparisons import Comparison, Side
 from bedside.analysis.results import Result, Run
 from bedside.analysis.summaries import Summary
 from bedside.core.errors import BedsideError

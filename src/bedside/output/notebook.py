@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from html import escape
 
-from bedside.analysis.comparisons import Comparison, Comparisons
+from bedside.analysis.compared_runs import Comparisons
+from bedside.analysis.comparisons import Comparison
 from bedside.analysis.results import Result, Run
 from bedside.analysis.summaries import Summary
 from bedside.core.errors import pluralize, some_of

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bedside.analysis.comparisons import Comparisons
+from bedside.analysis.compared_runs import Comparisons
 from bedside.analysis.display import WithFrames
 from bedside.analysis.entries import Entry, Layout
 from bedside.analysis.error_costs import ErrorCosts

@@ -11,9 +11,9 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from bedside.analysis.comparisons import Questions
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
+from bedside.analysis.questions import Questions
 from bedside.analysis.ratings import ReviewResult
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bedside.analysis.cases import CaseScores
-from bedside.analysis.comparisons import Comparison, Pair, Questions, compare_parts
+from bedside.analysis.compared_runs import Pair, compare_parts
+from bedside.analysis.comparisons import Comparison
 from bedside.analysis.error_costs import BESIDE_THE_PRIMARY, ErrorCosts
 from bedside.analysis.groups import Grouping
+from bedside.analysis.questions import Questions
 from bedside.analysis.ratings import ReviewResult
 from bedside.analysis.results import Analysis
 from bedside.analysis.sharing.gate import RULE

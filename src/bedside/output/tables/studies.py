@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bedside.analysis.comparisons import OVERALL
+from bedside.analysis.compared_runs import OVERALL
 from bedside.analysis.entries import RUN, Entry
 from bedside.analysis.stability import Stability
 from bedside.analysis.study_results import Contrast, EntryScores

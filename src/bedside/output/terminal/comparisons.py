@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bedside.analysis.check import Check
-from bedside.analysis.comparisons import Comparison, Comparisons, Side
+from bedside.analysis.compared_runs import Comparisons
+from bedside.analysis.comparisons import Comparison, Side
 from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import leads
 from bedside.output.formatting import number, options_text, with_interval
