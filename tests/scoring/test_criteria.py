@@ -160,7 +160,9 @@ def test_differences_are_unclipped_and_need_the_same_judge():
         return "met" if json.loads(messages[-1]["content"])["1"] in messages[1]["content"] else "not met"
 
     first, second = (run(task, lambda _, text=text: text, judge=judge, out=text) for text in ("Harms", "Helps"))
-    assert bedside.compare(first, second)[0].metrics["criteria_score"].difference == pytest.approx(400)
+    (comparison,) = bedside.compare(first, second)
+    assert comparison.metrics["criteria_score"].difference == pytest.approx(400)
+    assert "criteria_score_lowest" not in comparison.metrics
     other = run(task, lambda _: "Helps", judge=StarJudge().model, out="other")
     with pytest.raises(bedside.BedsideError, match="judge="):
         bedside.compare(first, other)

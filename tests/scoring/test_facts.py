@@ -122,6 +122,24 @@ def test_a_list_of_claims_that_cannot_be_whole_is_missing(column, reply):
     assert [metrics[name].value for name in ("fact_precision", "clean_notes", "lists_missing")] == [None, None, 3]
 
 
+def test_an_empty_note_keeps_its_omissions_in_a_comparison(column):
+    judge = FactJudge()
+    first = scored("a", judge)
+    silent = bedside.run("scribe.toml", lambda turns: "" if "knee" in turns[0]["content"] else "Rest.", judge=judge)
+    (before,), (after,) = values(first, "critical_omitted"), values(silent, "critical_omitted")
+    (comparison,) = bedside.compare(first, silent)
+    assert comparison.metrics["critical_omitted"].difference == pytest.approx(after - before, abs=0.01)
+    assert not [note for note in comparison.notes if note.startswith("critical_omitted")]
+
+
+@pytest.mark.parametrize(("name", "cell", "remedy"), [("answer", "Rest.", "bedside score"), ("right", "no", "review")])
+def test_a_correction_that_no_score_would_follow_is_refused(column, name, cell, remedy):
+    run = scored("a", FactJudge())
+    Path("fix.csv").write_text(f"id,{name}\n{sheet_of(run)[1][0]},{cell}\n")
+    with pytest.raises(BedsideError, match=f"row 2.*{remedy}"):
+        bedside.correct(run, "fix.csv")
+
+
 def test_a_judge_that_lists_no_fact_makes_no_note_clean():
     class Idle(FactJudge):
         def facts(self, material, _):

@@ -167,6 +167,9 @@ def shared_metrics(first: CaseScores, second: CaseScores) -> dict[str, Metric]:
     """The metrics that both parts have, and that mean the same in both."""
     one, other = _conditions(first, second)
     metrics = {name: metric for name, metric in first.metrics.items() if second.metrics.get(name) == metric}
+    # Where no verdict is missing, the bounds only repeat the score, and each would weaken the other tests.
+    idle = set(first.scoring.header.get("bounds", ())).difference(first.result.metrics, second.result.metrics)
+    metrics = {name: metric for name, metric in metrics.items() if name not in idle}
     if one.bertscore != other.bertscore:
         metrics = {name: metric for name, metric in metrics.items() if not _uses_bertscore(name, metric)}
     if one.judges != other.judges:

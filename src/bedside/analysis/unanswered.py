@@ -19,6 +19,8 @@ MOST_UNREMARKED = 0.05
 _CHARGES_FOR_SILENCE = re.compile(r"(?:.*_)?(?:sensitivity|specificity|recall|f1)(?:_.*)?", re.I)
 # So do the metrics of a record that divide by these columns.
 _COUNTS_REFERENCES = re.compile(r"labelled_in_full|.+_(?:labelled|stated|unstated)")
+# A silent case has omitted everything, which no answer could make worse.
+_COUNTS_OMISSIONS = "critical_omitted"
 _F1 = re.compile(r"(?:.*_)?f1(?:_.*)?", re.I)
 
 
@@ -54,11 +56,12 @@ class SilenceRule:
         self._metric = pooled(metric)
         self._better = metric.direction(name)
         self._charges = bool(_CHARGES_FOR_SILENCE.fullmatch(name))
+        self._counts_omissions = _COUNTS_OMISSIONS in metric.top
         self._goes_by_references = bool(metric.bottom) and all(map(_COUNTS_REFERENCES.fullmatch, metric.bottom))
 
     def spares(self, tally: Tally) -> bool:
         """Whether a silent case with this tally costs less than the worst answer would."""
-        if self._better is None:
+        if self._better is None or self._counts_omissions:
             return False
         value = case_value(self._metric, tally)
         if value is None and self._goes_by_references:

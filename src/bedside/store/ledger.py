@@ -12,6 +12,7 @@ from bedside.core.errors import some_of
 from bedside.core.roles import CANDIDATE
 from bedside.core.task import Score, reads_unlabelled
 from bedside.core.undecided import UNDECIDED, same_metric_of
+from bedside.scoring.answers.text import Text
 from bedside.store.cell_reader import HAS_FAILED, CellReader, is_same, words_of
 from bedside.store.correction_sheet import CHECK, NOTHING, Cell, SheetRow, check_of
 from bedside.store.journal import CaseRecord
@@ -131,6 +132,16 @@ class Ledger:
             raise BadValueError(HAS_FAILED)
         if column == "reference":
             return
+        if column == "answer" and self._spec.item_rubrics and isinstance(self._scorer, Text):
+            raise BadValueError(
+                "the judges check the text as it was written, so their scores would not follow; "
+                "to score another text, give it to `bedside score`"
+            )
+        if column == "right" and getattr(self._scorer, "needs_no_reference", False):
+            raise BadValueError(
+                "the task has no `reference`, so no answer is right or wrong; "
+                "to have people check what a judge found, use `bedside review`"
+            )
         if not case["answered"]:
             raise BadValueError("the model gave no reply to this case, so there is nothing to read or to judge")
         own = [call["reply"] for call in self._records.calls_of(case) if call["role"] == CANDIDATE]

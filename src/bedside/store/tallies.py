@@ -232,8 +232,9 @@ def scorer_header(folder: Path, spec: PartSpec, scorer: Scorer, rules: str) -> H
     more = dict(getattr(scorer, "_header", {})) if spec.scorer else {}
     if of_items := item_metrics(spec.item_rubrics, spec.settings.repeats):
         # A benchmark's overall score is a mean of its tasks' own primary metrics, and a task file may name its own.
-        # An open set names the one that leads without a judge.
-        named = spec.scorer_settings.get("spec", {}).get("primary") if spec.file or spec.benchmark else None
+        named = spec.scorer_settings.get("spec", {}).get("primary")
+        if not (spec.file or spec.benchmark or named in of_items):
+            named = None  # An open set has named the metric that leads without a judge.
         first = next(iter(metrics)) if spec.suite else named
         metrics = of_items | metrics | of_items
         metrics = {first: metrics[first], **metrics} if first in metrics else metrics
