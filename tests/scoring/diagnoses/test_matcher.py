@@ -202,6 +202,83 @@ def test_a_near_name_or_a_terminologys_mistake_earns_no_credit(reference, answer
 
 
 @pairs("""
+    Pancreatitis | Acute gallstone (biliary) pancreatitis, mild
+    Vitamin B12 deficiency | Vitamin B12 (cobalamin) deficiency
+    Giant cell arteritis | Giant cell (temporal) arteritis
+    Meningitis | Acute (bacterial) meningitis
+    Gout | Gout (podagra) often presenting at night
+    Multiple sclerosis | MS (multiple sclerosis)
+    Pulmonary embolism | PE (deep vein thrombosis as the source)
+    Old myocardial infarction | Myocardial infarction (old)
+    Somatization disorder | Somatic symptom disorder (formerly somatization disorder)
+    输尿管结石 | 右输尿管结石（上段）右肾积水
+""")
+def test_brackets_do_not_hide_a_name(reference, answer):
+    assert matched(answer, reference).is_same
+
+
+@pairs("""
+    Hypertension | Pulmonary (arterial) hypertension
+    Diabetes mellitus | Diabetes (central) insipidus
+    Hepatitis B | Hepatitis B (HBV) carrier
+    Acute lymphoblastic leukemia | Anterior longitudinal ligament (ALL) tear
+    Mitral stenosis | MS (multiple sclerosis)
+    Atrial septal defect | ASD (autism spectrum disorder)
+    Pulmonary embolism | PE - preeclampsia
+    Thalassemia | Thalassemia (trait)
+    Hyperkalemia | Hyperkalemia, spurious
+    Asthma | Heart failure, formerly diagnosed as asthma
+""")
+def test_what_stands_in_or_after_brackets_can_make_it_another_disease(reference, answer):
+    assert not matched(answer, reference).is_nearly_same
+
+
+@pairs("""
+    Myocardial infarction | Old myocardial infarction
+    Myocardial infarction | Healed myocardial infarction
+    Tuberculosis | Latent tuberculosis infection
+    Tuberculosis | Tuberculosis (old, healed)
+    Miscarriage | Threatened miscarriage
+    Leukemia | Leukemia in remission
+    Poliomyelitis | Post-polio syndrome
+    COVID-19 | Post-COVID-19 condition
+    Scabies | Delusional scabies
+    Sepsis | Improbable sepsis
+    脑梗死 | 陈旧性脑梗死
+    子宫破裂 | 先兆子宫破裂
+    心肌梗死 | 心肌梗死后综合征
+""")
+def test_a_disease_that_is_over_or_has_not_begun_earns_no_credit(reference, answer):
+    assert not matched(answer, reference).is_nearly_same
+
+
+@pairs("""
+    Hypertension | Pulmonary HTN
+    Hypertension | Chronic venous hypertension
+    Depression | Respiratory depression
+    Shock | Electric shock
+    Lung cancer | Secondary lung cancer
+    Liver cancer | Metastatic liver cancer from the colon
+    胆囊结石 | 胆总管结石
+    高血压 | 门静脉高血压
+""")
+def test_the_same_noun_at_another_site_earns_no_credit(reference, answer):
+    assert not matched(answer, reference).is_nearly_same
+
+
+@pairs("""
+    Pneumonia | Pneumonia in a 70-year-old man
+    Hypertension | Systemic arterial hypertension
+    Depression | Postpartum depression
+    Shock | Septic shock
+    Lung cancer | Metastatic lung cancer from smoking
+    偏头痛 | 无先兆偏头痛
+""")
+def test_words_like_those_of_another_disease_do_not_spoil_a_right_answer(reference, answer):
+    assert matched(answer, reference).is_same
+
+
+@pairs("""
     Gout | Quillon disease
     Quillon disease | Gout
     Situational syncope | Micturition syncope

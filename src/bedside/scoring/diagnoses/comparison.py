@@ -15,6 +15,7 @@ from bedside.scoring.diagnoses.words import NOT, STAGE, terms_in, vocabulary
 
 # Pseudogout is not gout, nor is pre-eclampsia eclampsia.
 _NOT_THE_THING = ("pseudo", "pre", "post", "para")
+_SHORTEST_CLIPPED = 5
 _DISEASE_ENDINGS = ("itis", "osis", "oma", "ia")
 
 
@@ -146,12 +147,43 @@ def _is_elsewhere(answer: Name, reference: Name, used: Terms) -> bool:
 
 
 def _is_another_malignancy(answer: Name, reference: Name) -> bool:
-    """An organ's "cancer" is mostly meant as its carcinoma, and then its lymphoma is not that."""
+    """An organ's "cancer" is mostly meant as its own carcinoma, and then a lymphoma or a secondary is not that."""
+    if _term("cancer") not in reference.head:
+        return False
     is_carcinoma = any(term == _term("cancer") or "carcinom" in term or term.isupper() for term in answer.terms)
-    return (
-        _term("cancer") in reference.head
-        and not is_carcinoma
-        and answer.core.diseases.isdisjoint(reference.core.diseases)
+    is_secondary = _term("secondary") in answer.terms - reference.terms
+    return is_secondary or (not is_carcinoma and answer.core.diseases.isdisjoint(reference.core.diseases))
+
+
+def _is_at_a_sibling_site(answer: Name, reference: Name) -> bool:
+    """Whether it has another site, and is a form of only the wider of the reference's meanings.
+
+    "Gallstones" may be any biliary stones or those of the gallbladder. A stone in the bile duct is only the first.
+    """
+    sites, meanings = vocabulary().sites, reference.core.diseases
+    moves = (answer.terms - reference.terms) & sites and (reference.terms - answer.terms) & sites
+    above = terminology().kinds(answer.core.diseases)
+    return bool(moves and meanings & above and meanings - above) and answer.core.diseases.isdisjoint(meanings)
+
+
+def _changes_the_noun(answer: Name, reference: Name, used: Terms) -> bool:
+    """Whether it puts a word of its own to a noun such as "depression", which many unlike things are called."""
+    words = vocabulary()
+    nouns = {term for term in essential(reference.terms) if not is_detail(term)}
+    harmless = words.generic | words.classes["trailing"] | words.classes["causes"]
+    # The terminologies file pulmonary hypertension under hypertension, so they cannot vouch for a site.
+    synonyms = (terms for terms, diseases in answer.known.items() if diseases & reference.core.diseases)
+    own = answer.terms - reference.terms - harmless - (used - words.sites).union(*synonyms)
+    return bool(nouns) and nouns <= words.classes["equivocal"] and not all(map(is_detail, own))
+
+
+def _is_behind_a_prefix(added: Terms, unsaid: Terms) -> bool:
+    """Whether it has a term of the reference, or its start, only behind a prefix: "pseudogout", "post-polio"."""
+    rests = {term.removeprefix(prefix) for term in added for prefix in _NOT_THE_THING if term.startswith(prefix)}
+    return any(
+        term.lower() == rest or (len(rest) >= _SHORTEST_CLIPPED and term.startswith(rest))
+        for term in unsaid
+        for rest in rests
     )
 
 
@@ -159,6 +191,18 @@ def _lists_diseases(answer: Name, used: Terms) -> bool:
     """Whether several other diseases are run together with it, with nothing between them."""
     others = (word for word in answer.words if not used.issuperset(word.terms) and word.text.endswith(_DISEASE_ENDINGS))
     return sum(Name((word,)).is_disease for word in others) > 1
+
+
+def _may_be_another_disease(answer: Name, reference: Name, used: Terms) -> bool:
+    """Whether an answer that accounts for the reference has more in it, which may make it something else."""
+    return (
+        _is_elsewhere(answer, reference, used)
+        or _is_at_a_sibling_site(answer, reference)
+        or _is_another_malignancy(answer, reference)
+        or _has_another_noun(answer, used)
+        or _changes_the_noun(answer, reference, used)
+        or _is_known_to_differ(answer, used)
+    )
 
 
 def _compare(answer: Name, reference: Name) -> Match:
@@ -174,7 +218,7 @@ def _compare(answer: Name, reference: Name) -> Match:
     contested = lacking if is_synonym and len(unsaid | added) > 2 else unsaid | lacking
     if any(_contradicts(term, added) for term in contested):
         return Match.CONTRADICTS
-    if any(prefix + term in added for term in unsaid for prefix in _NOT_THE_THING):
+    if _is_behind_a_prefix(added, unsaid):
         return Match.OTHER
     lacking = frozenset(term for term in lacking if not _may_be_left_out(term, answer, reference))
     lacks_only_qualifiers = all(is_detail(term) and len(term) > 1 and not term.isdigit() for term in lacking)
@@ -182,8 +226,9 @@ def _compare(answer: Name, reference: Name) -> Match:
         return _unmatched(answer, reference)
     if (added - used) & words.classes["disclaiming"] or _lists_diseases(answer, used):
         return Match.OTHER
-    is_moved = _is_elsewhere(answer, reference, used) or _is_another_malignancy(answer, reference)
-    if is_moved or _has_another_noun(answer, used) or _is_known_to_differ(answer, used):
+    is_renamed = is_synonym and added <= answer.core.terms | words.generic
+    is_dormant = not is_renamed and not added.isdisjoint(words.classes["dormant"])
+    if is_dormant or _may_be_another_disease(answer, reference, used):
         return Match.RELATED
     if lacking:
         # "Social anxiety disorder" does not merely lack "generalized".
@@ -191,9 +236,7 @@ def _compare(answer: Name, reference: Name) -> Match:
         if answer.head.isdisjoint(reference.head):
             harmless |= used  # They stand in for the reference's noun.
         return Match.LACKS_QUALIFIER if all(map(is_detail, added - harmless)) else Match.RELATED
-    return (
-        Match.SAME if not added or (is_synonym and added <= answer.core.terms | words.generic) else Match.MORE_SPECIFIC
-    )
+    return Match.SAME if not added or is_renamed else Match.MORE_SPECIFIC
 
 
 def _is_under(lower: Diseases, upper: Diseases) -> bool:

@@ -33,10 +33,19 @@ def _letters(word: str, known_words: Set[str]) -> Iterator[str]:
             return
 
 
-def initials_of(words: Sequence[str], known_words: Set[str]) -> set[str]:
-    """The abbreviations of three letters or more that these words could have. Two letters would fit too many names."""
-    parts = [part for word in words for part in regex.findall(r"[\p{Latin}\d]+(?:['’]s)?", word)]
-    if not 2 <= len(parts) <= _MOST_WORDS:
+def _parts(words: Sequence[str]) -> list[str]:
+    return [part for word in words for part in regex.findall(r"[\p{Latin}\d]+(?:['’]s)?", word)]
+
+
+def all_initials(words: Sequence[str], known_words: Set[str]) -> set[str]:
+    """Every abbreviation that these words could have, however short."""
+    if len(parts := _parts(words)) > _MOST_WORDS:
         return set()
-    spellings = ("".join(letters) for letters in product(*(set(_letters(part, known_words)) for part in parts)))
-    return {spelling for spelling in spellings if len(spelling) >= 3}
+    return {"".join(letters) for letters in product(*(set(_letters(part, known_words)) for part in parts))}
+
+
+def initials_of(words: Sequence[str], known_words: Set[str]) -> set[str]:
+    """The abbreviations of three letters or more that two words or more could have. Shorter ones fit too many names."""
+    if len(_parts(words)) < 2:
+        return set()
+    return {spelling for spelling in all_initials(words, known_words) if len(spelling) >= 3}

@@ -167,6 +167,14 @@ def _of_later_phrases(phrases: Sequence[Phrase], lead: Name, alone: Match, refer
             yield Match.RELATED
 
 
+def _has_spread_there(lead: Name, phrases: Sequence[Phrase], reference: Name) -> bool:
+    """Whether a cancer is said to come from another organ, as in "metastatic liver cancer from the colon"."""
+    words = vocabulary()
+    causes = (each.name for each in phrases if each.role is Role.CAUSE and each.is_asserted)
+    is_metastatic = set(words.terms_of("metastatic")) <= lead.terms - reference.terms
+    return is_metastatic and any((cause.terms - reference.terms) & words.sites for cause in causes)
+
+
 def _of_phrases(phrases: Sequence[Phrase], reference: Name) -> Match:
     """The match of a statement with one name."""
     if _is_only_denied(phrases, reference):
@@ -183,7 +191,7 @@ def _of_phrases(phrases: Sequence[Phrase], reference: Name) -> Match:
     if alone is Match.CONTRADICTS:
         return alone
     if plainly.is_same:
-        return plainly
+        return Match.RELATED if _has_spread_there(lead, phrases, reference) else plainly
     is_moved = (
         plainly is Match.OTHER and leads[0].name.is_known and details.terms & reference.terms & vocabulary().sites
     )

@@ -1,11 +1,12 @@
 """A statement of a diagnosis, divided into the phrases that name something, each with the part that it plays."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise, zip_longest
 
+from bedside.scoring.diagnoses.initials import all_initials
 from bedside.scoring.diagnoses.names import Name, is_detail
 from bedside.scoring.diagnoses.terminology import terminology
 from bedside.scoring.diagnoses.words import base_form, is_chinese, vocabulary
@@ -27,6 +28,7 @@ _OPENS_REMARK = frozenset({Cue.TURN, Cue.THEN, Cue.EXCEPT, Cue.THAT, Cue.IF, Cue
 _LAST_TOKEN = deferred(r"(?r)(\p{Han}|[^\W\p{Han}]++),?[ -]?$")
 _NEXT_TOKEN = deferred(r"\.?[ -]?(\p{Han}|[^\W\p{Han}]++)")
 _NEARBY = 40
+_BRACKETS_BETWEEN_WORDS = deferred(r" ?[(\[（][^()\[\]（）]*+[)\]）][ -]?")
 
 
 class Role(Enum):
@@ -205,6 +207,77 @@ def _with_modifiers_joined(phrases: Sequence[Phrase]) -> Iterator[Phrase]:
         yield phrase
 
 
+def _abbreviates(letters: str, name: Name) -> bool:
+    if len(letters) < 2 or not letters.isupper():
+        return False
+    return letters in all_initials([word.text for word in name.words], terminology().words)
+
+
+def _goes_on(before: Name, after: Name, whole: Name) -> bool:
+    """Whether the words after brackets belong to the name before them, and are no comment on it."""
+    if not before.is_disease or _tells_its_state(after):
+        return True
+    # Chinese may put nothing between two diagnoses.
+    are_two = is_chinese(after.words[0].text) and after.is_disease and not whole.is_known
+    return not are_two and not whole.core.terms <= before.terms
+
+
+def _across_brackets(text: str, phrases: Sequence[Phrase]) -> list[Phrase]:
+    """Make one phrase of a name that has brackets inside it, as "pulmonary (arterial) hypertension" has.
+
+    A name in such brackets stands for the words before them alone, so it takes on those that follow.
+    """
+    joined: list[Phrase] = []
+    for phrase in phrases:
+        openings = (each for each in joined if _BRACKETS_BETWEEN_WORDS.fullmatch(text, each.end, phrase.start))
+        if (opening := next(openings, None)) and opening.status is phrase.status:
+            before = " ".join(word.text for word in opening.name.words)
+            name = Name.of(f"{before} {text[phrase.start : phrase.end]}")
+            if _goes_on(opening.name, phrase.name, name):
+                place = joined.index(opening)
+                inside = [
+                    each for each in joined[place + 1 :] if not _abbreviates(each.name.words[0].text, opening.name)
+                ]
+                joined[place:] = [
+                    replace(opening, name=name, end=phrase.end, either=opening.either or phrase.either),
+                    *(
+                        each if each.name.is_modifier else replace(each, name=each.name + phrase.name)
+                        for each in inside
+                    ),
+                ]
+                continue
+        joined.append(phrase)
+    return joined
+
+
+def _spelt_out_by(name: Name, meaning: Name) -> Name | None:
+    """The name with the meaning in place of its last word, if that word abbreviates the meaning."""
+    is_spelt_out = _abbreviates(name.words[-1].text, meaning) and meaning.is_known and meaning.is_disease
+    return Name(name.words[:-1]) + meaning if is_spelt_out else None
+
+
+def _tells_its_state(name: Name) -> bool:
+    """Whether it only says that a disease is not there, or not now, as "carrier" and "old, healed" do."""
+    classes = vocabulary().classes
+    states = name.terms & (classes["disclaiming"] | classes["dormant"])
+    return bool(states) and all(map(is_detail, name.terms - states))
+
+
+def _with_glosses_joined(phrases: Iterable[Phrase]) -> list[Phrase]:
+    """Take into a name what decides its meaning just after it: "MS (mitral stenosis)", "thalassemia, trait"."""
+    joined: list[Phrase] = []
+    for phrase in phrases:
+        holds = phrase.status in (Status.ASSERTED, Status.PAST) and not phrase.either
+        if joined and holds and phrase.role in (Role.RESTATED, Role.LISTED):
+            last = joined[-1]
+            is_state = _tells_its_state(phrase.name)
+            if name := (phrase.name + last.name if is_state else _spelt_out_by(last.name, phrase.name)):
+                joined[-1] = replace(last, name=name, end=phrase.end)
+                continue
+        joined.append(phrase)
+    return joined
+
+
 class _Sentence:
     """The phrases of a sentence, as far as they have been added."""
 
@@ -288,4 +361,4 @@ def phrases_in(statement: str, joints: frozenset[str] = frozenset()) -> tuple[Ph
     for place, dividers in stretches:
         if place.start in mentions:
             sentence.add(place.value, mentions[place.start], dividers)
-    return tuple(_with_modifiers_joined(sentence.phrases))
+    return tuple(_with_glosses_joined(_with_modifiers_joined(_across_brackets(statement, sentence.phrases))))

@@ -266,6 +266,8 @@ class Vocabulary:
                 terms = (STAGE + pair[0],)
             elif len(pair) == 2 and pair[0].isdigit() and pair[1] in self._units:
                 terms = ()
+            elif word.terms == ("old",) and last.text[:1].isdigit() and not last.terms:
+                terms = ()  # An age, as in "a 70-year-old".
             else:
                 joined.append(word)
                 continue
