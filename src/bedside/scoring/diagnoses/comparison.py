@@ -170,10 +170,9 @@ def _changes_the_noun(answer: Name, reference: Name, used: Terms) -> bool:
     """Whether it puts a word of its own to a noun such as "depression", which many unlike things are called."""
     words = vocabulary()
     nouns = {term for term in essential(reference.terms) if not is_detail(term)}
-    harmless = words.generic | words.classes["trailing"] | words.classes["causes"]
+    harmless = words.generic | words.classes["trailing"] | words.classes["causes"] | words.classes["circulation"]
     # The terminologies file pulmonary hypertension under hypertension, so they cannot vouch for a site.
-    synonyms = (terms for terms, diseases in answer.known.items() if diseases & reference.core.diseases)
-    own = answer.terms - reference.terms - harmless - (used - words.sites).union(*synonyms)
+    own = answer.terms - reference.terms - harmless - (used - words.sites)
     return bool(nouns) and nouns <= words.classes["equivocal"] and not all(map(is_detail, own))
 
 

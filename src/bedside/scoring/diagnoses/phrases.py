@@ -215,7 +215,7 @@ def _abbreviates(letters: str, name: Name) -> bool:
 
 def _goes_on(before: Name, after: Name, whole: Name) -> bool:
     """Whether the words after brackets belong to the name before them, and are no comment on it."""
-    if not before.is_disease or _tells_its_state(after):
+    if not before.is_disease or after.is_modifier or _tells_its_state(after):
         return True
     # Chinese may put nothing between two diagnoses.
     are_two = is_chinese(after.words[0].text) and after.is_disease and not whole.is_known
