@@ -97,7 +97,7 @@ def test_every_published_reference_is_right_and_every_named_test_can_be_reached(
     ]
     # These only say that there is nothing to report.
     assert unreached == ["No specific lab tests", "Lab_Results", "Others"]
-    assert Counter(row["groups"]["diagnosis_in_results"] for row in rows)["named"] == 39
+    assert Counter(row["groups"]["diagnosis_in_results"] for row in rows)["named"] == 38
     assert len({row["patient"] for row in rows}) == 214 - 22
 
 

@@ -103,6 +103,8 @@ def _fits(order: Name, filed: Name, report: Mentions) -> bool:
             return False
     if known.is_sited(order.test) or known.is_sited(filed.test):
         return _is_same_site(order, filed, report)
+    if order.test in known.measured_in_organs and order.places and not order.specimens:
+        return known.overlap(order.places, filed.places)
     return _is_same_specimen(order, filed)
 
 

@@ -50,7 +50,8 @@ class Name:
             known.place_of.get(self.test),
             BLOOD if self.group == BLOOD and len(self.places) == 1 else None,
         }
-        places = sorted(self.places - implied if known.is_sited(self.test) else self.specimens - implied)
+        is_placed = known.is_sited(self.test) or self.test in known.measured_in_organs
+        places = sorted(self.places - implied if is_placed else self.specimens - implied)
         title = f"{self.test} ({', '.join(more)})" if (more := [*places, *sorted(self.variants)]) else self.test
         return title if title[1:2].isupper() else title[0].upper() + title[1:]
 
@@ -121,6 +122,8 @@ def _inherited(name: Name, phrase: Phrase, before: Name, *, in_list: bool) -> fr
         return before.places - (specimens - known.tissues) if is_close or before.group == "sampled" else frozenset()
     if name.group == "sampled":
         return before.places if is_close or specimens or before.group == "sampled" else frozenset()
+    if name.test in known.measured_in_organs and before.test == "biopsy" and is_part:
+        return before.places
     if name.group == "other" or not specimens - {BLOOD}:
         return frozenset()
     # "Urine sodium and osmolality" are both of the urine, and "urine hCG and lipase" are not.
@@ -141,7 +144,8 @@ def _placed(name: Name, phrase: Phrase, inherited: frozenset[str]) -> Name:
     if name.test is None:
         return replace(name, places=name.places or inherited)
     if not known.is_sited(name.test):
-        return replace(name, places=name.specimens or implied or inherited)
+        organs = name.places if name.test in known.measured_in_organs else frozenset()
+        return replace(name, places=name.specimens or organs or implied or inherited)
     of_variants = {known.place_of[variant] for variant in name.variants if variant in known.place_of}
     choices = (name.places, implied, inherited, phrase.hinted, of_variants)
     if name.group == "sampled":

@@ -114,6 +114,8 @@ def _cut(terms: Sequence[Term]) -> Iterator[Phrase]:
             yield phrase
             phrase = Phrase(_joint(term, phrase), depth > 0)
             phrase.may_be_purpose, in_purpose = goes_on and phrase.joint != COMMA, False
+        elif term.kind == "refusal" and not in_purpose:
+            phrase, in_purpose = Phrase(phrase.joint, phrase.in_brackets), True
         elif in_purpose or term.kind == "purpose":
             in_purpose = True
             if term.kind == "place":

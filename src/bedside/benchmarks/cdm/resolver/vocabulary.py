@@ -12,7 +12,9 @@ from rapidfuzz.distance import OSA
 from bedside.benchmarks.cdm.resources import facts
 from bedside.core.encoding import digest
 
-Kind = Literal["test", "place", "variant", "filler", "panel_word", "link", "reason", "purpose", "separator", "unknown"]
+Kind = Literal[
+    "test", "place", "variant", "filler", "panel_word", "link", "reason", "purpose", "refusal", "separator", "unknown"
+]
 Group = Literal["blood", "any_specimen", "targets", "sampled", "scans", "other"]
 
 BLOOD, ANY_SCAN = "blood", "imaging"
@@ -20,7 +22,7 @@ AND, COMMA, STOP, COLON, OPEN, CLOSE = "and", ",", ".", ":", "(", ")"
 
 _FILES = ("tests", "places", "words")
 _GROUPS: tuple[Group, ...] = ("blood", "any_specimen", "targets", "sampled", "scans", "other")
-_LISTED: tuple[Kind, ...] = ("filler", "panel_word", "link", "reason", "purpose")
+_LISTED: tuple[Kind, ...] = ("filler", "panel_word", "link", "reason", "purpose", "refusal")
 # In "Na+" the plus is a charge, and in "CBC+CRP" or "CBC + CRP" it joins two tests.
 _TOKEN = re.compile(
     r"w/o\b|w/|(?:[^\W_]|[\u0300-\u036f])+(?:['’]s\b)?|\+(?=\s?[^\W_])(?<!cd4\+)|[&/,;.:()\[\]\n•]|(?<!\S)[-–—](?!\S)",
@@ -109,6 +111,7 @@ class Vocabulary:
         self.measured_in: Mapping[str, Sequence[str]] = {"urine": usual["urine"]} | dict.fromkeys(
             self.rare_specimens, usual["rare_specimens"]
         )
+        self.measured_in_organs = frozenset(usual["organs"])
         self.together = [(frozenset(pair.split(" + ")), test) for pair, test in tests["together"].items()]
 
         panels, kinds = tests["panels"], tests["kinds"] | {ANY_SCAN: list(tests["scans"])}
