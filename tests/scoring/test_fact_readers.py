@@ -164,9 +164,15 @@ def test_a_fact_keeps_its_own_signs_and_numbers():
     assert facts_in_cell("\n".join(lines)) == [Item(line) for line in lines]
 
 
-def test_a_broken_cell_is_refused():
+@pytest.mark.parametrize("cell", ['["No fever", "Takes', "Denies:\n- Fever\n- Cough", "No fever; ! Takes warfarin"])
+def test_a_cell_whose_facts_are_in_doubt_is_refused(cell):
     with pytest.raises(BadCellError):
-        facts_in_cell('["No fever", "Takes')
+        facts_in_cell(cell)
+
+
+@pytest.mark.parametrize("cell", ["", "N/A", "-", "None"])
+def test_a_placeholder_is_no_fact(cell):
+    assert facts_in_cell(cell) == []
 
 
 def tally(facts=(), claims=(), lacks=()):

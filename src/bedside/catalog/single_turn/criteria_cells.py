@@ -14,15 +14,17 @@ _LAYOUT = 'Give each criterion a line that ends in its points, as in "Asks about
 _TEXT_KEYS, _POINTS_KEYS = ("criterion", "criterion_text", "text"), ("points", "weight")
 
 _WIDE_BRACKETS = str.maketrans("（）【】", "()[]")
-_SIGN = r"[-+−–＋－]"
+_MINUS = "-‐‑‒–—−－"
+_SIGN = rf"[{_MINUS}+＋]"
 _NUMBER = r"\d{1,4}(?:[.,]\d{1,2})?"
-_UNIT = r"(?: ?(?:points?|pts?)\b\.?)"
-_IN_BRACKETS = rf"[(\[](?P<points>{_SIGN}? ?{_NUMBER}){_UNIT}?[)\]]"
+_UNIT = r"(?: ?(?:points?|pts?|marks?)\b\.?)"
+_IN_BRACKETS = rf"[(\[](?:(?:points?|pts?|marks?|weight) ?[:=]? ?)?(?P<points>{_SIGN}? ?{_NUMBER}){_UNIT}?[)\]]"
 _AFTER_POINTS = r"(?: ?[:|,\t] *| [-–—] +|\s+)"
 _OPENING_NUMBER = regex.compile(rf"^(?P<points>{_NUMBER}){_AFTER_POINTS}(?=[\p{{Lu}}\p{{Lo}}])")
+_OPENING_BRACKETS = regex.compile(rf"^{_IN_BRACKETS}{_AFTER_POINTS}?", regex.I)
 # From the surest way to the least sure. A line's points are read in the first way that fits.
 _WAYS_TO_GIVE_POINTS = [
-    regex.compile(rf"^{_IN_BRACKETS}{_AFTER_POINTS}?", regex.I),  # (5) Asks
+    _OPENING_BRACKETS,  # (5) Asks
     regex.compile(rf"^(?P<points>{_SIGN}{_NUMBER}){_UNIT}?[.)]?{_AFTER_POINTS}", regex.I),  # +5 Asks
     regex.compile(rf"^(?P<points>{_NUMBER}){_UNIT}{_AFTER_POINTS}", regex.I),  # 5 points: Asks
     regex.compile(rf"{_IN_BRACKETS}\.?$", regex.I),  # Asks (5)
@@ -31,7 +33,7 @@ _WAYS_TO_GIVE_POINTS = [
     _OPENING_NUMBER,  # 5 Asks
 ]
 _BULLET = regex.compile(r"[•·*▪◦‣]\s*|(?P<sign>[-+−–])\s*+(?!\d)|(?P<ordinal>\d{1,2})[.)]\s+")
-_DOUBTFUL_NUMBER = regex.compile(rf"^{_SIGN}? ?\d|(?:[:=] *|\s{_SIGN}){_NUMBER}\.?$|\d{_UNIT}$", regex.I)
+_DOUBTFUL_NUMBER = regex.compile(rf"^{_SIGN}? ?\d|(?:[:=] *|\s{_SIGN} ?){_NUMBER}\.?$|\d{_UNIT}$", regex.I)
 _AXIS = regex.compile(rf"[(\[] *{AXIS} *[:=]([^()\[\]]{{1,40}})[)\]]", regex.I)
 _NEXT_CRITERION = regex.compile(
     rf"[;|] *(?={_SIGN}{_NUMBER}[: ] *\p{{L}})|(?<=[(\[]{_SIGN}{_NUMBER}[)\]]) *[;|] *(?=\p{{L}})"
@@ -39,6 +41,7 @@ _NEXT_CRITERION = regex.compile(
 _MORE_POINTS = regex.compile(
     rf"[,.] {_SIGN}{_NUMBER}:? \p{{L}}|\s{_SIGN}{_NUMBER}:? \p{{Lu}}\p{{Ll}}|[(\[]{_SIGN}{_NUMBER}{_UNIT}?[)\]]"
 )
+_POINTS_BEFORE_MORE = regex.compile(rf"{_IN_BRACKETS} *[;|]", regex.I)
 # The readers of tables refuse these in the languages that they know.
 _FORMULA_ERROR = regex.compile(r"#\S{3,12}|Err:\d{3}")
 # What Excel puts before a cell that begins with a sign, and what people put there to stop it.
@@ -57,7 +60,7 @@ class _Line(NamedTuple):
 
 
 def _number(text: str) -> float:
-    value = float(text.translate(str.maketrans("−–－＋,", "---+.", " ")))
+    value = float(text.translate(str.maketrans(f"{_MINUS}＋,", f"{'-' * len(_MINUS)}+.", " ")))
     return int(value) if value.is_integer() else value
 
 
@@ -73,14 +76,20 @@ def _line(typed: str, number: int) -> _Line:
     found = next(filter(None, (way.search(text) for way in _WAYS_TO_GIVE_POINTS)), None)
     if found is None and _DOUBTFUL_NUMBER.search(text):
         raise BadCellError(f"line {number} has a number that may or may not be its points", _LAYOUT)
+    if found is None and text.endswith((":", "：")):
+        # Under "Must not:", each fault would earn a point.
+        raise BadCellError(f"line {number} is a heading", f"Remove it, and give faults negative points. {_LAYOUT}")
+    is_signed = bool(found and regex.match(_SIGN, found["points"]))
     if found:
-        text, ordinal = _without(found), found["points"] if found.re is _OPENING_NUMBER else ordinal
-    if _MORE_POINTS.search(text):
+        text = _without(found)
+        if found.re in (_OPENING_NUMBER, _OPENING_BRACKETS) and not is_signed:
+            ordinal = ordinal or found["points"]
+    if _MORE_POINTS.search(text) or (not is_signed and _POINTS_BEFORE_MORE.search(text)):
         raise BadCellError(f"line {number} seems to give points twice, or to hold two criteria", _LAYOUT)
     return _Line(
         text=text,
         points=_number(found["points"]) if found else None,
-        is_signed=bool(found and regex.match(_SIGN, found["points"])),
+        is_signed=is_signed,
         ordinal=_number(ordinal) if ordinal else None,
         has_dash=has_dash,
         tags=tuple(f"{AXIS}:{name.strip()}" for name in _AXIS.findall(typed)),

@@ -1,5 +1,6 @@
 """The wanted facts that people give: in a column of the cases, or in a sheet of their own with a row for each fact."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,6 +17,9 @@ from bedside.scoring.text.markup import BULLET
 
 TASK, ID, FACT, IS_CRITICAL = SHEET_COLUMNS = ("task", "id", "fact", "critical")
 
+_LAYOUT = 'Put each fact on a line of its own, with "!" before a critical one.'
+_NO_FACTS = ("n/a", "none", "-")
+_CRITICAL_MID_LINE = re.compile(r"[;,|] *!")
 _SHEET_REMEDY = f'Keep the columns "{ID}", "{FACT}" and "{IS_CRITICAL}" of `bedside export --format facts`.'
 
 
@@ -28,16 +32,30 @@ def _without_bullet(line: str) -> str:
     return line[bullet.end() :] if bullet else line
 
 
+def _typed_lines(text: str) -> list[str]:
+    if text.strip().casefold() in _NO_FACTS:
+        return []
+    lines = [_without_bullet(line).strip() for line in text.splitlines()]
+    for number, line in enumerate(lines, 1):
+        # To drop "Denies:" would turn the facts below it round, and to keep it would count it as omitted.
+        if line.endswith((":", "：")):
+            raise BadCellError(
+                f"line {number} is a heading",
+                'Remove it, and word each fact so that it stands alone, as in "No fever".',
+            )
+        if _CRITICAL_MID_LINE.search(line):
+            raise BadCellError(f"line {number} seems to hold several facts", _LAYOUT)
+    return lines
+
+
 def facts_in_cell(cell: Any) -> list[Item]:
     """A case's facts: one on each line, or a JSON list. A leading "!" marks a critical one."""
     entries = structure_in(cell)
     if entries is None:
-        entries = list(map(_without_bullet, as_text(cell).splitlines()))
+        entries = _typed_lines(as_text(cell))
     items = list(map(item_from, entries))
     if isinstance(entries, dict) or None in items:
-        raise BadCellError(
-            "it is JSON, but not a list of facts", 'Put each fact on a line of its own, with "!" before a critical one.'
-        )
+        raise BadCellError("it is JSON, but not a list of facts", _LAYOUT)
     return each_once(filter(None, items))
 
 
