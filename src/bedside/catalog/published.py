@@ -44,6 +44,15 @@ class OpenSet:
         )
         return next((place for place in places if place.is_file() or holds_brat(place)), None)
 
+    def obtain(self, data: Path | None, file: str) -> tuple[Path, bool]:
+        """One of the set's files, and whether it is as published. `data` is it or its folder; None downloads it."""
+        if data is None:
+            return self.source.fetch() / file, True
+        if not data.exists():
+            raise BedsideError(f"{data}: there is no such folder. Check --data, or leave it out to download it.")
+        path = data if data.is_file() else self.locate(data, file)
+        return path, self.source.is_published(file, path)
+
     def locate(self, folder: Path, file: str) -> Path:
         if found := self.find(folder, file):
             return found

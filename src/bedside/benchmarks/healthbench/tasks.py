@@ -50,12 +50,8 @@ class HealthBench(SingleTurnTask):
 
     def _cases_file(self) -> Path:
         (file,) = self._set.source.files
-        if self.data is None:
-            return self._set.source.fetch() / file
-        if not self.data.exists():
-            raise BedsideError(f"{self.data}: there is no such folder. Check --data, or leave it out to download it.")
-        path = self.data if self.data.is_file() else self._set.locate(self.data, file)
-        if not self._set.source.is_published(file, path):
+        path, is_published = self._set.obtain(self.data, file)
+        if not is_published:
             # It may be a hospital's own cases in the same layout.
             self.access = "restricted"
             self._remarks.append(f"{path.name} is not the published file, so it counts as restricted.")

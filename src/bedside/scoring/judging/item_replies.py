@@ -26,7 +26,7 @@ _DEEPEST = 4
 _MOST_ATTEMPTS = 200
 
 _NUMBER_KEY = regex.compile(r"(?:\p{L}+ ?)?#?(\d{1,3})\.?")
-_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
+JSON_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
 _NUMBERED_OBJECT = regex.compile(r'(?<![\w.])"?(\d{1,3})"?\s*+:\s*+(?=\{)')
 _NUMBERED_LINE = regex.compile(r"^[ \t|-]*+(?:\p{L}+ )?#?(\d{1,3})[ \t]*+(?:[.):|-](?!\d)|$)", regex.M)
 _TITLED = regex.compile(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([^\n]{1,80}))""", regex.I)
@@ -165,7 +165,7 @@ def _json_values(reply: str) -> tuple[list[Any], str]:
         return [_with_pairs(as_python_prints_it)], ""
     values, around, position = [], [], 0
     for _ in range(_MOST_ATTEMPTS):
-        if not (opening := _OPENING.search(reply, position)):
+        if not (opening := JSON_OPENING.search(reply, position)):
             break
         if decoded := _decoded(reply, opening.start()):
             around.append(reply[position : opening.start()])

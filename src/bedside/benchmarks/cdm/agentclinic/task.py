@@ -59,11 +59,8 @@ class AgentClinic(AgentTask):
     def prepare(self) -> None:
         super().prepare()
         (file,) = self._set.source.files
-        if self.data is None:
-            self._path = self._set.source.fetch() / file
-        else:
-            self._path = self.data if self.data.is_file() else self._set.locate(self.data, file)
-        if not self._set.source.is_published(file, self._path):
+        self._path, is_published = self._set.obtain(self.data, file)
+        if not is_published:
             self.access = "restricted"
             self._remarks.append(f"{self._path.name} is not the published file, so it counts as restricted.")
         self._labs = CorrectedLabReader(LabDictionary.built_in())

@@ -12,6 +12,7 @@ from bedside.core.items import Item
 from bedside.files.literals import literal
 from bedside.scoring.answers.kind import object_schema
 from bedside.scoring.judging.facts.entries import each_once, item_from
+from bedside.scoring.judging.item_replies import JSON_OPENING
 from bedside.scoring.text.lists import opens_by_declining
 from bedside.scoring.text.markup import BULLET, without_emphasis
 
@@ -54,8 +55,7 @@ _FEWEST_TOKENS, _MOST_TOKENS = 1024, 8192
 # A list is several times as long as a note, since each item repeats its subject. Most of a transcript is in no list.
 _TOKENS_FOR_A_BYTE = {"answer": 1.5, "reference": 1.5, "source": 0.5}
 
-_FILLED_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
-_OPENING = regex.compile(rf"{_FILLED_OPENING.pattern}|\[\s*+\]")
+_OPENING = regex.compile(rf"{JSON_OPENING.pattern}|\[\s*+\]")
 
 
 def _request(instructions: Iterable[str], name: str, text: str, schema: Mapping[str, Any]) -> Request:
@@ -94,7 +94,7 @@ def _sole_value(text: str) -> Any:
         _, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
     except (ValueError, RecursionError):  # It may be written as Python prints it.
         end = max(text.rfind("}"), text.rfind("]")) + 1
-    return None if _FILLED_OPENING.search(text, end) else literal(text[opening.start() : end])
+    return None if JSON_OPENING.search(text, end) else literal(text[opening.start() : end])
 
 
 def _entries_in_json(text: str) -> list[Any] | None:
@@ -120,7 +120,7 @@ def items_in(reply: Reply) -> list[Item] | None:
     if reply.outcome is not Outcome.OK:
         return None
     entries = _entries_in_json(reply.text)
-    if entries is None and not _FILLED_OPENING.search(reply.text):
+    if entries is None and not JSON_OPENING.search(reply.text):
         entries = list(_bulleted_lines(reply.text)) or None
     if entries is None:
         return None
