@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from bedside.core.task import Case, Score, Task
     from bedside.runner.cluster.settings import Ray, Slurm
     from bedside.runner.dry_run import Forecast
-    from bedside.runner.study import Study
+    from bedside.runner.studies.study import Study
 
 __all__ = [
     "Agent", "BedsideError", "Benchmark", "BoardPage", "BoardSection", "Case", "CaseView", "Comparison", "Demo",
@@ -80,7 +80,7 @@ _HOMES = {
     "runner.cluster.settings": ("Ray", "Slurm"),
     "runner.dry_run": ("Forecast",),
     "analysis.results": ("Result", "Run"),
-    "runner.study": ("Study",),
+    "runner.studies.study": ("Study",),
 }
 
 

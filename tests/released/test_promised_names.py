@@ -24,7 +24,7 @@ from bedside.core.roles import Chat, Role
 from bedside.models.classifiers.training.recipe import Recipe
 from bedside.models.settings import ModelSettings
 from bedside.output.exports import built_in_formats
-from bedside.runner.study_file import Design
+from bedside.runner.studies.study_file import Design
 from bedside.scoring.judging.rubric import Criterion, Rubric
 from tests.support.reference import leaves
 

@@ -9,7 +9,7 @@ import pytest
 
 import bedside
 from bedside import BedsideError
-from bedside.runner.study_file import cells_of, read_design
+from bedside.runner.studies.study_file import cells_of, read_design
 from tests.support.scripted import answer, chat, echo
 
 PRICES = {"input_price": 1000, "output_price": 10_000, "max_tokens": 10}  # A call costs 0.2.

@@ -23,7 +23,7 @@ from bedside.catalog.own_tasks import task_in_file
 from bedside.core.benchmark_task import TaskContext
 from bedside.files.prompts import Prompts
 from bedside.models.config import load_config
-from bedside.runner.study_file import read_design
+from bedside.runner.studies.study_file import read_design
 from bedside.scoring.judging.rubric import load_rubrics
 from tests.support import bridge, clinicallab
 

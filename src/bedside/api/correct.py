@@ -11,9 +11,9 @@ from bedside.api.results import show
 from bedside.core.errors import BedsideError, pluralize
 from bedside.files.paths import PathLike, expand_path
 from bedside.output.doubtful_sheet import check_destination, write_doubtful_sheet
-from bedside.runner.correcting import apply_corrections
+from bedside.runner.edits.correcting import apply_corrections
 from bedside.runner.progress import show_messages
-from bedside.runner.study import Study
+from bedside.runner.studies.study import Study
 from bedside.store.manifest import find_runs
 from bedside.store.run import open_run
 

@@ -22,7 +22,7 @@ from bedside.output.changed_cases import ChangedCases
 from bedside.output.exports import export_runs
 from bedside.runner.planning import RunSettings
 from bedside.runner.progress import show_messages
-from bedside.runner.study import Study, narrowed_to, study_of
+from bedside.runner.studies.study import Study, narrowed_to, study_of
 from bedside.store.run import open_run
 
 

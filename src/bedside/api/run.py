@@ -18,7 +18,7 @@ from bedside.runner.batch import Batch, PlannedRun
 from bedside.runner.cluster.launch import planned_for, run_on_cluster
 from bedside.runner.cluster.settings import Cluster
 from bedside.runner.dry_run import Forecast, forecast
-from bedside.runner.edited_answers import check_answers
+from bedside.runner.edits.edited_answers import check_answers
 from bedside.runner.folder import dated_folder, default_folder, holds_a_run
 from bedside.runner.model_pool import ModelSpec
 from bedside.runner.planning import Plan

@@ -12,9 +12,9 @@ from bedside.runner.batch import run_sequentially
 from bedside.runner.cluster.launch import planned_for, run_on_cluster
 from bedside.runner.cluster.settings import Cluster
 from bedside.runner.progress import show_messages
-from bedside.runner.study import Study
-from bedside.runner.study_file import cells_of, find_study, read_design
-from bedside.runner.study_plan import plan_study
+from bedside.runner.studies.study import Study
+from bedside.runner.studies.study_file import cells_of, find_study, read_design
+from bedside.runner.studies.study_plan import plan_study
 
 
 def study(

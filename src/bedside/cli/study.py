@@ -19,7 +19,7 @@ from bedside.cli.common import (
 from bedside.core.errors import some_of
 
 if TYPE_CHECKING:
-    from bedside.runner.study import Study
+    from bedside.runner.studies.study import Study
 
 
 @click.command()

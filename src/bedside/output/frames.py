@@ -16,7 +16,7 @@ from bedside.core.metrics import Estimate
 from bedside.output.case_rows import CaseTable, option_columns
 from bedside.output.tables import doubt_labels
 from bedside.output.tables.results import doubts_on_summary
-from bedside.runner.study import Study
+from bedside.runner.studies.study import Study
 from bedside.store.run import StoredPart, open_run, system_options
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from bedside.output.tables import comparisons as comparison_tables
 from bedside.output.tables import results as result_tables
 from bedside.output.tables.forecasts import forecast_table
 from bedside.output.tables.studies import SECTION, MarkedScore, StudyTables, sections_of
-from bedside.runner.study import Study
+from bedside.runner.studies.study import Study
 
 _MOST_ROWS = 40
 _MOST_NAMED = 3

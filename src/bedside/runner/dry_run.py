@@ -16,10 +16,10 @@ from bedside.models.replay import Replay
 from bedside.models.tokens import estimate_tokens, prompt_tokens
 from bedside.runner.blanks import reopen_blanks
 from bedside.runner.budget import price
+from bedside.runner.edits.revision import revised_parts
 from bedside.runner.event_loop import run_to_end
 from bedside.runner.folder import resumable_manifest
 from bedside.runner.part import Part
-from bedside.runner.revision import revised_parts
 from bedside.runner.shared_lists import SharedLists
 from bedside.runner.solving import attempts_of, solve_case
 from bedside.runner.stages import stages_of

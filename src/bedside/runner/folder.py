@@ -16,9 +16,9 @@ from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError
 from bedside.core.roles import CANDIDATE, follows_the_answers
 from bedside.files.output import keep_out_of_git, make_folder
+from bedside.runner.edits.revision import revised_parts
 from bedside.runner.part import Part
 from bedside.runner.resume_check import apart_from_data, differences, refuse_if_different
-from bedside.runner.revision import revised_parts
 from bedside.runner.shards import CLAIM_FILE, merge_shards
 from bedside.store import manifest as manifests
 from bedside.store.draft import remove_part

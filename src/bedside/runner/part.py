@@ -22,7 +22,7 @@ from bedside.scoring.judging.judge import DECODING as JUDGES_DECODING
 from bedside.store.manifest import JurySpec, PartSpec, ReaderSpec
 
 if TYPE_CHECKING:
-    from bedside.runner.reuse import PartReuse
+    from bedside.runner.studies.reuse import PartReuse
 
 # The settings that the manifest keeps to describe a model. None of them identifies the run.
 _DESCRIPTIVE = (

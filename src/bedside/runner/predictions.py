@@ -23,7 +23,7 @@ from bedside.files.cells import Spellings, is_missing, is_set, number_in, unesca
 from bedside.files.limits import MEBI
 from bedside.files.literals import literal
 from bedside.files.tables import Row, as_id, as_text, column_key, read_rows
-from bedside.runner.edited_answers import is_beside_output
+from bedside.runner.edits.edited_answers import is_beside_output
 from bedside.runner.planning import Plan, prepare_task
 from bedside.runner.selection import CaseIndex, cases_of
 

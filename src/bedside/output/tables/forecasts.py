@@ -8,8 +8,8 @@ from bedside.output.document import Column, Row, Table
 from bedside.output.formatting import money
 from bedside.output.tables.studies import MODEL, SECTION
 from bedside.runner.dry_run import RoleForecast
-from bedside.runner.study import Study
-from bedside.runner.totals import total_of_roles
+from bedside.runner.studies.study import Study
+from bedside.runner.studies.totals import total_of_roles
 
 _CALLS = Column("Calls", "count")
 _TOKENS_IN, _TOKENS_OUT = Column("Tokens in", "count"), Column("Tokens out, at most", "count")

@@ -5,7 +5,7 @@ from bedside.output.tables.forecasts import cost_range, forecast_table
 from bedside.output.terminal import print_notes, print_table, say
 from bedside.output.terminal.narrow import print_sections, say_wrapped
 from bedside.runner.dry_run import Forecast, RoleForecast
-from bedside.runner.study import Study
+from bedside.runner.studies.study import Study
 
 
 def _row(role: str, plan: RoleForecast) -> list[str]:

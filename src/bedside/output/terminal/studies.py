@@ -9,7 +9,7 @@ from bedside.output.tables.studies import StudyTables
 from bedside.output.terminal import say
 from bedside.output.terminal.forecasts import print_study_forecast
 from bedside.output.terminal.narrow import WIDTH, print_sections, say_wrapped, width_of
-from bedside.runner.study import Study
+from bedside.runner.studies.study import Study
 
 _MOST_NOTES = 6
 

@@ -14,7 +14,7 @@ from bedside.analysis.stability import Stability
 from bedside.analysis.study_results import Contrast, EntryScores, contrasts_of, scores_of, stabilities_of
 from bedside.core.errors import BedsideError
 from bedside.runner.dry_run import Forecast
-from bedside.runner.totals import total_of_forecasts
+from bedside.runner.studies.totals import total_of_forecasts
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

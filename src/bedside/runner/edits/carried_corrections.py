@@ -9,7 +9,7 @@ from typing import Any
 
 from bedside.core.encoding import as_stored
 from bedside.core.errors import pluralize, some_of
-from bedside.runner.matching import CaseMarks, Matching, is_same_question
+from bedside.runner.edits.matching import CaseMarks, Matching, is_same_question
 from bedside.runner.part import Part
 from bedside.store.manifest import Ending, ManualCorrection, PartSpec, Signature, now
 from bedside.store.manual_corrections import part_of

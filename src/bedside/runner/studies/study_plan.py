@@ -21,10 +21,10 @@ from bedside.runner.folder import default_name, folder_before_edit, holds_a_run,
 from bedside.runner.model_pool import ModelPool
 from bedside.runner.part import Part
 from bedside.runner.planning import Plan, RunSettings
-from bedside.runner.reuse import EarlierReplies, PartReuse
 from bedside.runner.runner import models_of
-from bedside.runner.study import Study, study_of
-from bedside.runner.study_file import Cell, addresses_in, folder_name
+from bedside.runner.studies.reuse import EarlierReplies, PartReuse
+from bedside.runner.studies.study import Study, study_of
+from bedside.runner.studies.study_file import Cell, addresses_in, folder_name
 from bedside.store.manifest import find_runs, read_manifest
 from bedside.store.run import open_run
 from bedside.store.study import FORMAT, INDEX_FILE, SAMPLE_FILE, SUMMARY_FILE, StoredCell, StudyIndex

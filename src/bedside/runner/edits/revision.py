@@ -13,9 +13,9 @@ from bedside.core.errors import BedsideError, CallFailedError, pluralize, some_o
 from bedside.core.roles import CANDIDATE
 from bedside.models.replay import MajorityBaseline, Replay
 from bedside.models.tokens import ESTIMATED_COUNT
-from bedside.runner.carried_corrections import corrections_after_edit, on_ended
+from bedside.runner.edits.carried_corrections import corrections_after_edit, on_ended
+from bedside.runner.edits.matching import Matching, asked_ids, is_same_question, match, present_marks, stored_marks
 from bedside.runner.event_loop import run_to_end
-from bedside.runner.matching import Matching, asked_ids, is_same_question, match, present_marks, stored_marks
 from bedside.runner.part import Part
 from bedside.runner.resume_check import has_other_data
 from bedside.runner.solving import attempts_of, solve_case
