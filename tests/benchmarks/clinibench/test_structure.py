@@ -31,6 +31,10 @@ def category(phrase, version=10):
         ("Optic disc edema", "H47", "377"),
         ("Bilateral upper lobe nodular infiltrates", "R91", "793"),
         ("Pitting edema of the scrotum", "N50", "608"),
+        # Brackets inside a name do not end it.
+        ("Neurogenic (hyperreflexic) bladder", "N31", "596"),
+        ("Gastric (antral) ulcer, bleeding", "K25", "531"),
+        ("Atrial fibrillation (AF) with rapid ventricular response", "I48", "427"),
         # Roots, prefixes and endings.
         ("Pyelocaliceal ectasia", "N13", "591"),
         ("Gingivorrhagia", "K06", "523"),

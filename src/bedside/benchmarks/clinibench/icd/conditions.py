@@ -59,7 +59,8 @@ class ConditionFinder:
         """Whether the next part belongs to the same diagnosis."""
         clause, following = self.clause(*parts), self.clause(part)
         if not (clause.head or clause.aspect):
-            return clause.has_site  # "Liver and lung metastases"
+            # "Liver and lung metastases" goes on, but "neurogenic bladder" is whole.
+            return clause.has_site and not (" " in parts[0] and self._index.exact(clause.stems))
         if clause.is_inflammation and _CAUSED_BY.match(part) and following.names_an_organism:
             return True  # "Keratitis due to herpes"
         if not (clause.process and following.subjects):

@@ -53,6 +53,7 @@ _JOINT = re.compile(
     r"|(?<!acute )(?:on|superimposed))\b(?!-))",
     re.I,
 )
+_BRACKETS_INSIDE = re.compile(r"(?<=\w)( \([^()]*\))(?= [^\W\d])")
 _FRAMES: dict[Frame, re.Pattern[str]] = {
     "family": re.compile(
         r"^(?:(?:positive |strong )?family (?:history|hx)|fhx|(?-i:FH)(?= ))(?: of)?\b"
@@ -86,7 +87,15 @@ def cleaned(phrase: str) -> str:
     text = _SLASHED.sub(lambda match: _SHORTHAND.get(match[0].lower(), match[0]), _DEBRIS.sub("", text))
     if text.isupper() and len(text.split()) > 3:
         text = text.lower()  # Or its AS and ALL would be read as abbreviations.
-    return _HEADING.sub("", " ".join(text.split()))
+    return _with_names_whole(_HEADING.sub("", " ".join(text.split())))
+
+
+def _with_names_whole(text: str) -> str:
+    """Move brackets from inside a name to its end, or "gastric (antral) ulcer" would have "gastric" as its head."""
+    if not (brackets := _BRACKETS_INSIDE.search(text)):
+        return text
+    end = joint.start() if (joint := _JOINT.search(text, brackets.end())) else len(text)
+    return text[: brackets.start()] + text[brackets.end() : end] + brackets[1] + text[end:]
 
 
 def without_encounter(text: str) -> str:
