@@ -66,6 +66,7 @@ def test_the_range_goes_to_the_terminal_the_json_the_groups_and_the_exports(cli,
     shown = " ".join(cli("show", run.path).output.split())
     assert "50.00–75.00" in shown
     assert "Undecided: 5 cases." in shown
+    assert "Add judge=MODEL" in shown
     assert json.loads(cli("show", run.path, "--json").stdout)["results"][0]["metrics"]["accuracy"]["if_right"] == 75
     rows = exported(run)
     assert [row.get("undecided", False) for row in rows] == [each in (OPEN, OTHER_OPEN) for each in ANSWERS]
@@ -117,8 +118,11 @@ def test_a_dry_run_counts_one_question_for_each_answer_to_come():
 @pytest.mark.parametrize(
     "jury", [[Judge(otherwise="Hard to say.")], [Judge(OPEN), Judge()]], ids=["unreadable", "tied"]
 )
-def test_a_jury_without_a_verdict_leaves_the_range(jury):
-    (result,) = scored("m", [RIGHT, OPEN], judge=[each.model for each in jury]).results
+def test_a_jury_without_a_verdict_leaves_the_range(cli, jury):
+    run = scored("m", [RIGHT, OPEN], judge=[each.model for each in jury])
+    (result,) = run.results
+    shown = " ".join(cli("show", run.path).output.split())
+    assert ("given no clear verdict" in shown, "Add judge=MODEL" in shown) == (True, False)
     score = result.metrics["accuracy"]
     assert (score.value, score.if_right, result.open_cases, result.settled, result.complete) == (50, 100, 1, 0, True)
 

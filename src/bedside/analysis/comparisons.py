@@ -10,7 +10,7 @@ from bedside.analysis.comparable import cautions, check_comparable, shared_metri
 from bedside.analysis.display import WithFrames
 from bedside.analysis.doubts import Doubt
 from bedside.analysis.results import answering_usage
-from bedside.analysis.undecided import HOW_TO_SETTLE, bounded_differences
+from bedside.analysis.undecided import bounded_differences, how_to_settle
 from bedside.analysis.win_rates import NO_WIN_RATES, WinRates
 from bedside.catalog.glossary import descriptions_of
 from bedside.core.errors import BedsideError, pluralize
@@ -165,9 +165,12 @@ def _differences(
 
 def _notes_on_undecided(first: CaseScores, second: CaseScores, name: str, gap: Difference) -> Iterator[str]:
     if gap.least is not None and gap.most is not None:
+        advice = how_to_settle(
+            is_judged=all(side.part.spec.judges for side in (first, second) if side.result.open_cases)
+        )
         yield (
             f"Undecided cases count as wrong here. Once they are settled, the difference in {name} will lie between "
-            f"{gap.least:+.2f} and {gap.most:+.2f}, and the interval and the test allow for that. {HOW_TO_SETTLE}"
+            f"{gap.least:+.2f} and {gap.most:+.2f}, and the interval and the test allow for that. {advice}"
         )
     judges = [side.part.spec.jury_key for side in (first, second)]
     if (first.result.settled or second.result.settled) and None not in judges and judges[0] != judges[1]:

@@ -10,11 +10,19 @@ from bedside.core.metrics import Estimate, Metric, Tally, if_right_of
 from bedside.core.undecided import UNDECIDED, as_right, as_wrong, is_open
 from bedside.stats.paired import Difference
 
-HOW_TO_SETTLE = "Add judge=MODEL to the run's command, or give your own verdicts with `bedside correct`."
-
 # A case's tally in two runs, and whether they gave it the same answer.
 PairedCase = tuple[Tally, Tally, bool]
 Differences = Callable[[Mapping[str, Metric], Sequence[tuple[Tally, Tally]]], dict[str, Difference]]
+
+
+def how_to_settle(*, is_judged: bool) -> str:
+    """What to do about undecided cases, in a run that has a judge or in one that has none."""
+    if is_judged:
+        return (
+            "The judges have given no clear verdict. Name another with judge=MODEL, or give your own verdicts with "
+            "`bedside correct`."
+        )
+    return "Add judge=MODEL to the run's command, or give your own verdicts with `bedside correct`."
 
 
 def doubts_on_undecided(undecided: int, settled: int, name: str, score: Estimate | None) -> Iterator[Doubt]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from bedside.analysis.undecided import HOW_TO_SETTLE
+from bedside.analysis.undecided import how_to_settle
 from bedside.core.blocks import Block, Mark, SideBySide, Table, as_line, right_or_wrong
 from bedside.core.calls import Outcome
 from bedside.core.case_view import ScoredCase
@@ -43,7 +43,8 @@ def remarks(case: ScoredCase, row: TallyRow) -> Iterator[str]:
     if "read_by_reader" in row:
         yield "The rules could not read the reply, or a part of it. That is scored as the reader read it."
     if UNDECIDED in row.get("tally", ()):
-        yield f"The rule cannot decide it, so it gives the score a range. {HOW_TO_SETTLE}"
+        advice = how_to_settle(is_judged="asked" in row.get("details", ()))
+        yield "The rule cannot decide it, so it gives the score a range." + ("" if "unjudged" in row else f" {advice}")
     if "unread" in row:
         yield _not_yet("The reader has not read it yet", row["unread"])
     if "unjudged" in row:

@@ -8,9 +8,10 @@ from bedside.analysis.doubts import notes_on_groups
 from bedside.analysis.results import Result, Run
 from bedside.analysis.summaries import Summary
 from bedside.analysis.unanswered import counts_in_words
-from bedside.analysis.undecided import HOW_TO_SETTLE
+from bedside.analysis.undecided import how_to_settle
 from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import leads
+from bedside.core.roles import JUDGE
 from bedside.output.formatting import money, number, options_text
 from bedside.output.tables import DOUBTS, METRIC, SCORE, SYSTEM, TASK
 from bedside.output.tables import results as tables
@@ -46,14 +47,19 @@ def _print_unanswered(result: Result) -> None:
         say(f"{result.primary} does not fully count the {cases} without an answer against the model.", "yellow")
 
 
+def _has_judge(result: Result) -> bool:
+    return any(role.startswith(f"{JUDGE} ") for role in result.usage)
+
+
 def _print_undecided(results: Sequence[Result]) -> None:
     """Print, above the scores, how many cases the rule could not decide, and what became of them."""
     if settled := sum(result.settled for result in results):
         say(f"Undecided by the rule, and settled by the judge: {pluralize(settled, 'case')}.")
     if still_open := sum(result.open_cases for result in results):
+        is_judged = all(map(_has_judge, (result for result in results if result.open_cases)))
         say(
             f"Undecided: {pluralize(still_open, 'case')}. A score with two ends takes them first as wrong, and then as "
-            f"right. {HOW_TO_SETTLE}",
+            f"right. {how_to_settle(is_judged=is_judged)}",
             "yellow",
         )
 
