@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import bedside
+from bedside.output.board.pages import notice_for
 from bedside.scoring.diagnoses.matcher import match
 from tests.support.cdm import EXAMINE, order, write_outputs
 
@@ -141,3 +142,9 @@ def test_each_scan_of_an_order_is_shown_and_paid_for(exported):
     assert ("TSH: Not done" in labs, "xyzzy: This name was not understood" in labs) == (True, True)
     counts = [case["scores"][name] for name in ("tests_ordered", "test_cost", "names_not_understood")]
     assert counts == [3, 40 + 450 + 15, 1]
+
+
+def test_its_scores_carry_their_own_notice_and_not_that_of_mimic_cdm():
+    assert "not AgentClinic's protocol" in notice_for("agentclinic")
+    assert "a mask" in notice_for("cdm")
+    assert "a mask" not in notice_for("agentclinic")
