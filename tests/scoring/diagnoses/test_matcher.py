@@ -188,6 +188,8 @@ def test_another_disease_or_no_commitment_is_different(reference, answer):
     Renal mass | Renal cyst
     Generalized anxiety disorder | Social anxiety disorder
     Subarachnoid hemorrhage | SDH
+    Guillain-Barré syndrome | Chronic inflammatory demyelinating polyneuropathy
+    Acute stress disorder | Post-traumatic stress disorder
     Gout | Cellulitis: can be caused by gout
     Cellulitis | Gout, hard to tell from cellulitis
     Pneumonia | Pulmonary edema (pneumonia was my first thought)

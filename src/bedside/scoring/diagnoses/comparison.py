@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from bedside.scoring.diagnoses.abbreviations import spelt_out
 from bedside.scoring.diagnoses.names import Name, Terms, is_detail, respelt
-from bedside.scoring.diagnoses.terminology import INFECTION, Diseases, essential, key_of, terminology
+from bedside.scoring.diagnoses.terminology import COMMON, INFECTION, Diseases, essential, key_of, terminology
 from bedside.scoring.diagnoses.verdicts import Match, best
 from bedside.scoring.diagnoses.words import NOT, STAGE, terms_in, vocabulary
 
@@ -36,8 +36,11 @@ def _term(word: str) -> str:
 def _accounted_for(answer: Name, reference: Name) -> tuple[Terms, Terms]:
     """The terms of the reference that the answer accounts for, and those of the answer that do so."""
     covered = used = answer.terms & reference.terms
+    table = terminology()
     for terms, diseases in answer.fullest.items():
-        kinds = diseases if terms & vocabulary().classes["apart"] else terminology().kinds(diseases)
+        # Of a name that a common and a rare disease share, only the common one tells what it is a form of.
+        usual = frozenset(each for each in diseases if table.has_flag(each, COMMON)) or diseases
+        kinds = diseases if terms & vocabulary().classes["apart"] else diseases | table.kinds(usual)
         for wanted, named in reference.known.items():
             # A known name is more than its parts: not every immune disease with purpura is "immune purpura".
             if reference.is_known and not wanted & reference.head:
@@ -97,7 +100,10 @@ def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
         # An inflammation is taken to be acute unless it is called chronic, and so is what has no chronic form.
         if answer.noun_groups[0][-1].text.casefold().endswith(("itis", "炎")):
             return True
-        chronic = Name(tuple(word for word in reference.words if term not in word.terms)) + Name.of("chronic")
+        rest = Name(tuple(word for word in reference.words if term not in word.terms))
+        if reference.is_known and answer.is_known and not rest.core.diseases:
+            return False  # Without the word it names nothing, as with "acute stress disorder".
+        chronic = rest + Name.of("chronic")
         return not any(_term("chronic") in terms and terms & reference.head for terms in chronic.known)
     if term == _term("primary") and _term("cancer") in reference.terms:
         return _term("metastatic") not in answer.terms
@@ -129,7 +135,7 @@ def _is_known_to_differ(answer: Name, used: Terms) -> bool:
     words, table = vocabulary(), terminology()
     for terms, diseases in answer.fullest.items():
         shorter = answer.known.get(terms & used, frozenset())
-        # "Adrenal pheochromocytoma" stands beside the shorter name, and "cardiac asthma" far from it.
+        # An added site is harmless if the terminology files the longer name beside the shorter, and not far from it.
         is_beside = any(table.parents(one) & table.filed_under(shorter) for one in diseases) and not used & words.sites
         harmless = words.generic | words.sites if is_beside else words.generic
         adds = not all(is_detail(term) or term in harmless for term in terms - used)
