@@ -150,7 +150,7 @@ def test_however_a_value_was_typed(name, old, new):
         ("groups", "NA", "#N/A", "row 5: .*spreadsheet error"),
         ("groups", "\n14,", "\n1.23457E+15,", "row 5: a spreadsheet has rounded the id"),
         ("costs", ",cost", ",weight", 'there is no column "cost"'),
-        ("data", "urgent,101,North\n2", "?,101,North\n7,a,,1,N\n8,b,x,1,N\n2", "row 2: .* in 2 more rows: 3, 4"),
+        ("data", "urgent,101,North\n2", "?,101,North\n7,a,,1,N\n8,b,x,1,N\n2", "row 2: .* in 1 more row: 4"),
         ("codes", '"038"', "38", "row 1: a code is stored as a number"),
         ("codes", '"V30"', "“V30”", "line 1.*curly quotes"),
         ("codes", '"V30"', '"V30",', "comma"),

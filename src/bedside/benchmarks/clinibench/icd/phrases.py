@@ -41,9 +41,7 @@ _HEDGE = re.compile(
     re.I,
 )
 # ICD has codes for what is missing, so these words are part of a diagnosis.
-_NAMES_A_LACK = re.compile(
-    r"^(?:lack|absence|absent|unable|never|free|non|short of breath)\b|\b(?:absent|missing)$", re.I
-)
+_NAMES_A_LACK = re.compile(r"^(?:lack|absence|absent|unable|never|free|non)\b|\b(?:absent|missing)$", re.I)
 _JOINT = re.compile(
     r"\s*[,;:(\[/]\s*|\s[-–—]+\s"
     r"|\s(?=(?:(?:due|secondary|related|attributed|leading|metastatic) to|because of|in (?:the )?(?:setting|context)"
