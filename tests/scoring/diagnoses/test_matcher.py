@@ -198,6 +198,10 @@ def test_another_disease_or_no_commitment_is_different(reference, answer):
     Retinal detachment | Posterior vitreous detachment, retina attached
     原发性肝癌 | 结肠癌肝转移
     支气管哮喘 | 心源性哮喘
+    Cellulitis | Gout (also considered: cellulitis)
+    Cellulitis | Gout (my next thought: cellulitis)
+    Pneumonia | Bronchitis, falling short of pneumonia
+    Calculous cholecystitis | Cholecystitis without gallstones
 """)
 def test_a_near_name_or_a_terminologys_mistake_earns_no_credit(reference, answer):
     assert not matched(answer, reference).is_nearly_same
@@ -275,6 +279,13 @@ def test_the_same_noun_at_another_site_earns_no_credit(reference, answer):
     Shock | Septic shock
     Lung cancer | Metastatic lung cancer from smoking
     偏头痛 | 无先兆偏头痛
+    Pneumonia | Short of breath due to pneumonia
+    Guillain-Barré syndrome | Acute Guillain–Barré syndrome after diarrhea
+    Tourette syndrome | Gilles de la Tourette syndrome
+    Gout | The swelling is best explained by gout
+    Acalculous cholecystitis | Acute cholecystitis without gallstones
+    二尖瓣关闭不全 | 重度二尖瓣反流
+    主动脉瓣关闭不全 | 主动脉瓣反流
 """)
 def test_words_like_those_of_another_disease_do_not_spoil_a_right_answer(reference, answer):
     assert matched(answer, reference).is_same

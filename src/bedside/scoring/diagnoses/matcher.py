@@ -36,8 +36,12 @@ def _details_of(phrases: Sequence[Phrase]) -> Name:
             continue
         if phrase.is_asserted and phrase.name.is_modifier and phrase.role not in _LINKED:
             words += phrase.name.words
-        elif phrase.status is Status.DENIED and len(phrase.name.terms) == 1 and not phrase.name.is_disease:
-            words += [word._replace(terms=(NOT + word.terms[0],)) for word in phrase.name.words if word.terms]
+        elif phrase.status is Status.DENIED:
+            # "Cholecystitis without gallstones" denies the stones, and not the gallbladder.
+            denied = phrase.name.terms - (phrases[0].name.terms & vocabulary().sites)
+            if len(denied) == 1 and (denied != phrase.name.terms or not phrase.name.is_disease):
+                (term,) = denied
+                words += [word._replace(terms=(NOT + term,)) for word in phrase.name.words if term in word.terms]
     return Name(tuple(words))
 
 

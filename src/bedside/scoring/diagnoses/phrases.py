@@ -79,6 +79,8 @@ def _joint(text: str, word: Word) -> str:
 
 def _divides(text: str, word: Word) -> bool:
     spelt = text[word.start : word.end]
+    if spelt == "–" and text[word.start - 1 : word.start].isalpha() and text[word.end : word.end + 1].isupper():
+        return False  # "Guillain–Barré"
     if word.has(_SIGNS):
         return True
     if "-" in (text[word.start - 1 : word.start], text[word.end : word.end + 1]) and not word.has(DENIALS):
@@ -313,6 +315,12 @@ class _Sentence:
         is_comment = last.role in (Role.LISTED, Role.RESTATED) and not is_clinical
         return is_comment and self._role is last.role and not self._is_chinese and not any_has(dividers, *_SIGNS)
 
+    def _follows_a_label(self, dividers: list[Word]) -> bool:
+        """In "gout (my next thought: cellulitis)", the words before the colon say what the second disease is."""
+        last = self.phrases[-1]
+        is_label = last.role in (Role.LISTED, Role.RESTATED) and not (last.name.is_known or last.name.is_modifier)
+        return is_label and any_has(dividers, Cue.FIELD) and not any_has(dividers, Cue.OPEN, Cue.RESTATES)
+
     def _opens_a_comment(self, mention: Mention) -> bool:
         """In "pulmonary edema (pneumonia was my first thought)", the second disease is no other name for the first."""
         is_subject = any_has(mention.after[:1], *VERBS) and not any_has(
@@ -326,7 +334,7 @@ class _Sentence:
         role = _role_after(dividers, self._role)
         if role in (Role.CAUSE, Role.COMPANION, Role.RESTATED) and self._follows_a_comment(dividers):
             return Role.REMARK
-        if role is Role.RESTATED and self._opens_a_comment(mention):
+        if role is Role.RESTATED and (self._opens_a_comment(mention) or self._follows_a_label(dividers)):
             return Role.REMARK
         # Chinese puts 所致 after the cause.
         is_cause = role is Role.LISTED and self._is_chinese and any_has(mention.after[:1], Cue.CAUSE)
