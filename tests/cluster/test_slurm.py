@@ -189,7 +189,7 @@ def test_the_comparison_runs_under_sbatch_with_its_variables(slurm, serve):
     assert done.returncode == 0, done.stderr + Path("log").read_text()
     drawn = random.Random(7).sample(range(90000001, 90000005), 2)
     assert Path("outputs/compare/appendicitis/sample_ids.txt").read_text().split() == sorted(map(str, drawn))
-    assert re.search(r"planner +react +diagnosis", Path("log").read_text())
+    assert re.search(r"Diagnosis, strict \(%\)\n +planner +react +\+0", Path("log").read_text())
 
 
 def test_a_worker_renews_its_token_and_the_users_defaults_for_sbatch_spoil_nothing(slurm, serve, triage):

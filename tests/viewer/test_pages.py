@@ -154,7 +154,7 @@ def test_solved_examples_are_folded_and_not_searched(viewer):
         ("coding", 1, 1, ["Retrieved examples Notes t"]),
         ("ward/paper", 1, 1, ["✓ In the guideline: inflammation", "CT, Abdomen ✓ In the guideline"]),
         ("ward/labs", 1, 1, ["As read High"]),
-        ("ward/clinic", 1, 1, ["Diagnosis ◐ Gracious match", "What it was told Toe: Hot"]),
+        ("ward/clinic", 1, 1, ["Diagnosis ◐ Undecided", "What it was told Toe: Hot"]),
         ("ward/full", 1, 1, ["Diagnosis ✗ Wrong As read Pancreatitis"]),
         ("ward/tools", 1, 1, ["✓ Examined first", "physical_examination ({})", "inflammation ✗ Not ordered"]),
         ("ward/planner", 1, 1, ["What it was told (Blood) C-Reactive Protein", "proceed It is due."]),
