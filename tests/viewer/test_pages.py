@@ -147,7 +147,12 @@ def test_solved_examples_are_folded_and_not_searched(viewer):
         ("answers", 4, 1, ["off by 2.5, and may be off by 0.5"]),
         ("answers", 5, 1, ["shared words marked Two days of fever"]),
         ("bridge", 1, 3, ["As read pancreatitis Reference appendicitis"]),
-        ("coding", 1, 2, ["3 I50 Heart failure (main diagnosis) ✓ Hit I48", "HTN I10", "A repeat", "zzz ○ No category found"]),
+        (
+            "coding",
+            1,
+            2,
+            ["3 I50 Heart failure (main diagnosis) ✓ Hit I48", "HTN I10", "A repeat", "zzz ○ No category found"],
+        ),
         ("hospital", 1, 2, ["Department ✓ Right", "diagnosis ◐ Undecided As read Gout Reference Golden disease"]),
         ("interview", 1, 1, ["As read w0x2 Reference other"]),
         ("rated", 1, 1, ["Relevance 4 of 5 Completeness – Unreadable", "Reason As rated."]),
