@@ -78,8 +78,8 @@ def _may_be_left_out(term: str, answer: Name, reference: Name) -> bool:
     words, table = vocabulary(), terminology()
     if (
         term == INFECTION
-        and (rest := table.by_key(key_of(essential(reference.terms))))
-        and not table.is_infectious(rest)
+        and (diseases := table.by_key(key_of(essential(reference.terms))))
+        and not table.is_infectious(diseases)
     ):
         return False
     if term in words.generic:
