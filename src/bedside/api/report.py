@@ -27,7 +27,14 @@ def _reviews_in(paths: Sequence[Path]) -> list[review.ReviewResult]:
 
 
 def _as_flags(
-    fields: Sequence[str], groups: PathLike | None, costs: PathLike | None, bands: Sequence[float], margin: float | None
+    fields: Sequence[str],
+    groups: PathLike | None,
+    costs: PathLike | None,
+    bands: Sequence[float],
+    margin: float | None,
+    metric: str | None,
+    *,
+    private: bool,
 ) -> list[str]:
     """The arguments as words of the command that the report quotes. Files are named without their folders."""
     words = []
@@ -41,6 +48,10 @@ def _as_flags(
         words += ["--bands", ",".join(f"{edge:.15g}" for edge in bands)]
     if margin:
         words += ["--margin", f"{margin:.15g}"]
+    if metric:
+        words += ["--metric", metric]
+    if private:
+        words.append("--private")
     return words
 
 
@@ -77,11 +88,7 @@ def report(
         metric=metric,
         questions=Questions(margin=margin),
         private=private,
-        flags=[
-            *_as_flags(fields, groups, costs, bands, margin),
-            *(["--metric", metric] if metric else []),
-            *(["--private"] if private else []),
-        ],
+        flags=_as_flags(fields, groups, costs, bands, margin, metric, private=private),
     )
     paths = [expand_path(run) for run in runs]
     write_report(paths, _reviews_in(paths), expand_path(out), brief)
