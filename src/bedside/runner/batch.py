@@ -10,12 +10,13 @@ from typing import Any
 from bedside.analysis.results import Run
 from bedside.models.model import Model, underlying_model
 from bedside.runner.event_loop import Loop
+from bedside.runner.folder import holds_a_run
 from bedside.runner.model_pool import ModelPool
 from bedside.runner.part import Part
 from bedside.runner.planning import RunSettings
 from bedside.runner.run import execute
 from bedside.runner.runner import close_all, models_of
-from bedside.store.manifest import FILE_NAME, read_manifest
+from bedside.store.manifest import read_manifest
 from bedside.store.records import records_of
 from bedside.store.spending import cost_of
 
@@ -66,7 +67,7 @@ def models_needed_after(position: int, runs: Sequence[PlannedRun]) -> set[Model]
 
 def cost_so_far(folder: Path) -> float:
     """What has been paid for a run, by its journal. Replies that it took from another run are left out."""
-    if not (folder / FILE_NAME).exists():
+    if not holds_a_run(folder):
         return 0.0
     return sum(
         cost_of(meter.usage, spec.model_in(role).to_dict()) or 0.0

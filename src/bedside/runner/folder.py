@@ -131,7 +131,7 @@ def resumable_manifest(folder: Path, parts: Sequence[Part]) -> Manifest | None:
     A run with other settings is refused, unless it has no replies to lose, as after a mistyped model. Its data may
     have changed.
     """
-    if not (folder / manifests.FILE_NAME).exists():
+    if not holds_a_run(folder):
         return None
     manifest = manifests.read_manifest(folder)
     try:
@@ -146,7 +146,7 @@ def resumable_manifest(folder: Path, parts: Sequence[Part]) -> Manifest | None:
 def _require_own_folder(folder: Path) -> None:
     if folder.is_file():
         raise BedsideError(f"{folder} is a file, and --out names a folder. Give another --out.")
-    if folder.is_dir() and not (folder / manifests.FILE_NAME).exists():
+    if folder.is_dir() and not holds_a_run(folder):
         names = [path.name for path in folder.iterdir()]
         if _LOCK not in names and any(not name.startswith(".") for name in names):
             raise BedsideError(f"{folder} holds other files, and is not a run. Give --out a new or empty folder.")
@@ -176,7 +176,7 @@ def _merge_workers_journals(folder: Path) -> None:
         from bedside.runner.cluster.slurm.claim import release_claim
 
         release_claim(folder)
-    if (folder / manifests.FILE_NAME).exists():
+    if holds_a_run(folder):
         for spec in manifests.read_manifest(folder).parts:
             merge_shards(folder / spec.folder)
 
@@ -212,7 +212,7 @@ def _continue(spec: PartSpec, earlier: PartSpec, old: Manifest) -> None:
 def _write_new_manifest(folder: Path, parts: Sequence[Part], invocations: list[Invocation]) -> Manifest:
     """Write the manifest for these parts, which keeps the history of a run that is resumed, and make the folders."""
     old = resumable_manifest(folder, parts)
-    if old is None and (folder / manifests.FILE_NAME).exists():
+    if old is None and holds_a_run(folder):
         for spec in manifests.read_manifest(folder).parts:
             shutil.rmtree(folder / spec.folder, ignore_errors=True)
     elif old is None and any(folder.glob(f"*/{JOURNALS}")):
