@@ -26,6 +26,7 @@ from bedside.files.tables import Row, as_id, as_text, column_key, read_rows
 from bedside.runner.edits.edited_answers import is_beside_output
 from bedside.runner.planning import Plan, prepare_task
 from bedside.runner.selection import CaseIndex, cases_of
+from bedside.store.correction_sheet import is_exported
 
 _IN_MEMORY_BYTES = 128 * MEBI
 _LENGTH_BYTES = 8
@@ -214,7 +215,7 @@ def _rows_by_task(
         named = [(task, own or by_name.get(task.name.partition("/")[0])) for task, own in named]
     if any(own for _, own in named):
         yield from ((task, own) for task, own in named if own)
-    elif all(row.has("outcome") and row.has("task") for row in rows):
+    elif all(map(is_exported, rows)):
         raise BedsideError(f"{path} is an export of {some_of(by_name)}, and not of {tasks[0].name}. Name that task.")
     elif len(tasks) > 1 and not shared_ids:
         raise BedsideError(
@@ -325,8 +326,8 @@ def _confidence(row: Row) -> float | None:
 
 def _beside_output(task: BenchmarkTask, row: Row) -> dict[str, Any]:
     """A row's answer, reference and scores. Outside an export, the task may have its own use for those names."""
-    is_export = row.has("outcome") and row.has("task")
-    own = () if is_export else ("reference", *(column_key(name or "") for name in astuple(task.prediction_columns)))
+    columns = task.prediction_columns
+    own = () if is_exported(row) else ("reference", *(column_key(name or "") for name in astuple(columns)))
     return {name: _cell(row, name) for name in row.cells if is_beside_output(name) and name not in own}
 
 

@@ -48,6 +48,11 @@ class Cell:
         return word in _YES if word in _YES | _NO else None
 
 
+def is_exported(row: Row) -> bool:
+    """Whether a row has the columns by which Bedside knows its own exports."""
+    return row.has("outcome") and row.has("task")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Exported:
     """How the run stood when a row was exported. Most of the row's cells only repeat that, and are no one's word."""
@@ -59,7 +64,7 @@ class Exported:
 
     @classmethod
     def of(cls, row: Row) -> "Exported | None":
-        if not (row.has("outcome") and row.has("task")):
+        if not is_exported(row):
             return None
         revision = as_id(row.get("data_revision"))[:9]
         return cls(revision=int(revision) if revision.isdecimal() else 0, corrected=as_text(row.get("corrected")))
