@@ -53,7 +53,7 @@ def run_on_slurm(batch: Batch, slurm: Slurm, plan_again: Callable[[], Batch], *,
         prepare_only=True,
     )
     limit = batch.runs[0].settings.max_cost
-    spent = sum(cost_so_far(run.path) for run in runs)
+    spent = 0.0 if limit is None else sum(cost_so_far(run.path) for run in runs)
     if runs[-1].stopped or not any(map(_has_open_cases, batch.runs)):
         return runs
     if limit is not None and spent and spent >= limit:
