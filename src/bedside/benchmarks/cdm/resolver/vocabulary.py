@@ -136,9 +136,12 @@ class Vocabulary:
         self._learn("place", places["specimens"] | places["regions"])
         for group in _GROUPS:
             self._learn("test", tests[group])
+        # Each order for a scan reads the patient's reports, whose words recur and are slow to look up.
+        self._respelt = lru_cache(maxsize=20_000)(self._nearest_word)
         spelt_out = {short: self.terms(long) for short, long in words["abbreviations"].items()}
         for short, terms in spelt_out.items():
             self._add(short, [(term.kind, term.value) for term in terms])
+        self._respelt.cache_clear()  # The abbreviations have added words.
 
     def _learn(self, kind: Kind, table: Mapping[str, Sequence[str]]) -> None:
         for name, others in table.items():
@@ -152,7 +155,7 @@ class Vocabulary:
         self._words.update(stems)
         self._longest = max(self._longest, len(stems))
 
-    def _respelt(self, stem: str) -> str:
+    def _nearest_word(self, stem: str) -> str:
         if len(stem) < _SHORTEST_MISSPELLING or stem in self._words or stem in self._phrases:
             return stem
         close = process.extract(stem, self._words, scorer=OSA.distance, score_cutoff=1, limit=None)
