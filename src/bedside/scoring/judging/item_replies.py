@@ -10,6 +10,7 @@ import regex
 from bedside.files.literals import literal
 from bedside.scoring.judging.findings import Verdict
 from bedside.scoring.judging.questions import ItemQuestion
+from bedside.scoring.patterns import deferred
 from bedside.scoring.text.markup import name_key, plain
 
 # An item's number, if the judge gave one, and what it said of the item.
@@ -25,21 +26,21 @@ _BETWEEN_PASSAGES = " ... "
 _DEEPEST = 4
 _MOST_ATTEMPTS = 200
 
-_NUMBER_KEY = regex.compile(r"(?:\p{L}+ ?)?#?(\d{1,3})\.?")
-JSON_OPENING = regex.compile(r"""\{\s*+["']|\[\s*+[{"']""")
-_NUMBERED_OBJECT = regex.compile(r'(?<![\w.])"?(\d{1,3})"?\s*+:\s*+(?=\{)')
-_NUMBERED_LINE = regex.compile(r"^[ \t|-]*+(?:\p{L}+ )?#?(\d{1,3})[ \t]*+(?:[.):|-](?!\d)|$)", regex.M)
-_TITLED = regex.compile(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([^\n]{1,80}))""", regex.I)
-_QUOTE = regex.compile(
+_NUMBER_KEY = deferred(r"(?:\p{L}+ ?)?#?(\d{1,3})\.?")
+JSON_OPENING = deferred(r"""\{\s*+["']|\[\s*+[{"']""")
+_NUMBERED_OBJECT = deferred(r'(?<![\w.])"?(\d{1,3})"?\s*+:\s*+(?=\{)')
+_NUMBERED_LINE = deferred(r"^[ \t|-]*+(?:\p{L}+ )?#?(\d{1,3})[ \t]*+(?:[.):|-](?!\d)|$)", regex.M)
+_TITLED = deferred(r"""(?<!\w)verdict["']?(?: is)?[ \t]*+[:=][ \t\n]*+(?=([^\n]{1,80}))""", regex.I)
+_QUOTE = deferred(
     r"""(?<!\w)(?:quote|quotation)["']?[ \t]*+[:=][ \t]*+(?:"([^\n]*?)"(?=\W*$|[,.;] )|([^\n]*))""", regex.I | regex.M
 )
-_IN_QUOTATION_MARKS = regex.compile(r'"([^"\n]++)"')
-_PICTOGRAPH = regex.compile(r"[\p{So}\ufe0f]")
+_IN_QUOTATION_MARKS = deferred(r'"([^"\n]++)"')
+_PICTOGRAPH = deferred(r"[\p{So}\ufe0f]")
 # What opens in the middle of a sentence may be quoted from the answer.
-_MID_SENTENCE = regex.compile(r"""(?:(?<!```\w*)\p{L} |\p{L}:? ["'“‘])$""")
-_QUOTED_TITLE = regex.compile(r"""\p{L}:? ["'](?:\w+ )?verdict[ \t]*+[:=]""", regex.I)
-_CLAUSE_END = regex.compile(r"""[\n.,;:!"(){}|]| [-–—]+ |[–—]""")
-_HEDGE = regex.compile(
+_MID_SENTENCE = deferred(r"""(?:(?<!```\w*)\p{L} |\p{L}:? ["'“‘])$""")
+_QUOTED_TITLE = deferred(r"""\p{L}:? ["'](?:\w+ )?verdict[ \t]*+[:=]""", regex.I)
+_CLAUSE_END = deferred(r"""[\n.,;:!"(){}|]| [-–—]+ |[–—]""")
+_HEDGE = deferred(
     r"\W*+(?:but |though |only |at least )*(?:wait|actually|or|partly|partial(?:ly)?|in part|mostly|probably|unsure)\b",
     regex.I,
 )

@@ -7,13 +7,14 @@ import regex
 
 from bedside.core.facts import CRITICAL
 from bedside.core.items import Item
+from bedside.scoring.patterns import deferred
 from bedside.scoring.text.markup import name_key
 
 _TEXT_KEYS = ("fact", "claim", "text", "statement")
 _YES = ("yes", "y", "true", "1", "1.0", "x", "!", "✓", "✔", "c", "critical")
 _NO = ("no", "n", "false", "0", "0.0", "", "-", "none", "nc", "non-critical", "non critical", "not critical")
-_MARKED_CRITICAL = regex.compile(r"^[!！]++(?: ?[-*•] )?|[(\[]critical(?:: (?:true|yes))?[)\]]\.?$", regex.I)
-_MARKED_OTHERWISE = regex.compile(r"[(\[](?:(?:not |non-?)critical|critical: (?:false|no))[)\]]\.?$", regex.I)
+_MARKED_CRITICAL = deferred(r"^[!！]++(?: ?[-*•] )?|[(\[]critical(?:: (?:true|yes))?[)\]]\.?$", regex.I)
+_MARKED_OTHERWISE = deferred(r"[(\[](?:(?:not |non-?)critical|critical: (?:false|no))[)\]]\.?$", regex.I)
 
 
 def is_critical(mark: object) -> bool | None:
