@@ -39,8 +39,8 @@ def _unless_withheld(row: Row, result: Result) -> Row:
     return row
 
 
-def scores_table(results: Results, metrics: Sequence[str] = ()) -> Table:
-    """Each result's score on these metrics, or else on its primary one, beside what qualifies that score."""
+def scores_table(results: Results) -> Table:
+    """Each result's score on its leading metric, beside what qualifies that score."""
     any_reader = any(result.read_by_reader for _, result in results)
     rows = [
         _unless_withheld(
@@ -50,8 +50,8 @@ def scores_table(results: Results, metrics: Sequence[str] = ()) -> Table:
                 SERVED_AS: served_names(result.served_as) or None,
                 CASES: result.n,
                 OUT_OF: result.cases if result.cases != result.n else None,
-                METRIC: MetricName(metric, result.descriptions),
-                SCORE: result.metrics.get(metric),
+                METRIC: MetricName(result.leading, result.descriptions),
+                SCORE: result.metrics.get(result.leading),
                 UNREADABLE: result.unreadable,
                 BY_THE_READER: result.read_by_reader if any_reader else None,
                 DOUBTS: doubt_labels(result.doubts),
@@ -59,7 +59,6 @@ def scores_table(results: Results, metrics: Sequence[str] = ()) -> Table:
             result,
         )
         for system, result in results
-        for metric in metrics or [result.leading]
     ]
     caption = "Each task's primary metric."
     if any(result.stand_in for _, result in results):
