@@ -13,7 +13,7 @@ from bedside.core.items import Item
 from bedside.files.cells import as_text, unescape_formula
 from bedside.files.tables import Row, read_rows
 from bedside.scoring.judging.facts.entries import each_once, is_critical, item_from, item_of
-from bedside.scoring.text.markup import BULLET
+from bedside.scoring.text.markup import without_bullet
 
 TASK, ID, FACT, IS_CRITICAL = SHEET_COLUMNS = ("task", "id", "fact", "critical")
 
@@ -27,15 +27,10 @@ def _task_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
-def _without_bullet(line: str) -> str:
-    bullet = BULLET.match(line)
-    return line[bullet.end() :] if bullet else line
-
-
 def _typed_lines(text: str) -> list[str]:
     if text.strip().casefold() in _NO_FACTS:
         return []
-    lines = [_without_bullet(line).strip() for line in text.splitlines()]
+    lines = [without_bullet(line) for line in text.splitlines()]
     for number, line in enumerate(lines, 1):
         # To drop "Denies:" would turn the facts below it round, and to keep it would count it as omitted.
         if line.endswith((":", "：")):
