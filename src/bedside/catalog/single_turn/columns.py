@@ -1,8 +1,11 @@
 """A row's cells as a task file names them, and as its templates have them."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from bedside.core.errors import BedsideError
 from bedside.files.literals import literal
 from bedside.files.tables import Row, as_text, column_key
 
@@ -33,6 +36,20 @@ def cell_in(row: Row, column: str, key: str, origin: str) -> Any:
         if key == "prompt" and not all(name.isidentifier() for name in row.cells):
             remedy += '\nIn a prompt, write a name that has punctuation as {{ row["Age (years)"] }}.'
         raise row.lacks(column, remedy) from None
+
+
+def unfit_rows_after(
+    first: Row, rows: Iterator[Row], read: Callable[[Row], object], unfit: type[Exception]
+) -> list[int]:
+    """The numbers of the later rows for which `read` raises `unfit` too, so that all can be mended at once."""
+    numbers = []
+    with suppress(BedsideError):
+        for row in (each for each in rows if each.number > first.number):
+            try:
+                read(row)
+            except unfit:
+                numbers.append(row.number)
+    return numbers
 
 
 class BadCellError(ValueError):

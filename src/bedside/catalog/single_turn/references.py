@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bedside.catalog.single_turn.choices import BadOptionsError, Choices
-from bedside.catalog.single_turn.columns import NOTHING_SENT, cell_in, shown_to_template
+from bedside.catalog.single_turn.columns import NOTHING_SENT, cell_in, shown_to_template, unfit_rows_after
 from bedside.catalog.single_turn.definition import TaskDefinition
 from bedside.catalog.single_turn.field_choices import FieldChoices
 from bedside.core.errors import BedsideError, pluralize, some_of
@@ -166,17 +165,7 @@ class ReferenceReader:
         problem = f"the value {problem}" if problem.startswith(unquoted) else problem
         remedy = f", or {error.remedy} in {self._origin}" if error.remedy else ""
         more = ""
-        if later := self._unfit_rows_after(row):
+        rows = self._rows(row.path)
+        if later := unfit_rows_after(row, rows, lambda each: self._read(each, BlankReferences()), BadReferenceError):
             more = f" The reference is unfit in {pluralize(len(later), 'more row')}: {some_of(later, 20)}."
         return BedsideError(f"{place}: {problem}.{more}\nCorrect the row{remedy}. {NOTHING_SENT}")
-
-    def _unfit_rows_after(self, first: Row) -> list[int]:
-        """The later rows whose reference is unfit too, so that all can be mended at once."""
-        numbers = []
-        with suppress(BedsideError):
-            for row in (each for each in self._rows(first.path) if each.number > first.number):
-                try:
-                    self._read(row, BlankReferences())
-                except BadReferenceError:
-                    numbers.append(row.number)
-        return numbers

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bedside.catalog.single_turn.choices import OPTIONS, Choices
-from bedside.catalog.single_turn.columns import NOTHING_SENT, BadCellError, Cells, cell_in, shown_to_template
+from bedside.catalog.single_turn.columns import (
+    NOTHING_SENT,
+    BadCellError,
+    Cells,
+    cell_in,
+    shown_to_template,
+    unfit_rows_after,
+)
 from bedside.catalog.single_turn.criteria_cells import criteria_in
 from bedside.catalog.single_turn.definition import TaskDefinition
 from bedside.catalog.single_turn.facts import FactSheet, facts_in_cell
@@ -108,24 +115,13 @@ class CaseReader:
         try:
             return parse(self._cell(row, column, key))
         except BadCellError as error:
-            later = self._later_rows_unfit(row, column, parse)
+            later = unfit_rows_after(row, self._rows(row.path), lambda each: parse(each.get(column)), BadCellError)
             more = f" It is unfit in {pluralize(len(later), 'more row')}: {some_of(later, 20)}." if later else ""
             case_id = row.id(self._definition.id or "")
             place = f"{row.place} (id {case_id})" if 0 < len(case_id) <= 40 else row.place
             raise BedsideError(
                 f'{place}, column "{column}": {error.problem}.{more}\n{error.remedy} {NOTHING_SENT}'
             ) from None
-
-    def _later_rows_unfit(self, first: Row, column: str, parse: Callable[[Any], object]) -> list[int]:
-        """The later rows whose cell is unfit too, so that all can be mended at once."""
-        numbers = []
-        with suppress(BedsideError):
-            for row in (each for each in self._rows(first.path) if each.number > first.number):
-                try:
-                    parse(row.get(column))
-                except BadCellError:
-                    numbers.append(row.number)
-        return numbers
 
     def turns(self, cell: Any) -> list[Message]:
         """The turns in a cell of the `messages` column."""
