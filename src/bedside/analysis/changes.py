@@ -44,8 +44,9 @@ def changes(old: CaseScores, new: CaseScores, name: str, better: Better) -> Iter
     neutral = usual.value if usual and usual.value is not None else metric.scale / 2
     for case in common_cases(old, new):
         before, after = old.cases[case], new.cases[case]
-        first, second = case_value(metric, before.mean()), case_value(metric, after.mean())
-        if (first is None and second is None) or _may_be_unchanged(metric, before.mean(), after.mean()):
+        old_tally, new_tally = before.mean(), after.mean()
+        first, second = case_value(metric, old_tally), case_value(metric, new_tally)
+        if (first is None and second is None) or _may_be_unchanged(metric, old_tally, new_tally):
             continue
         if first is None and before.silent:
             yield Change(case, "better", first, second)
