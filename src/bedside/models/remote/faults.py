@@ -305,7 +305,9 @@ def _blamed(fields: list[tuple[str, Any]], message: str, status: int, sent: Mapp
     for setting, phrases, advice in _EXPLAINED:
         if setting in sent.values() and (found := phrases.search(message)):
             return setting, found.expand(advice)
-    return "" if status == 500 else _rejected_setting(fields, message, sent) or "", ""
+    if status == 500:
+        return "", ""
+    return _rejected_setting(fields, message, sent) or "", ""
 
 
 def _filter_categories(fields: list[tuple[str, Any]]) -> list[str]:

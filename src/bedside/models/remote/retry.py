@@ -155,7 +155,8 @@ class Retrier:
             return await self._with_unknown_ending(fault, fault.reply, call)
         if self._exchange.adapter.learn_from(fault, call.request, call.quirks, self._reason(fault)):
             return None
-        is_suspect, send = may_be_about_store(fault) and NO_STORE not in call.quirks, partial(self._send, call=call)
+        is_suspect = may_be_about_store(fault) and NO_STORE not in call.quirks
+        send = partial(self._send, call=call)
         if not (is_suspect and await self._probes.rejects_store(call.request, send, has_answered=self._has_answered)):
             await self._deal_with(fault, call)
         return None

@@ -35,7 +35,6 @@ class Ollama(Dialect):
     feature_names: ClassVar = {"schema": ("format",), "tools": ("tools",), "logprobs": ("logprobs",)}
     identifying = ("context_length",)
     spoken_by_ollama = True
-    models_route = ""
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         super().__init__(model, settings)
