@@ -10,7 +10,6 @@ from statistics import fmean
 from bedside.analysis.cases import CaseScores, read_cases
 from bedside.analysis.changes import Change, changes
 from bedside.analysis.check import Check
-from bedside.analysis.common_references import with_common_references
 from bedside.analysis.comparable import cautions_on_reading
 from bedside.analysis.comparisons import Comparison, Side, compare_pair
 from bedside.analysis.display import WithFrames
@@ -124,8 +123,10 @@ def compare_runs(
     on_refusal: Callable[[Pair], None] | None = None,
     on_changes: OnChanges | None = None,
 ) -> Comparisons:
-    """Each later run against the first, or against each earlier one, for every task that they share."""
-    runs = with_common_references(runs, by_id=True)
+    """Each later run against the first, or against each earlier one, for every task that they share.
+
+    The runs must have passed `with_common_references`.
+    """
     pairs: list[Pair] = []
     for first, second in combinations(runs, 2):
         against_the_first = first is runs[0]
