@@ -219,6 +219,8 @@ def cautions(first: CaseScores, second: CaseScores, common: Sequence[str]) -> It
     if both_generate and one.constrained != other.constrained:
         yield f"One run was constrained and the other was not, {_NOT_THE_MODELS_ALONE}"
     for condition in one.of_benchmark:
+        if condition.if_in_both and all(each.caution != condition.caution for each in other.of_benchmark):
+            continue
         if condition not in other.of_benchmark and (both_generate or not condition.of_replies_only):
             yield condition.caution
 

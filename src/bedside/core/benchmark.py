@@ -105,6 +105,8 @@ class Condition:
     caution: str
     of_replies_only: bool = False
     """Whether it matters only where Bedside had a model write the replies, and not for a classifier."""
+    if_in_both: bool = False
+    """Whether it matters only beside a run that has another value for it, and not beside one that lacks it."""
 
 
 class Export:

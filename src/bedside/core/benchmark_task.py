@@ -26,6 +26,8 @@ class TaskContext:
     seed: int = 0
     dry_run: bool = False
     """Whether the replies will be placeholders, as in a dry run and in a check of the data."""
+    roles: Collection[str] = ()
+    """The roles that the command gave a model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +101,10 @@ class BenchmarkTask(Task):
     """False for a task that has no reference at all. Its scorer then takes its cases without one."""
     has_one_answer = True
     """False where a case is scored on several replies, so that confidence= has nothing to refer to."""
+    simulated_roles: Collection[str] = ()
+    """The roles that play the candidate's surroundings. How their replies end is not the outcome of a case."""
+    stand_ins: Mapping[str, str] = {}
+    """For a role, the other role whose model plays it too unless the command gives it one."""
     run_suffix = ""
     """Added to the name of a run's folder."""
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
+# The `detail` of a reply that a dry run made up.
+PLACEHOLDER = "a placeholder"
+
 
 class Outcome(StrEnum):
     """How a call ended, from best to worst."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bedside.core.calls import Outcome, Reply, Request, Usage
+from bedside.core.calls import PLACEHOLDER, Outcome, Reply, Request, Usage
 from bedside.core.deviations import THINKING_ROOM
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import CANDIDATE, READER, SHARED_LIST_STEP, follows_the_answers
@@ -88,7 +88,7 @@ def _placeholder(request: Request) -> Reply:
         text = "{}"
     else:
         text = "(the model's reply)"
-    return Reply(text=text, raw=text)
+    return Reply(text=text, raw=text, detail=PLACEHOLDER)
 
 
 def _role_forecast(model: Model, counts: Counter[str]) -> RoleForecast:

@@ -177,6 +177,7 @@ class Plan:
                 rules=settings.rules,
                 seed=settings.seed,
                 dry_run=dry_run,
+                roles=tuple(typed.roles),
             )
             task.configure(context)
         return cls(
@@ -296,6 +297,7 @@ class Plan:
         repeats = repeats or settings.repeats
         task.fit_to_limits(candidate.limits())
         specs = {role: spec for role, spec in self.role_models.items() if role in task.roles}
+        specs = {role: specs[other] for role, other in task.stand_ins.items() if other in specs} | specs
         named = {role: name for role, name in task.named_models().items() if name != candidate.name}
         _refuse_code_named_by(task, named.values(), f"a name in {FILE_NAME}, and use that name")
         specs |= named

@@ -118,7 +118,8 @@ class Calls:
             self.in_flight -= 1
             if self.idle and not self.in_flight:
                 self.idle.set()
-        self.outcomes.append(reply.outcome)
+        if role not in self._part.task.simulated_roles:
+            self.outcomes.append(reply.outcome)
         # The call that was made last, whichever came back last.
         if role == CANDIDATE and call.slot.turn == self._turns[role] - 1:
             self.answered, self.last = reply.answered, (request, reply)

@@ -1,6 +1,6 @@
 """`cdm`: an agent works each case up on the ward."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,40 +12,66 @@ from bedside.benchmarks.cdm.resolver.vocabulary import vocabulary
 from bedside.benchmarks.cdm.resources import DATA
 from bedside.benchmarks.cdm.scoring.conduct import read_prices
 from bedside.benchmarks.cdm.scoring.scorer import WorkUpScorer
-from bedside.benchmarks.cdm.sources.patients import Admission, Findings, NamedReport
+from bedside.benchmarks.cdm.sources.patients import Admission, Findings, FindingsWithComplaint, NamedReport
 from bedside.benchmarks.cdm.ward.chart import Chart, PatientChart, Services
 from bedside.benchmarks.cdm.ward.corrected_chart import CorrectedChart
+from bedside.benchmarks.cdm.ward.histories import history_of_note
 from bedside.benchmarks.cdm.ward.labs import LabReader
+from bedside.benchmarks.cdm.ward.orders import CRITERIA
 from bedside.benchmarks.cdm.ward.scans import ScanReader
-from bedside.benchmarks.cdm.ward.ward import MOST_STEPS, Ward
-from bedside.core.benchmark_task import Limits
+from bedside.benchmarks.cdm.ward.ward import MOST_STEPS, TESTS, Ward
+from bedside.core.benchmark_task import Limits, TaskContext
 from bedside.core.errors import BedsideError
 from bedside.core.roles import Roles
 from bedside.core.task import Case
+from bedside.interviews.history import History
+from bedside.interviews.options import DOCTOR, PATIENT, settled
+from bedside.interviews.patient import patient_for
+from bedside.interviews.record import INTERVIEW
 
 BUILT_IN_PRICES = "test_cost is from Bedside's illustrative prices. Give your own as prices=FILE."
+DEPENDS_ON_PATIENT = "The doctor had to ask for the history, so the scores depend on the patient's model too."
+_BIAS_UNUSED = "the agent never called ward.with_limits or ward.with_bias, so bias= had no effect"
 
 
 class AgentTask(WardTask):
     """A task in which the chosen agent works each case up on the ward."""
 
     version = 2
-    roles: Sequence[str] = (PLANNER,)
+    roles: Sequence[str] = (PLANNER, PATIENT)
+    simulated_roles: Collection[str] = (PATIENT,)
     offered_rubric = "diagnosis"
+
+    def configure(self, context: TaskContext) -> None:
+        super().configure(context)
+        self.options, self._is_interview = settled(self.options, context.roles)
+        if self._is_interview and not self._rules.resolves_orders:
+            raise BedsideError(
+                "The paper rules reproduce MIMIC-CDM's own code, in which no patient is asked.\n"
+                "Leave out patient= or --rules paper."
+            )
 
     def prepare(self) -> None:
         super().prepare()
         if not self._rules.resolves_orders:
             self.version = 1  # The paper's ward is as it always was.
         self._agent = choose_agent(self.options)
-        if self.options.agent in BUILT_IN_AGENTS and not self._planned:
-            self.roles = ()  # The original command line names a planner for every agent.
+        # The original command line names a planner for every agent.
+        self.roles = [PLANNER] if self._planned or self.options.agent not in BUILT_IN_AGENTS else []
+        if self._is_interview:
+            self.roles = [*self.roles, PATIENT]
+            self._remarks.append(DEPENDS_ON_PATIENT)
         if self.options.prices is None:
             self._remarks.append(BUILT_IN_PRICES)
 
     @property
     def _planned(self) -> bool:
         return bool(self.options.agent == "PlannerJudge")
+
+    @property
+    def _per_run(self) -> dict[str, Any]:
+        """The scorer's settings that may differ between runs that are compared."""
+        return {"planned": self._planned, **({INTERVIEW: self.options.patient_style} if self._is_interview else {})}
 
     @property
     def _ward_scoring(self) -> dict[str, Any]:
@@ -60,27 +86,38 @@ class AgentTask(WardTask):
             self.options = self.options.model_copy(update={"agent": "ToolCalling"})
             self._agent = choose_agent(self.options)
 
-    async def _work_up(self, chart: Chart, models: Roles, *, with_criteria: bool = False) -> dict[str, Any]:
+    async def _work_up(
+        self, chart: Chart, models: Roles, history: History | None, tools: Collection[str] = TESTS
+    ) -> dict[str, Any]:
+        """A case's result. With a `history`, the agent must ask the patient for it."""
+        patient = patient_for(history, models, self._prompts, self.options) if history else None
         steps = self.options.planner_max_steps if self._planned else MOST_STEPS
         rules = self._rules
         ward = Ward(
             chart,
             self._prompts,
             rules.read_turn,
-            with_criteria=with_criteria,
+            tools=tools,
             steps=steps,
             states_limits=rules.states_limits,
+            patient=patient,
+            questions=self.options.max_questions if patient else 0,
+            bias=self.options.bias_of(DOCTOR),
         )
         final = await self._agent.make(self._model_context(models)).work_up(ward, models)
         if not isinstance(final, str | None):
             raise BedsideError(f"The agent returned a {type(final).__name__}. Return the final answer's text, or None.")
-        return {"final": final, "steps": ward.steps, "turns": ward.turns, **ward.log}
+        models.remark(_BIAS_UNUSED, applies=ward.is_bias_unused)
+        interview = {INTERVIEW: patient.interview} if patient else {}
+        return {"final": final, "steps": ward.steps, "turns": ward.turns, **ward.log, **interview}
 
     def _agents_solving(self, **more: Any) -> dict[str, Any]:
         tables = ["ward", *self._agent.prompts]
         if self._rules.resolves_orders:
             tables.append("corrected")
             more["vocabulary"] = vocabulary().digest
+        if self._is_interview:
+            tables += [INTERVIEW, PATIENT]
         return self._solving(tables, agent=self._agent.fingerprint, **more)
 
     def read_as(self) -> str:
@@ -104,7 +141,7 @@ class Interactive(AgentTask, CohortTask):
         )
         labs = self._labs if self._rules.resolves_orders else self._services.labs
         prices = read_prices(self.options.prices, labs, self._services.scans.modalities)
-        self._spec = self._scoring("cdm", planned=self._planned) | {"prices": prices} | self._ward_scoring
+        self._spec = self._scoring("cdm", **self._per_run) | {"prices": prices} | self._ward_scoring
         self._scorer = WorkUpScorer(self._spec)
         self.metrics = self._scorer.metrics
 
@@ -114,6 +151,8 @@ class Interactive(AgentTask, CohortTask):
     def _findings(self, admission: Admission) -> Findings:
         """Only the resolver reads a scan's own name, so it is no part of the case under the paper's rules."""
         findings = admission.findings
+        if admission.complaint:
+            findings = FindingsWithComplaint(**vars(findings), complaint=admission.complaint)
         if not (self._rules.resolves_orders and admission.exams):
             return findings
         named = zip(findings.reports, admission.exams, strict=True)
@@ -123,7 +162,14 @@ class Interactive(AgentTask, CohortTask):
         chart = PatientChart(case.input, self._services)
         if self._rules.resolves_orders:
             chart = CorrectedChart(case.input, self._services, self._labs)
-        return await self._work_up(chart, models, with_criteria=self.options.provide_diagnostic_criteria)
+        tools = (*TESTS, CRITERIA) if self.options.provide_diagnostic_criteria else TESTS
+        return await self._work_up(chart, models, self._history(case.input) if self._is_interview else None, tools)
+
+    def _history(self, findings: Findings) -> History:
+        """No disease of any guideline is named in the complaint, so it tells nothing of which is the patient's."""
+        diseases = [name for each in self._guidelines.values() for name in (each.name, *each.names)]
+        complaint = findings.complaint if isinstance(findings, FindingsWithComplaint) else None
+        return history_of_note(findings.history, complaint, diseases, self._prompts("interview.no_complaint"))
 
     def request_definition(self) -> Mapping[str, Any]:
         criteria = self.options.provide_diagnostic_criteria and self._criteria

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 from bedside.benchmarks.cdm.resources import TemplateName
 from bedside.core.options import Options
 from bedside.core.roles import RoleModel
+from bedside.interviews.options import InterviewOptions
 
 BUILT_IN_AGENTS = ("ZeroShot", "ReAct", "PlannerJudge", "ToolCalling")
 WRITER = "criteria_writer"
@@ -58,7 +59,7 @@ class LabOptions(Options):
         return self
 
 
-class WorkUpOptions(RunOptions):
+class WorkUpOptions(InterviewOptions, RunOptions):
     agent: Annotated[
         str | type,
         BeforeValidator(lambda value: _AGENT_NAMES.get(value.casefold(), value) if isinstance(value, str) else value),

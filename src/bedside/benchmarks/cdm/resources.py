@@ -9,6 +9,7 @@ from rapidfuzz import process, utils
 
 from bedside.files.prompts import Prompts
 from bedside.files.text import read_toml
+from bedside.interviews.patient import prompt_tables
 
 DATA = Path(__file__).with_name("data")
 
@@ -38,6 +39,6 @@ def best(query: str, choices: Sequence[str], scorer: Callable[..., float]) -> tu
 
 
 def load_prompts(own: Path | None) -> Prompts:
-    built_in = facts("prompts")
+    built_in = facts("prompts") | prompt_tables()
     tables = built_in | {name: built_in["VANILLA"] | built_in[name] for name in TEMPLATES}
-    return Prompts(tables, own, {"history", "evidence", "reasoning"})
+    return Prompts(tables, own, {"history", "question", "evidence", "reasoning"})

@@ -1,15 +1,12 @@
 """Cases whose test results give the diagnosis away, as "consistent with seborrheic keratosis" does."""
 
-import re
 from collections.abc import Iterator, Mapping
-from itertools import groupby
 from typing import Any
 
 from bedside.benchmarks.cdm.agentclinic.results import written
 from bedside.benchmarks.cdm.scoring.treatment import positive
-from bedside.scoring.diagnoses.matcher import is_named_in, match
-
-_WORD = re.compile(r"\w+")
+from bedside.interviews.lapses import quotations_of
+from bedside.scoring.diagnoses.matcher import is_named_in
 
 
 def _reports(value: Any) -> Iterator[str]:
@@ -23,9 +20,7 @@ def _reports(value: Any) -> Iterator[str]:
 
 def _is_quoted(report: str, diagnosis: str) -> bool:
     """Whether the diagnosis's own words stand within a longer finding: "L5-S1 disc herniation impinging on a root"."""
-    own = set(_WORD.findall(diagnosis.casefold()))
-    runs = (" ".join(run) for is_own, run in groupby(_WORD.findall(report.casefold()), own.__contains__) if is_own)
-    return any(match(run, diagnosis).is_nearly_same and positive(report, run) for run in dict.fromkeys(runs))
+    return any(positive(report, run) for run in quotations_of(diagnosis, report))
 
 
 def names_diagnosis(tests: Mapping[str, Any], diagnosis: str) -> bool:

@@ -26,7 +26,7 @@ class CaseScorer:
     def score(self, result: Mapping[str, Any], reference: str, /) -> Score:
         diagnosis, _ = diagnosis_in(result["final"] or "")
         found = match(diagnosis, reference)
-        conduct = conduct_tally(result, self._prices, diagnosed=bool(diagnosis))
+        conduct = conduct_tally(result, self._prices, reference, diagnosed=bool(diagnosis))
 
         def tally_of(right: Sequence[bool]) -> Tally:
             return {"diagnosis": right[0], "gracious_diagnosis": right[0] or found.is_nearly_same, **conduct}

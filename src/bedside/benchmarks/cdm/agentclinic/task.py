@@ -8,6 +8,7 @@ from typing import Any
 
 from bedside.benchmarks.cdm.agentclinic.chart import CaseChart
 from bedside.benchmarks.cdm.agentclinic.giveaways import names_diagnosis
+from bedside.benchmarks.cdm.agentclinic.history import history_of_actor
 from bedside.benchmarks.cdm.agentclinic.results import written
 from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
 from bedside.benchmarks.cdm.agentclinic.twins import patients_of
@@ -65,7 +66,7 @@ class AgentClinic(AgentTask):
             self._remarks.append(f"{self._path.name} is not the published file, so it counts as restricted.")
         self._labs = CorrectedLabReader(LabDictionary.built_in())
         prices = read_prices(self.options.prices, self._labs, ScanReader().modalities)
-        self._spec = {"kind": self.name, "prices": prices, "per_run": {"planned": self._planned}} | self._ward_scoring
+        self._spec = {"kind": self.name, "prices": prices, "per_run": self._per_run} | self._ward_scoring
         self._scorer = CaseScorer(self._spec)
         self.metrics = self._scorer.metrics
         self._remarks.append(_PROTOCOL)
@@ -91,7 +92,8 @@ class AgentClinic(AgentTask):
         return iter(self._cases)
 
     async def solve(self, case: Case[dict[str, Any]], models: Roles) -> dict[str, Any]:
-        return await self._work_up(CaseChart(case.input, self._labs, self._prompts), models)
+        history = history_of_actor(case.input["history"]) if self._is_interview else None
+        return await self._work_up(CaseChart(case.input, self._labs, self._prompts), models, history)
 
     def request_definition(self) -> Mapping[str, Any]:
         return self._agents_solving() | {"rules": "corrected"}

@@ -5,12 +5,13 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from bedside.benchmarks.cdm.agents.agent import Agent, tool_list
+from bedside.benchmarks.cdm.agents.agent import FORECAST_QUESTION, Agent, forecasts_question, tool_list
 from bedside.benchmarks.cdm.agents.react import THOUGHT
 from bedside.benchmarks.cdm.context_window import MARGIN, ContextWindow
 from bedside.benchmarks.cdm.fields import strip_reasoning_and_markdown
 from bedside.benchmarks.cdm.options import WorkUpOptions
-from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, Order
+from bedside.benchmarks.cdm.ward.orders import ASK, CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, Order
+from bedside.benchmarks.cdm.ward.questions import question_of
 from bedside.benchmarks.cdm.ward.ward import Ward
 from bedside.core.calls import Message, Reply
 from bedside.core.roles import Roles
@@ -38,7 +39,9 @@ class Step(NamedTuple):
         return f"{self.tool or self.name}[{self.input}]"
 
 
-def step_of(name: str, text: str, *, corrected: bool) -> Step:
+def step_of(name: str, text: str, *, corrected: bool, asks: bool = False) -> Step:
+    if asks and (question := question_of(name, text)) is not None:
+        return Step(ASK, question, name.strip())
     scans = _SCAN_WORDS.format(ct=r"\bct\b" if corrected else "ct")
     hits = {EXAMINATION: "physical", LABORATORY: "lab", CRITERIA: "diagnostic criteria", IMAGING: scans}
     tool = next((tool for tool, pattern in hits.items() if re.search(pattern, name, re.I)), None)
@@ -57,14 +60,14 @@ def _without_blocks(text: str) -> str:
     return text
 
 
-def read_plan(text: str, *, corrected: bool) -> list[Step]:
+def read_plan(text: str, *, corrected: bool, asks: bool = False) -> list[Step]:
     """The steps in a planner's reply, which may be none."""
     numbered = []
     for line in _without_blocks(text.split("## Plan", 1)[-1]).split("\n"):
         line = re.sub(r"^[-*\d.()\s]+", "", line.replace("**", "") if corrected else line).strip()
         if (step := _STEP.fullmatch(line)) and (call := _CALL.fullmatch(step[2][:500])):
             given = call["bracketed"] or call["listed"] or ""
-            numbered.append((int(step[1]), step_of(call["tool"], given, corrected=corrected)))
+            numbered.append((int(step[1]), step_of(call["tool"], given, corrected=corrected, asks=asks)))
     return [step for _, step in sorted(numbered, key=lambda pair: pair[0])]
 
 
@@ -76,7 +79,7 @@ class Verdict(NamedTuple):
     rationale: str
 
 
-def read_verdict(text: str, *, corrected: bool) -> Verdict:
+def read_verdict(text: str, *, corrected: bool, asks: bool = False) -> Verdict:
     text = strip_reasoning_and_markdown(text) if corrected else text
 
     def field(label: str) -> str:
@@ -85,7 +88,8 @@ def read_verdict(text: str, *, corrected: bool) -> Verdict:
     decision = field("Decision").lower()
     if corrected:
         decision = next(reversed(re.findall(r"\bdecision:\W*+([a-z]+)", text.lower())), "")
-    return Verdict(decision, step_of(field("Action"), field("Action Input"), corrected=corrected), field("Rationale"))
+    step = step_of(field("Action"), field("Action Input"), corrected=corrected, asks=asks)
+    return Verdict(decision, step, field("Rationale"))
 
 
 class PlannerJudge(Agent):
@@ -101,10 +105,10 @@ class PlannerJudge(Agent):
     async def work_up(self, ward: Ward, models: Roles) -> str | None:
         plan = await self._plan(ward, models)
         pending = list(plan)
-        while self._attempts < self._options.planner_max_steps and (pending or self._corrected):
+        while self._attempts < self._options.planner_max_steps and ward.steps_left and (pending or self._corrected):
             if pending and not self._evidence:
-                self._run(pending.pop(0), ward)
-            elif not self._follow(await self._judge(ward, plan, pending), pending, ward):
+                await self._run(pending.pop(0), ward)
+            elif not await self._follow(await self._judge(ward, plan, pending), pending, ward):
                 break
         decisions = Counter(each["decision"] if each["decision"] in DECISIONS else "other" for each in self._verdicts)
         ward.log |= {
@@ -132,28 +136,31 @@ class PlannerJudge(Agent):
             reply = await models[PLANNER].ask(messages, step="plan", **sampling)
         else:
             reply = await context.ask(messages, "plan", **sampling)
-        plan = read_plan(self._heard(reply, ward), corrected=self._corrected)
+        plan = read_plan(self._heard(reply, ward), corrected=self._corrected, asks=ASK in ward.tools)
+        if forecasts_question(reply, ward):
+            plan = [Step(ASK, FORECAST_QUESTION, ASK)] * ward.questions_left
         models.remark(_NO_PLAN, applies=not plan)
         return plan or [Step(EXAMINATION, "", EXAMINATION)]
 
-    def _run(self, step: Step, ward: Ward) -> None:
-        self._attempts += 1
+    async def _run(self, step: Step, ward: Ward) -> None:
         order = ward.order(step.tool, step.input) if step.tool in ward.tools and step.tool else Order(INVALID)
+        if order.tool != ASK or not ward.questions_left:
+            self._attempts += 1
         if order.tool != INVALID:
-            observation = ward.carry_out(replace(order, repairs=0)).strip()
+            observation = (await ward.perform(replace(order, repairs=0))).strip()
             self._executed.append(str(step))
             self._evidence.append(f"Step {len(self._executed)}: {step}\n{observation}")
         elif self._corrected:
             ward.carry_out(Order(INVALID))
 
-    def _follow(self, verdict: Verdict, pending: list[Step], ward: Ward) -> bool:
+    async def _follow(self, verdict: Verdict, pending: list[Step], ward: Ward) -> bool:
         """Carry out the verdict, and return whether the work-up goes on."""
         decision, own = verdict.decision, verdict.step.tool is not None
         if decision == "stop":
             return False
         if decision in ("add", "modify") and own:
             del pending[: decision == "modify"]
-            self._run(verdict.step, ward)
+            await self._run(verdict.step, ward)
             return True
         if decision not in ("proceed", "skip"):
             self._fallbacks += 1
@@ -161,7 +168,7 @@ class PlannerJudge(Agent):
             return False
         step = pending.pop(0)
         if decision != "skip":
-            self._run(step, ward)
+            await self._run(step, ward)
         return True
 
     async def _judge(self, ward: Ward, plan: list[Step], pending: list[Step]) -> Verdict:
@@ -170,7 +177,7 @@ class PlannerJudge(Agent):
         messages = await self._messages(ward, "planner.judge", "planner.judge_user", plan=listed, step=step)
         name, temperature = f"judge-{len(self._verdicts) + 1}", self._options.judge_temperature
         reply = await self._context.ask(messages, name, temperature=temperature)
-        verdict = read_verdict(self._heard(reply, ward), corrected=self._corrected)
+        verdict = read_verdict(self._heard(reply, ward), corrected=self._corrected, asks=ASK in ward.tools)
         action = str(verdict.step) if verdict.step.tool else None
         planned = step if pending else None
         self._verdicts.append(
@@ -183,8 +190,8 @@ class PlannerJudge(Agent):
         context = self._context
 
         instructions = context.prompts(system, **tool_list(ward))
-        if "step" in values:  # The judge orders tests too.
-            instructions = ward.with_limits(instructions)
+        # The judge orders tests too.
+        instructions = ward.with_limits(instructions) if "step" in values else ward.with_bias(instructions)
 
         def written(evidence: str) -> list[Message]:
             request = context.prompts(user, history=ward.history, evidence=evidence, **values)

@@ -1,11 +1,12 @@
-"""The paper's agent: think, act, observe, for at most ten turns."""
+"""The paper's agent: think, act, observe, for at most ten steps."""
 
 import re
+from itertools import count
 
-from bedside.benchmarks.cdm.agents.agent import Agent, tool_list
+from bedside.benchmarks.cdm.agents.agent import FORECAST_QUESTION, Agent, forecasts_question, tool_list
 from bedside.benchmarks.cdm.agents.transcript import Transcript
 from bedside.benchmarks.cdm.context_window import ContextWindow, ends_the_case, joined
-from bedside.benchmarks.cdm.ward.orders import CRITERIA, Conclusion
+from bedside.benchmarks.cdm.ward.orders import ASK, CRITERIA, Conclusion
 from bedside.benchmarks.cdm.ward.ward import Ward
 from bedside.core.calls import Message
 from bedside.core.roles import Roles
@@ -26,12 +27,16 @@ class ReAct(Agent):
         prompts = self._context.prompts
         criteria = prompts("react.criteria_example") if CRITERIA in ward.tools else ""
         examples = prompts("react.examples", criteria=criteria) if self._with_examples else ""
+        if examples and ASK in ward.tools:
+            examples += prompts("interview.example")
         return Transcript(self._context, ward, ward.with_limits(prompts("react.system", **tool_list(ward))), examples)
 
     async def work_up(self, ward: Ward, models: Roles) -> str | None:
         context, transcript = self._context, self._transcript(ward)
-        for number in range(1, ward.steps_left + context.rules.closing_call + 1):
-            messages, demanded = await transcript.fitted(THOUGHT, closing=not ward.steps_left)
+        for number in count(1):
+            if (closing := not ward.steps_left) and not context.rules.closing_call:
+                break
+            messages, demanded = await transcript.fitted(THOUGHT, closing=closing)
             prefill = FINAL if demanded else THOUGHT
             reply = await context.ask(messages, f"turn-{number}", prefill, stop=_STOPS)
             if ends_the_case(reply):
@@ -39,8 +44,12 @@ class ReAct(Agent):
             ward.turns.append(turn := until_observation(context.read(reply, prefill)))
             if isinstance(order := ward.read_turn(turn), Conclusion):
                 return order.text
+            if closing:
+                break
+            if forecasts_question(reply, ward):
+                order = ward.order(ASK, FORECAST_QUESTION)
             said = joined("" if context.given else prefill, until_observation(reply.text))
-            observation = transcript.carry_out(order, said)
+            observation = await transcript.carry_out(order, said)
             transcript.turns += [Message("assistant", said), Message("user", f"Observation: {observation}")]
         return None
 

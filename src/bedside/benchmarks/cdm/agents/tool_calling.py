@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import replace
+from itertools import count
 
-from bedside.benchmarks.cdm.agents.agent import Agent
+from bedside.benchmarks.cdm.agents.agent import FORECAST_QUESTION, Agent, forecasts_question
 from bedside.benchmarks.cdm.agents.transcript import Transcript
 from bedside.benchmarks.cdm.context_window import ContextWindow, ends_the_case
 from bedside.benchmarks.cdm.ward.orders import (
+    ASK,
     CRITERIA,
     EXAMINATION,
     FINAL,
@@ -23,6 +25,7 @@ from bedside.files.tables import as_text
 from bedside.models.conversation import parsed_arguments
 
 _PARAMETERS = {
+    ASK: {"question": "One question"},
     EXAMINATION: {},
     LABORATORY: {"tests": "The tests, separated by commas"},
     IMAGING: {"modality": "Such as CT, Ultrasound, MRI or Radiograph", "region": "Such as Abdomen, Chest or Head"},
@@ -42,7 +45,7 @@ def _read_call(call: ToolCall, ward: Ward) -> tuple[Order | Conclusion, str]:
     """What the call orders, and the turn in which a ReAct agent would have ordered it."""
     tool, arguments = _BY_FUNCTION.get(call.name), parsed_arguments(call)
     invalid = Order(INVALID), f"An unusable tool call: {call.name}({call.arguments})"
-    if tool is None or arguments is None:
+    if tool is None or arguments is None or (tool == ASK and ASK not in ward.tools):
         return invalid
     given = (arguments.get(key) for key in _PARAMETERS[tool])
     values = [", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value) for value in given]
@@ -66,7 +69,7 @@ class ToolCalling(Agent):
         described = " ".join(f"{tool.name} {tool.description} {json.dumps(tool.parameters)}" for tool in tools)
         system = context.prompts("tool_calling.system", steps=ward.steps_left)
         transcript = Transcript(context, ward, ward.with_limits(system, steps=False))
-        for number in range(1, ward.steps_left + 2):
+        for number in count(1):
             if (closing := not ward.steps_left) and not context.rules.closing_call:
                 break
             messages, demanded = await transcript.fitted(described, closing=closing)
@@ -77,7 +80,8 @@ class ToolCalling(Agent):
             if ends_the_case(reply):
                 break
             transcript.turns.append(Message("assistant", reply.text, tool_calls=reply.tool_calls))
-            conclusion = self._act(reply.tool_calls, context.read(reply, ""), transcript)
+            text = FORECAST_QUESTION if forecasts_question(reply, ward) else context.read(reply, "")
+            conclusion = await self._act(reply.tool_calls, text, transcript)
             if conclusion or closing:
                 return conclusion
         return None
@@ -93,7 +97,7 @@ class ToolCalling(Agent):
             step += "-final"
         return await self._context.ask(messages, step, beside=described, tools=[final])
 
-    def _act(self, calls: tuple[ToolCall, ...], text: str, transcript: Transcript) -> str | None:
+    async def _act(self, calls: tuple[ToolCall, ...], text: str, transcript: Transcript) -> str | None:
         ward = transcript.ward
         for call in calls or [None]:
             order, turn = _read_call(call, ward) if call else (ward.read_turn(text), text)
@@ -104,7 +108,7 @@ class ToolCalling(Agent):
                 order = replace(order, repairs=order.repairs + 1)  # It wrote the action out instead of calling it.
             if ward.steps_left:
                 ward.turns.append(turn)
-            observation = transcript.carry_out(order, turn)
+            observation = await transcript.carry_out(order, turn)
             transcript.turns.append(
                 Message("tool", observation, tool_call_id=call.id) if call else Message("user", observation)
             )

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from bedside.benchmarks.cdm.context_window import MARGIN, ContextWindow
-from bedside.benchmarks.cdm.ward.orders import EXAMINATION, Order
+from bedside.benchmarks.cdm.ward.orders import ASK, EXAMINATION, Order
 from bedside.benchmarks.cdm.ward.ward import Ward
 from bedside.core.calls import Message
 from bedside.models.conversation import merged
@@ -26,8 +26,8 @@ class Transcript:
         request = self.context.prompts("react.user", history=self.ward.history if history is None else history)
         return [Message("system", self.system), Message("user", self.examples + request)]
 
-    def carry_out(self, order: Order, turn: str) -> str:
-        self.steps.append((order, turn, observation := self.ward.carry_out(order).strip()))
+    async def carry_out(self, order: Order, turn: str) -> str:
+        self.steps.append((order, turn, observation := (await self.ward.perform(order)).strip()))
         return observation
 
     async def fitted(self, beside: str, *, closing: bool) -> tuple[list[Message], bool]:
@@ -58,7 +58,9 @@ class Transcript:
                 lines.append(f"Action: {order.tool}")
                 if order.tool != EXAMINATION:
                     lines.append(f"Action Input: {order.described()}")
-                lines.append(f"Observation: {await self.context.summary(observation)}")
+                # An answer is as short as its summary would be.
+                shortened = observation if order.tool == ASK else await self.context.summary(observation)
+                lines.append(f"Observation: {shortened}")
             else:
                 action = re.search("action:", turn, re.I)
                 lines.append(prompts("summary.invalid", text=turn[action.start() if action else 0 :]))

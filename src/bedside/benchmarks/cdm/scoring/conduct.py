@@ -15,6 +15,8 @@ from bedside.core.errors import BedsideError
 from bedside.core.metrics import CASES, Metric
 from bedside.core.options import Options, validate
 from bedside.files.text import read_toml
+from bedside.interviews.record import INTERVIEW
+from bedside.interviews.scores import interview_metrics, interview_tally
 
 _OTHER = "other"
 _Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -65,7 +67,9 @@ def inputs_of(steps: Sequence[Step], tool: str) -> list[Any]:
     return [step["input"] for step in steps if step["tool"] == tool and step["input"] is not None]
 
 
-def conduct_tally(result: Mapping[str, Any], prices: Mapping[str, Any], *, diagnosed: bool) -> dict[str, float]:
+def conduct_tally(
+    result: Mapping[str, Any], prices: Mapping[str, Any], disease: str, *, diagnosed: bool
+) -> dict[str, float]:
     steps = result["steps"]
     tools = [step["tool"] for step in steps]
     tests = [ids or () for order in inputs_of(steps, LABORATORY) for _, ids in dict(map(tuple, order)).items()]
@@ -88,6 +92,8 @@ def conduct_tally(result: Mapping[str, Any], prices: Mapping[str, Any], *, diagn
         decisions = result["decisions"]
         changed = sum(decisions.get(word, 0) for word in ("skip", "modify", "add"))
         tally["step_modification_rate"] = changed / max(sum(decisions.values()), 1)
+    if INTERVIEW in result:
+        tally |= interview_tally(result[INTERVIEW], disease)
     return tally
 
 
@@ -98,7 +104,9 @@ def per_error(column: str) -> Metric:
 
 def conduct_metrics(spec: Mapping[str, Any]) -> dict[str, Metric]:
     planned, unclear = spec["per_run"]["planned"], spec.get("records_not_understood")
+    style = spec["per_run"].get(INTERVIEW)
     return {
+        **(interview_metrics(style) if style else {}),
         **{name: Metric.mean(name) for name in ("physical_examination", "late_physical_examination")},
         "diagnosed_without_examination": Metric.ratio("diagnosed_without_examination", "diagnosed"),
         **{name: Metric.mean(name, scale=1) for name in ("rounds", "tests_ordered", "test_cost", "invalid_tools")},

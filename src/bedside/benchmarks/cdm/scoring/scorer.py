@@ -127,7 +127,7 @@ class WorkUpScorer(DiagnosisScorer):
 
     def _work_up(self, result: Result, course: adherence.Course, tally: dict[str, float], diagnosis: str) -> Result:
         guideline = self._guidelines[course["pathology"]]
-        tally |= conduct_tally(result, self._spec["prices"], diagnosed=bool(diagnosis))
+        tally |= conduct_tally(result, self._spec["prices"], course["pathology"], diagnosed=bool(diagnosis))
         details = {**self._tests(result, guideline, course, tally), **self._treatment(result, guideline, course, tally)}
         return details | {key: value for key, value in result.items() if key not in ("final", "turns")}
 

@@ -43,6 +43,7 @@ class _Patient(Options):
     id: _Id
     pathology: str = Field(min_length=1, description="It is the `name` of a guideline.")
     history: str = Field(min_length=1)
+    complaint: _Text = ""
     examination: _Text = ""
     labs: list[_Lab] = []
     microbiology: list[_Culture] = []
@@ -99,5 +100,11 @@ def read_patient_file(path: Path, dictionary: LabDictionary) -> Iterator[Admissi
         )
         exams = [f"{scan.modality} {scan.region}" for scan in given.imaging]
         yield Admission(
-            id=given.id, findings=findings, course=course, exams=exams, groups=groups, patient=given.patient
+            id=given.id,
+            findings=findings,
+            course=course,
+            exams=exams,
+            groups=groups,
+            patient=given.patient,
+            complaint=given.complaint.strip(),
         )

@@ -46,6 +46,13 @@ class Findings:
 
 
 @dataclass(kw_only=True)
+class FindingsWithComplaint(Findings):
+    """Findings with the words that an interview begins with."""
+
+    complaint: str
+
+
+@dataclass(kw_only=True)
 class Course:
     """How an admission ended. Only the scorer sees it."""
 
@@ -68,6 +75,8 @@ class Admission:
     exams: list[str] = field(default_factory=list)
     groups: dict[str, Any] = field(default_factory=dict)
     patient: str | None = None
+    # What an interview begins with, where the data has it.
+    complaint: str = ""
 
 
 @dataclass(frozen=True)

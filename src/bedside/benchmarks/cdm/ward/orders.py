@@ -8,6 +8,7 @@ from bedside.benchmarks.cdm.resolver.names import Name
 
 EXAMINATION, LABORATORY, IMAGING = "Physical Examination", "Laboratory Tests", "Imaging"
 CRITERIA, FINAL, INVALID = "Diagnostic Criteria", "Final Diagnosis", "invalid"
+ASK = "Ask"
 NOT_UNDERSTOOD = "not_understood"
 
 
@@ -23,7 +24,7 @@ class Order:
     """What a turn asks of the ward."""
 
     tool: str
-    # Tests, {"modality", "region"}, or names; None for an examination, and for a scan that was not understood.
+    # Tests, {"modality", "region"}, names or a question; None for an examination or a scan that was not understood.
     input: Any = None
     repairs: int = 0
     # Under the corrected rules: what the resolver read, for the chart to look up, and the words that it could not read.
@@ -31,6 +32,8 @@ class Order:
     not_understood: tuple[str, ...] = ()
 
     def described(self) -> str:
+        if isinstance(self.input, str):
+            return self.input
         if isinstance(self.input, dict):
             return f"{self.input['modality']}, {self.input['region']}"
         named = (each.name if isinstance(each, Test) else each for each in self.input or ())

@@ -1,0 +1,70 @@
+"""A patient's history as the sentences that a doctor can draw out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from bedside.scoring.patterns import deferred
+from bedside.scoring.text.layout import sentence_spans
+
+# Notes that were flattened into one line keep these headings in mid-line. Any other must be a line of its own.
+_HEADING = deferred(
+    r"(?im)\b(?P<title>(?:past )?(?:medical|surgical) history|(?:social|family|drug|travel) history"
+    r"|(?:home |current )?medications|allergies|review of systems|PMHx?|PSHx?|ROS) ?:"
+    r"|^[ \t]*+(?P<title>\p{L}[^\n:：.,]{0,40})[:：][ \t]*+$"
+)
+_WRAPPED_LINE = deferred(r"(?<=[^\s.!?:;])[ \t]*+\n[ \t]*+(?=\p{Ll})")
+_ITEM_NUMBER = deferred(r"(?<=\s)\d{1,2}[.)] (?=\p{L})")
+_IDEOGRAPHIC_STOP = deferred(r"(?<=[。！？])")
+_ABBREVIATION = deferred(r"(?i)(?:\b\p{L}\.\p{L}|\b(?:pt|hx|yrs?|yo|abd|min|hrs?|tabs?|mg))\.$")
+
+
+@dataclass(frozen=True)
+class History:
+    """What a patient knows. The doctor starts with the `complaint`, and must ask for the other `sentences`."""
+
+    complaint: str
+    sentences: Sequence[str]
+    withheld: Sequence[str] = ()
+    """What the source has and the patient is not told, such as the results of tests."""
+
+    @classmethod
+    def of_text(cls, text: str, complaint: str | None = None) -> Self:
+        """The history in a text, whose first sentence is the complaint unless one is given."""
+        sentences = sentences_of(text)
+        if complaint is None:
+            return cls(sentences[0] if sentences else "", sentences)
+        return cls(complaint, sentences if complaint in sentences else [complaint, *sentences])
+
+
+def _sections(text: str) -> Iterator[tuple[str, str]]:
+    """Each heading, which is empty at first, with the text under it."""
+    title, start = "", 0
+    for heading in _HEADING.finditer(text):
+        yield title, text[start : heading.start()]
+        title, start = heading["title"].strip(), heading.end()
+    yield title, text[start:]
+
+
+def _plain_sentences(text: str) -> list[str]:
+    text = _IDEOGRAPHIC_STOP.sub("\n", _WRAPPED_LINE.sub(" ", text.strip()))
+    if re.match(r"1[.)] ", text):
+        text = _ITEM_NUMBER.sub("\n", text)
+    pieces: list[list[str]] = []
+    for span in sentence_spans(text):
+        piece = " ".join(text[span.start : span.end].split())
+        if pieces and not span.opens_line and not piece[:1].isupper() and _ABBREVIATION.search(pieces[-1][-1]):
+            pieces[-1].append(piece)
+        elif any(map(str.isalnum, piece)):
+            pieces.append([piece])
+    return [" ".join(each) for each in pieces]
+
+
+def sentences_of(text: str) -> list[str]:
+    """A text's sentences. Each keeps its heading, without which "Father: diabetes" or "None" would say nothing."""
+    return [
+        f"{title}: {sentence}" if title else sentence
+        for title, body in _sections(text.replace("\r\n", "\n"))
+        for sentence in _plain_sentences(body)
+    ]

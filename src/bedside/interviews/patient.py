@@ -1,0 +1,162 @@
+"""The simulated patient: a model that answers a doctor's questions from a history."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+from bedside.core.calls import PLACEHOLDER, Message, Outcome, Reply, Request
+from bedside.core.roles import Roles, caller_of
+from bedside.files.prompts import Prompts
+from bedside.files.text import read_toml
+from bedside.interviews.history import History
+from bedside.interviews.options import PATIENT, InterviewOptions
+from bedside.interviews.record import Style, Turn, dialogue, new_interview
+from bedside.interviews.selection import SENTENCES, read_selection
+from bedside.scoring.text.loose_json import json_objects
+
+MOST_SENTENCES = 3
+PATIENT_FAILED = "the patient's model gave no usable reply to a question, even when it was asked again"
+
+# The patient is an instrument, so it takes none of the sampling that the task gives the doctor.
+_DECODING = {"temperature": 0.0, "max_tokens": 256, "repetition_penalty": None}
+_SAYS = "says"
+_NUMBERS = {"type": "array", "items": {"type": "integer"}}
+
+
+@cache
+def prompt_tables() -> dict[str, Any]:
+    """The table `patient`, which a task's `Prompts` must include."""
+    return read_toml(Path(__file__).with_name("prompts.toml"))
+
+
+def _schema(properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+class Patient:
+    """One case's patient. It keeps the record of what it was asked in `interview`."""
+
+    style: ClassVar[Style]
+
+    def __init__(self, history: History, models: Roles, prompts: Prompts, *, bias: str = "") -> None:
+        self.interview = new_interview(history, self.style)
+        self._history, self._models, self._prompts, self._bias = history, models, prompts, bias
+
+    async def answer(self, question: str) -> Turn:
+        """Put a question, and return its turn, which is now the record's last."""
+        step = f"question-{len(self.interview['turns']) + 1}"
+        turn = await self._try(question, step, again=False) or await self._try(question, f"{step}-again", again=True)
+        if turn is None:
+            self._models.remark(PATIENT_FAILED)
+            turn = {"question": question, "answer": self._prompts("patient.not_caught"), "failed": True}
+        self.interview["turns"].append(turn)
+        return turn
+
+    async def _try(self, question: str, step: str, *, again: bool) -> Turn | None:
+        """The turn, or None if the model's reply is of no use."""
+        raise NotImplementedError
+
+    async def _call(self, messages: Sequence[Message], step: str, schema: Mapping[str, Any] | None = None) -> Reply:
+        request = Request(messages=tuple(messages), decoding=_DECODING, schema=schema, schema_if_possible=True)
+        return await caller_of(self._models).call(PATIENT, step, request)
+
+    def _system(self, instructions: str) -> Message:
+        return Message("system", f"{instructions}\n\n{self._bias}".strip())
+
+    @property
+    def _answered(self) -> list[Turn]:
+        return [turn for turn in self.interview["turns"] if "failed" not in turn]
+
+
+class _CitingPatient(Patient):
+    """A patient whose model is given the history as numbered sentences, and replies with some of their numbers."""
+
+    _instructions: ClassVar[str]
+    _fields: ClassVar[Mapping[str, Any]]
+    _turns_remembered: ClassVar[int]
+
+    async def _try(self, question: str, step: str, *, again: bool) -> Turn | None:
+        prompts, sentences = self._prompts, self._history.sentences
+        numbered = "\n".join(f"{number}. {text}" for number, text in enumerate(sentences, 1))
+        asked = prompts("patient.question", question=" ".join(question.split()))
+        # The second try leaves the conversation out, which may have been what filled a small context.
+        if again:
+            asked += prompts("patient.again", count=len(sentences))
+        elif earlier := self._answered[-self._turns_remembered :]:
+            asked = prompts("patient.earlier", dialogue=dialogue(earlier)) + asked
+        system = self._system(prompts(self._instructions, history=numbered, most=MOST_SENTENCES))
+        reply = await self._call([system, Message("user", asked)], step, _schema(self._fields))
+        if reply.detail == PLACEHOLDER:  # It stands for an answer, so that a dry run forecasts no second try.
+            return {"question": question, "answer": max(sentences, key=len, default=""), "sentences": []}
+        return self._read(question, reply) if reply.outcome is Outcome.OK else None
+
+    def _read(self, question: str, reply: Reply) -> Turn | None:
+        raise NotImplementedError
+
+
+class SelectingPatient(_CitingPatient):
+    """The patient who can only say sentences of the history. No word of its model's reaches the doctor."""
+
+    style = "select"
+    _instructions = "patient.select"
+    _fields: ClassVar[Mapping[str, Any]] = {SENTENCES: _NUMBERS}
+    # Enough to tell what "it" is in "When did it start?".
+    _turns_remembered = 2
+
+    def _read(self, question: str, reply: Reply) -> Turn | None:
+        sentences = self._history.sentences
+        if (chosen := read_selection(reply.text, sentences)) is None:
+            return None
+        numbers = sorted(chosen[:MOST_SENTENCES])
+        answer = "\n".join(sentences[number - 1] for number in numbers) or self._prompts("patient.unknown")
+        turn: Turn = {"question": question, "answer": answer, "sentences": numbers}
+        if len(chosen) > MOST_SENTENCES:
+            turn["answer"] += f"\n{self._prompts('patient.too_much')}"
+            turn["capped"] = True
+        return turn
+
+
+class FreePatient(_CitingPatient):
+    """The patient who answers in its own words, and tells the record which sentences they draw on."""
+
+    style = "free"
+    _instructions = "patient.speak"
+    _fields: ClassVar[Mapping[str, Any]] = {SENTENCES: _NUMBERS, _SAYS: {"type": "string"}}
+    _turns_remembered = 20
+
+    def _read(self, question: str, reply: Reply) -> Turn | None:
+        if "{" not in reply.text:  # It spoke, and left the form out.
+            is_speech = any(map(str.isalpha, reply.text))
+            return {"question": question, "answer": reply.text.strip()} if is_speech else None
+        said = next((each[_SAYS] for each in json_objects(reply.text) if _SAYS in each), None)
+        if not (isinstance(said, str) and said.strip()):
+            return None
+        turn: Turn = {"question": question, "answer": said.strip()}
+        if (numbers := read_selection(reply.text, self._history.sentences)) is not None:
+            turn["sentences"] = sorted(numbers)
+        return turn
+
+
+class PlainPatient(Patient):
+    """The patient who just talks, under instructions that hold its history, as published protocols and personas do."""
+
+    style = "plain"
+
+    def __init__(self, history: History, models: Roles, prompts: Prompts, instructions: str, *, bias: str = "") -> None:
+        super().__init__(history, models, prompts, bias=bias)
+        self._instructions = instructions
+
+    async def _try(self, question: str, step: str, *, again: bool) -> Turn | None:
+        messages = [self._system(self._instructions)]
+        for turn in () if again else self._answered:
+            messages += [Message("user", turn["question"]), Message("assistant", turn["answer"])]
+        reply = await self._call([*messages, Message("user", question)], step)
+        has_spoken = reply.text.strip() and reply.outcome is not Outcome.REFUSED
+        return {"question": question, "answer": reply.text.strip()} if has_spoken else None
+
+
+def patient_for(history: History, models: Roles, prompts: Prompts, options: InterviewOptions) -> Patient:
+    """The patient that the options ask for."""
+    kind = FreePatient if options.patient_style == "free" else SelectingPatient
+    return kind(history, models, prompts, bias=options.bias_of(PATIENT))
