@@ -15,6 +15,7 @@ from bedside.analysis.win_rates import NO_WIN_RATES, WinRates
 from bedside.catalog.glossary import descriptions_of
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.metrics import CASES, Better, Description, Estimate, Metric, Tally
+from bedside.models.replay import MAJORITY
 from bedside.stats.intervals import UNDEFINED
 from bedside.stats.paired import Difference, differences
 from bedside.stats.units import with_case_count
@@ -202,7 +203,7 @@ def _notes_on_side(side: CaseScores, common: Sequence[str]) -> Iterator[str]:
         yield f"Left out, since only {side.name} scored them: {pluralize(left_out, 'case')}."
     if lacking := result.selected - len(side.cases):
         yield f"{side.name} has no score for {pluralize(lacking, 'selected case')}. `bedside show` says why."
-    if result.oracle:
+    if result.oracle and result.model != MAJORITY:
         yield f"{side.name} is an oracle: it had help from the test labels."
     if side.part.reader:
         yield f"In {side.name}, a reader read {result.read_by_reader:,} of the replies; the rules could not."

@@ -32,6 +32,7 @@ from bedside.core.metrics import CASES, Better, Description, Estimate, Metric
 from bedside.core.roles import CANDIDATE, follows_the_answers
 from bedside.core.undecided import UNDECIDED
 from bedside.files.tables import column_key
+from bedside.models.replay import MAJORITY
 from bedside.models.served_names import are_one_version
 from bedside.scoring.judging.verdicts import MISSING
 from bedside.scoring.version import FIRST_SCORING_VERSION
@@ -197,7 +198,7 @@ def _doubts(result: Result) -> Iterator[Doubt]:
         cases = pluralize(result.spared, "case")
         text = f"has no answer to {cases}, which {result.primary} does not fully count against it"
         yield Doubt(f"{result.primary} spares {cases}", text)
-    if result.oracle:
+    if result.oracle and result.model != MAJORITY:  # The baseline is a floor, and a higher one flatters no model.
         yield Doubt("oracle", "is an oracle: it had help from the test labels")
     if corrected := result.manual_corrections:
         yield Doubt(f"{corrected} corrected", f"is scored with {corrected} that a person corrected after the run")
