@@ -15,9 +15,11 @@ from bedside.analysis.cases import CaseScores, common_cases, spared_cases
 from bedside.analysis.comparable import INPUT_DIFFERS
 from bedside.analysis.comparisons import Comparison
 from bedside.analysis.error_costs import ErrorCosts
-from bedside.analysis.groups import BLANK, Grouping
+from bedside.analysis.groups import BLANK, Group, Grouping
+from bedside.analysis.label_recall import MEAN_RECALL, label_groups, recall_of_each_label
 from bedside.analysis.ratings import CorrectedScore, CriterionResult, ReviewResult
 from bedside.analysis.results import Analysis, Result, analyse, scoring_of
+from bedside.analysis.samples import units_of_rows
 from bedside.analysis.sharing.calibration import shareable_calibration
 from bedside.analysis.sharing.cohort import FEWEST_SHARED, Cohort, Mask, is_too_few, patient_of
 from bedside.analysis.sharing.denominators import counts_answers, is_over_all_cases
@@ -243,6 +245,24 @@ class Gate:
         joined = [f"{some_of(own, _MOST_NAMED)} as {name!r}" for name, own in members.items() if len(own) > 1]
         if joined and len(members) > 1:
             self._tell(f"{where}, groups were joined, since {RULE}: {'; '.join(joined)}.")
+
+    def by_label(self, part: StoredPart) -> list[Group]:
+        """A group for each label, with its recall. There are none unless those of all the labels may be shared."""
+        metrics = self._metrics(part)
+        recalls = {f"{MEAN_RECALL} {label}": each for label, each in recall_of_each_label(metrics).items()}
+        if not recalls or (self.guards(part) and not self._may_share_labels(part, recalls)):
+            return []
+        units = units_of_rows(part.spec, scoring_of(part, self._costs).rows)
+        return label_groups(metrics, units, part.spec.settings.repeats)
+
+    def _may_share_labels(self, part: StoredPart, recalls: dict[str, Metric]) -> bool:
+        whole = self._results[part]
+        # As with groups, the labels of two runs on different cases could be subtracted.
+        if MEAN_RECALL not in whole.metrics or self._selection(part).overlaps_a_larger or self._fuller_parts(part):
+            return False
+        cohort = self._cohort(part)
+        shared = shareable_metrics(cohort, self._metrics(part) | recalls, _foremost(cohort, whole.leading))
+        return shared >= {*whole.metrics, *recalls} - {whole.primary}
 
     # Several runs together
 
