@@ -20,9 +20,10 @@ from bedside.runner.cluster.settings import Cluster
 from bedside.runner.dry_run import Forecast, forecast
 from bedside.runner.edits.edited_answers import check_answers
 from bedside.runner.folder import dated_folder, default_folder, holds_a_run
-from bedside.runner.model_pool import ModelSpec
+from bedside.runner.model_pool import ModelPool, ModelSpec
 from bedside.runner.planning import Plan
 from bedside.runner.predictions import predictions_for
+from bedside.runner.preset_engines import planned_as_begun
 from bedside.runner.progress import show_messages
 from bedside.runner.run import execute
 from bedside.runner.stages import stages_of
@@ -118,15 +119,19 @@ def plan_run(
     fresh: bool = False,
 ) -> Batch:
     """Plan one run, and name its folder if none is given."""
-    plan = Plan.of(tasks, options, **settings)
-    parts = plan.parts(model, name)
-    needs_date = fresh and (folder is None or holds_a_run(folder))
-    folder = folder or default_folder(parts, at_random=callable(model) and not name)
-    if needs_date:
-        folder = dated_folder(folder)
+
+    def planned(pool: ModelPool) -> Batch:
+        plan = Plan.of(tasks, options, pool, **settings)
+        parts = plan.parts(model, name)
+        own = folder or default_folder(parts, at_random=callable(model) and not name)
+        if fresh and (folder is None or holds_a_run(folder)):
+            own = dated_folder(own)
+        return Batch(folder=own, runs=[PlannedRun(folder=own, parts=parts, settings=plan.settings)], pool=pool)
+
+    batch = planned(ModelPool()) if fresh else planned_as_begun(planned, folder)
     if fresh and not settings.get("dry_run"):
-        _log.info("The fresh run is %s. If it stops, resume it with that as --out, and without --fresh.", folder)
-    return Batch(folder=folder, runs=[PlannedRun(folder=folder, parts=parts, settings=plan.settings)], pool=plan.pool)
+        _log.info("The fresh run is %s. If it stops, resume it with that as --out, and without --fresh.", batch.folder)
+    return batch
 
 
 @overload

@@ -13,6 +13,7 @@ from bedside.core.benchmark_task import Limits
 from bedside.core.calls import Reply, Request, Slot
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError
+from bedside.models.devices import GpuShare
 from bedside.models.settings import ModelSettings
 
 
@@ -48,6 +49,9 @@ class Model(ABC):
     is_person = False
     # True where every reply has the probabilities of its labels.
     gives_probabilities = False
+    # True where Bedside lays it out over the GPUs, within its `gpu_share`.
+    takes_gpus = False
+    gpu_share = GpuShare()
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name = name
@@ -83,6 +87,15 @@ class Model(ABC):
     def destinations(self) -> Sequence[Destination]:
         """The hosts that case text would pass through, for the privacy guard."""
         return ()
+
+    @property
+    def starts_server(self) -> bool:
+        """Whether Bedside starts a server for it, so that each worker of a cluster has its own."""
+        return bool(self.settings.serve)
+
+    def size_on_gpus(self) -> int:
+        """The bytes that it needs at the least, or 0 if that is not known."""
+        return 0
 
     @property
     def server_has_ended(self) -> bool:

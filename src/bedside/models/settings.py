@@ -102,12 +102,12 @@ class ModelSettings(Options):
     tokenizer: str | None = Field(None, description="A Hugging Face name or folder, for counting tokens.")
     context_length: int | None = Field(None, ge=1, description="Tokens that prompt and reply may take together.")
     model_path: str | None = Field(None, description="Replaces the weights or the id that a preset stands for.")
-    revision: str | None = Field(None, description="A branch or commit for hf/; for a server, a tag of your own.")
+    revision: str | None = Field(None, description="A branch or commit on the hub; for a server, a tag of your own.")
     same_model: bool = Field(False, description="Vouch that another address or served version is the same model.")
     accept_unanswered: bool = Field(False, description="Score empty and too-long cases as wrong, however many.")
 
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = Field(
-        "auto", description="hf/: `auto` is float32 on a CPU and the checkpoint's type elsewhere."
+        "auto", description="hf/ and vllm/: `auto` is the checkpoint's type, but float32 for hf/ on a CPU."
     )
     device: str = Field("auto", description="hf/: cpu, cuda, cuda:1 or mps.")
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | None = Field(
@@ -117,7 +117,7 @@ class ModelSettings(Options):
     cache_gb: float | None = Field(
         None, ge=0, description="hf/: memory for prompts kept between calls; by default a quarter of what is free."
     )
-    trust_remote_code: bool = Field(False, description="hf/: run the Python code that comes with the model.")
+    trust_remote_code: bool = Field(False, description="hf/ and vllm/: run the Python code that comes with it.")
 
     base_url: str | None = Field(None, description="The server's address.")
     api_key_env: str | None = Field(None, description="The environment variable that holds the key.")
@@ -148,7 +148,16 @@ class ModelSettings(Options):
     serve: _Command = Field(
         None, min_length=1, description="A command that starts the server; `{port}` becomes a free port."
     )
-    serve_timeout: float = Field(1800, gt=0, description="Seconds to wait for that server.")
+    serve_timeout: float = Field(1800, gt=0, description="Seconds to wait for a server that Bedside starts.")
+    server_env: str | None = Field(
+        None, description="vllm/ and llamacpp/: the folder or the conda environment that has the server."
+    )
+    server_args: Annotated[list[str], BeforeValidator(split_command)] = Field(
+        [], description="vllm/ and llamacpp/: more flags for the server."
+    )
+    engine: Literal["hf", "vllm"] | None = Field(
+        None, description="What runs a preset; by default vLLM, if it is there."
+    )
 
     input_price: float | None = Field(None, ge=0, description="Price of a million prompt tokens.")
     cached_input_price: float | None = Field(None, ge=0, description="The same, for tokens served from a cache.")

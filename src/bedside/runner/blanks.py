@@ -103,7 +103,7 @@ class BlankWatch:
 
     async def _probe(self, call: Call, reply: Reply, ask: Callable[[Request], Awaitable[Reply]]) -> None:
         """Blame the server if it does the same with requests that should get an answer."""
-        if not self._model.destinations():
+        if not (self._model.destinations() or self._model.starts_server):
             return
         probes_before = self._probes
         async with self._probing:

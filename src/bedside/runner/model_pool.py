@@ -9,20 +9,34 @@ from bedside.core.options import validate
 from bedside.models.config import load_config
 from bedside.models.function import FunctionModel
 from bedside.models.model import Model, with_settings
-from bedside.models.registry import find_model
+from bedside.models.registry import PresetEngine, choose_engine, find_model
 from bedside.models.settings import ModelSettings
 
 ModelSpec = str | Callable[..., Any]
 
 
 class ModelPool:
-    """The models that a command has made, each with the name and the settings that it was made from."""
+    """The models that a command has made, each with the name and the settings that it was made from.
 
-    def __init__(self) -> None:
+    With a `preset_engine`, that runs the presets whatever is installed.
+    """
+
+    def __init__(self, preset_engine: str | None = None) -> None:
+        self._preset_engine = preset_engine
+        # The choices that it has made.
+        self.presets: dict[PresetEngine, None] = {}
         self._made: list[tuple[ModelSpec, Mapping[str, Any], Model]] = []
 
-    def model(self, spec: ModelSpec, typed: Mapping[str, Any], name: str | None = None) -> Model:
-        """The model for a name or a function, with the settings that were typed for it."""
+    def model(
+        self, spec: ModelSpec, typed: Mapping[str, Any], name: str | None = None, *, paper: bool = False
+    ) -> Model:
+        """The model for a name or a function, with the settings that were typed for it.
+
+        Under the `paper` rules a preset stays in this process, as in the original code, whose penalties no server gets.
+        """
+        if isinstance(spec, str) and (chosen := choose_engine(spec, typed, "hf" if paper else self._preset_engine)):
+            self.presets[chosen] = None
+            typed = {**typed, "engine": chosen.engine}  # A Ray worker then makes the same choice.
         for earlier, settings, model in self._made:
             if (earlier, settings) == (spec, typed):
                 return model
@@ -46,7 +60,7 @@ class ModelPool:
             return model.identity(), model.settings.model_dump(exclude=set(Decoding.__optional_keys__))
 
         for _, _, earlier in self._made:
-            is_costly = earlier.takes_tokens or earlier.settings.serve
+            is_costly = earlier.takes_tokens or earlier.starts_server
             if is_costly and without_decoding(earlier) == without_decoding(new):
                 return with_settings(earlier, new.name, new.settings)
         return new

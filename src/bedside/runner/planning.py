@@ -216,7 +216,10 @@ class Plan:
                     'In a task file, add examples = "train.csv": other cases, with the same columns.'
                 )
             return classifier_for(spec, training, self.model_options, config)
-        return self.pool.model(spec, self.model_options, name)
+        return self._pooled(spec, self.model_options, name)
+
+    def _pooled(self, spec: ModelSpec, typed: Mapping[str, Any], name: str | None = None) -> Model:
+        return self.pool.model(spec, typed, name, paper=self.settings.rules == "paper")
 
     def _role_model(self, given: ModelSpec | RoleModel, task: BenchmarkTask, candidate: Model) -> Model:
         """The model for another role. Its settings come from bedside.toml, and at most its server from the command."""
@@ -230,7 +233,18 @@ class Plan:
             and shares_server(spec, candidate.name if candidate.generates else spec, load_config())
         ):
             typed = {**{key: value for key, value in self.model_options.items() if key in _SHARED_WITH_ROLES}, **typed}
-        return self.pool.model(spec, typed)
+        environment = self.model_options.get("server_env")
+        if environment and isinstance(spec, str) and spec.startswith(f"{candidate.identity()['provider']}/"):
+            typed = {"server_env": environment, **typed}
+        model = self._pooled(spec, typed)
+        if (
+            candidate.takes_gpus
+            and model.destinations()
+            and not (model.settings.concurrency or self.settings.concurrency)
+        ):
+            # The hundreds of calls that keep vLLM busy would swamp another's server.
+            model.settings = model.settings.model_copy(update={"concurrency": model.default_concurrency})
+        return model
 
     def _names_server_of(self, spec: str, candidate: Model) -> bool:
         """Whether the command says where a model like this one is served, or how to sign in there."""

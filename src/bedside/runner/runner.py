@@ -20,6 +20,7 @@ from bedside.models.model import Model, underlying_model
 from bedside.runner.blanks import is_mostly_blank, reopen_blanks
 from bedside.runner.budget import Budget
 from bedside.runner.dispatch import Dispatcher
+from bedside.runner.gpu_sharing import make_room
 from bedside.runner.ordering import Lanes, lanes_of
 from bedside.runner.part import Part
 from bedside.runner.progress import Progress
@@ -27,7 +28,7 @@ from bedside.runner.same_model import MovedModel, telling_calls
 from bedside.runner.shards import Shard
 from bedside.runner.shared_lists import SharedLists
 from bedside.runner.solving import Attempt, attempts_of, solve_case
-from bedside.runner.stages import STAGES, Stage, stages_of
+from bedside.runner.stages import STAGES, Judging, Stage, stages_of
 from bedside.store.journal import Call, Journal
 from bedside.store.manifest import Manifest, PartSpec, write_manifest
 from bedside.store.manual_corrections import as_run
@@ -110,6 +111,12 @@ def _in_asking_order(part: Part, attempts: Iterable[Attempt]) -> Iterable[Sequen
     return ([attempt] for attempt in attempts)
 
 
+def _models_of_stage(part: Part, stage: Stage) -> Iterable[Model]:
+    if isinstance(stage, Judging):
+        return part.jury.judges.values() if part.jury else ()
+    return [part.reader.model] if part.reader else ()
+
+
 async def _count_tokens(model: Model, text: str) -> int | None:
     return await model.count_tokens(text)
 
@@ -138,6 +145,8 @@ class Runner:
         self._budget = budget
         self._progress = progress
         self._shard = shard
+        # Its own models, and those that earlier runs of a study may have left on the GPUs.
+        self._known_models = models_of(parts)
         self._dispatcher = Dispatcher(models_of(parts), concurrency, budget)
         # When the candidate gave its first and last stored reply in each part, in seconds since 1970.
         self.earlier_times: list[float] = []
@@ -158,6 +167,7 @@ class Runner:
         """
         private = self._manifest.access != "open"
         models = models_of(self._parts)
+        self._known_models += keep
         worker = f"-worker-{self._shard.number}" if self._shard else ""
         for number, model in enumerate(models, 1):
             model.prepare(log=self._folder / f"server-{number}{worker}.log", restricted=private)
@@ -317,6 +327,8 @@ class Runner:
             work.left = work.size - work.finished
         total = sum(work.size for work in works)
         left = sum(work.left for work in works)
+        solvers = (model for work in works if work.left for model in work.part.solvers.values())
+        await make_room(solvers, self._known_models)
         try:
             with self._progress.showing(total, total - left):
                 await self._run_queue(self._unsolved(works), left)
@@ -365,6 +377,8 @@ class Runner:
             work.records.close()
         total = sum(work.finished for work, _ in staged)
         left = sum(work.left for work, _ in staged)
+        needed = (model for work, stage in staged if work.left for model in _models_of_stage(work.part, stage))
+        await make_room(needed, self._known_models)
         work, stage = staged[0]
         tasks = work.part.task.name if len(staged) == 1 else f"{len(staged)} tasks"
         with self._progress.showing(total, total - left, f"{stage.title} {tasks}"):

@@ -85,6 +85,8 @@ class Endpoint:
     login: Login | None
     secrets: Secrets
     settings: ModelSettings
+    # The Unix socket at which the server listens, in the place of the address's host and port.
+    socket: Path | None = None
 
     @classmethod
     def of(

@@ -114,10 +114,13 @@ class RemoteModel(Model):
         if self._server and self._log:
             await self._server.start(self._transport, self._log, self.settings.serve_timeout)
         self._server_tokenizer = ServerTokenizer(self.name, self._dialect.model, self._endpoint, self._transport)
-        exchange = self.exchange_type(
-            self.name, self._dialect, self._endpoint, self._transport, self.count_offline, self.relay_guards
-        )
+        exchange = self._exchange(self._transport)
         return Retrier(self.name, self.settings, exchange, self._endpoint, restricted=self._restricted)
+
+    def _exchange(self, transport: Transport) -> Exchange:
+        return self.exchange_type(
+            self.name, self._dialect, self._endpoint, transport, self.count_offline, self.relay_guards
+        )
 
     async def _started(self) -> Retrier:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -155,3 +158,4 @@ class RemoteModel(Model):
             await self._transport.close()
         if self._server:
             await self._server.stop()
+        self._starting = self._transport = None

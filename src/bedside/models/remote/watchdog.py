@@ -42,6 +42,8 @@ def main(command: list[str]) -> int:
     threading.Thread(target=stop_when_abandoned, daemon=True).start()
     status = server.wait()
     _stop(server)
+    if status == -9:  # A server that is killed cannot say so itself.
+        print("It was killed, as the system does to a program when it is out of memory.", flush=True)
     return status
 
 

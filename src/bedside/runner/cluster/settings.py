@@ -81,7 +81,7 @@ Cluster = Ray | Slurm
 
 def is_one_server(model: Model) -> bool:
     """Whether all the workers call one server for this model, and do not each load or start a copy."""
-    return bool(model.destinations()) and not model.settings.serve
+    return bool(model.destinations()) and not model.starts_server
 
 
 def divide_limits(model: Model, workers: int) -> None:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from bedside.runner.folder import default_name, folder_before_edit, holds_a_run,
 from bedside.runner.model_pool import ModelPool
 from bedside.runner.part import Part
 from bedside.runner.planning import Plan, RunSettings
+from bedside.runner.preset_engines import planned_as_begun
 from bedside.runner.runner import models_of
 from bedside.runner.studies.reuse import EarlierReplies, PartReuse
 from bedside.runner.studies.study import Study, study_of
@@ -95,7 +97,12 @@ class PlannedStudy(Batch):
 
 def plan_study(file: Path, description: str, cells: Sequence[Cell], folder: Path | None, **flags: Any) -> PlannedStudy:
     """Plan every cell, so that whatever can be refused is refused before any run is paid for."""
-    pool = ModelPool()
+    return planned_as_begun(partial(_plan_study, file, description, cells, folder, flags), folder)
+
+
+def _plan_study(
+    file: Path, description: str, cells: Sequence[Cell], folder: Path | None, flags: Mapping[str, Any], pool: ModelPool
+) -> PlannedStudy:
     planned = [_plan_cell(cell, pool, {**flags, "files": [file]}) for cell in cells]
     _keep_tokens_from_strangers(file, [part for each in planned for part in each.parts])
     folder = folder or _default_folder(file, planned)

@@ -49,6 +49,8 @@ def check_fit(batch: Batch, cluster: Ray) -> None:
     for model in models_of(batch.parts):
         if model.identity().get("provider") == "encoder":
             raise BedsideError(f"{model.name} belongs to its task, and cannot go to Ray. Use --slurm, or one machine.")
+        if model.identity().get("provider") == "vllm" and not cluster.gpus_per_worker:
+            raise BedsideError(f"Each worker starts a vLLM for {model.name}, and needs GPUs. Add --gpus-per-worker N.")
     if cluster.address != "auto":
         guard.clear_cluster(cluster.address, (), _hosts(batch), _restricted_task(batch))
 

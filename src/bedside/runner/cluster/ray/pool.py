@@ -7,7 +7,7 @@ import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from bedside.core.benchmark_task import Limits
 from bedside.core.calls import Reply, Request, Slot
 from bedside.core.errors import BedsideError, CallFailedError, RunStoppedError, SessionLostError
 from bedside.core.version import __version__
+from bedside.models.devices import GpuShare
 from bedside.models.model import Destination, Model
 from bedside.models.settings import ModelSettings
 from bedside.runner.cluster.ray.worker import Node, Response, ServerEndedError, Worker
@@ -44,6 +45,7 @@ class WorkerModel:
     recipe: bytes
     slots: int
     on_response: Callable[[int, Response], None]
+    gpu_share: Callable[[], GpuShare]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -117,7 +119,8 @@ class WorkerPool:
 
     async def _ask(self, worker: _Actor, model: WorkerModel, method: str, *arguments: Any) -> Any:
         if model not in worker.made:
-            worker.made[model] = asyncio.ensure_future(worker.actor.make.remote(model.key, model.recipe))
+            share = replace(model.gpu_share(), fraction=min(self._cluster.gpus_per_worker or 1, 1))
+            worker.made[model] = asyncio.ensure_future(worker.actor.make.remote(model.key, model.recipe, share))
         making = worker.made[model]
         response = making.result() if making.done() else await asyncio.shield(making)
         if not response.error:
@@ -260,10 +263,13 @@ class Replicas(Model):
         super().__init__(planned.name, settings)
         self._planned = planned
         self._pool = pool
-        self._on_workers = WorkerModel(key=key, recipe=recipe, slots=slots, on_response=self._on_response)
+        self._on_workers = WorkerModel(
+            key=key, recipe=recipe, slots=slots, on_response=self._on_response, gpu_share=lambda: self.gpu_share
+        )
         self._log: Path | None = None
         self.tokenizer, self.takes_tokens = planned.tokenizer, planned.takes_tokens
         self.gives_probabilities, self.takes_token_limit = planned.gives_probabilities, planned.takes_token_limit
+        self.takes_gpus = planned.takes_gpus
 
     def identity(self) -> dict[str, Any]:
         return self._planned.identity()
@@ -273,6 +279,13 @@ class Replicas(Model):
 
     def destinations(self) -> Sequence[Destination]:
         return self._planned.destinations()
+
+    @property
+    def starts_server(self) -> bool:
+        return self._planned.starts_server
+
+    def size_on_gpus(self) -> int:
+        return self._planned.size_on_gpus()
 
     def runtime_info(self) -> dict[str, Any]:
         return self._planned.runtime_info()
@@ -287,7 +300,7 @@ class Replicas(Model):
         return reply
 
     async def count_tokens(self, text: str) -> int | None:
-        if self.tokenizer or not self._planned.destinations():
+        if self.tokenizer or not (self.destinations() or self.starts_server):
             return self.count_offline(text)
         count: int | None = await self._pool.ask(self._on_workers, "count_tokens", text)
         return count

@@ -19,6 +19,7 @@ from bedside.core.options import validate
 from bedside.core.version import __version__
 from bedside.models import guard
 from bedside.models.config import Config
+from bedside.models.devices import GpuShare
 from bedside.models.function import FunctionModel
 from bedside.models.model import Model
 from bedside.models.registry import find_model
@@ -115,8 +116,9 @@ class _Messages(logging.Handler):
 class _Replica:
     """A model on this worker. Its server's output goes to a file without a name, and on to the command."""
 
-    def __init__(self, recipe: ModelRecipe) -> None:
+    def __init__(self, recipe: ModelRecipe, gpu_share: GpuShare) -> None:
         self.model = _model_from(recipe)
+        self.model.gpu_share = gpu_share
         self.is_open = recipe.restricted_task is None
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._sent = 0
@@ -124,14 +126,14 @@ class _Replica:
         self.model.prepare(log=self.log, restricted=not self.is_open)
 
     def new_output(self) -> bytes:
-        output = os.pread(self._output.fileno(), 1 << 20, self._sent) if self.model.settings.serve else b""
+        output = os.pread(self._output.fileno(), 1 << 20, self._sent) if self.model.starts_server else b""
         self._sent += len(output)
         return output
 
     async def call(self, method: str, *arguments: Any) -> Any:
         started = time.monotonic()
         work = asyncio.ensure_future(getattr(self.model, method)(*arguments))
-        watched = self.model.settings.serve and method != "close"
+        watched = self.model.starts_server and method != "close"
         while watched and await _is_still_running(work):
             # A server that ends before it is ready has its own error, which takes a moment.
             if self.model.server_has_ended and await _is_still_running(work):
@@ -139,7 +141,7 @@ class _Replica:
                 raise ServerEndedError
         try:
             value = await work
-        except CallFailedError:
+        except (CallFailedError, RunStoppedError):
             if watched and self.model.server_has_ended:
                 raise ServerEndedError from None
             raise
@@ -174,11 +176,11 @@ class Worker:
 
         return Node(address=ray.util.get_node_ip_address(), name=platform.node(), version=__version__)
 
-    async def make(self, key: int, packed: bytes) -> Response:
+    async def make(self, key: int, packed: bytes, gpu_share: GpuShare) -> Response:
         from ray import cloudpickle
 
         try:
-            self._replicas[key] = _Replica(cloudpickle.loads(packed))
+            self._replicas[key] = _Replica(cloudpickle.loads(packed), gpu_share)
         except BedsideError as error:
             return Response(error=error)
         except Exception as error:  # A user's function can need anything.

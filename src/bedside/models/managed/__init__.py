@@ -1,0 +1,1 @@
+"""vllm/ and llamacpp/: models whose server Bedside sets up, starts and stops."""
