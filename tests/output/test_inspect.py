@@ -11,7 +11,9 @@ import pytest
 import bedside
 from bedside import BedsideError
 from tests.support.bridge import marked
+from tests.support.conversations import countdown, talker, tools, two_roles
 from tests.support.scripted import chat
+from tests.support.tasks import Asking
 from tests.viewer import material
 
 INSPECT = Path(__file__).parents[2] / ".tools/inspect/bin/python"
@@ -36,6 +38,11 @@ def export(run, out="logs"):
     return bedside.export(run, format="inspect", out=out)
 
 
+async def long_conversations(models):
+    for conversation in (two_roles, countdown, tools):
+        await conversation(models, 15)
+
+
 def header(path):
     return json.loads(zipfile.ZipFile(path).read("header.json"))
 
@@ -50,10 +57,22 @@ def test_inspect_reads_the_logs():
     for run in (triage, repeated, material.tool_calling(), material.hostile(), *released):
         export(run)
     export(triage, "logs/triage.json")
+    sent = []
+    long = Asking(long_conversations, roles=("patient",))
+    model = lambda messages: sent.append(messages) or talker(messages)  # noqa: E731
+    for file in ("logs/long.eval", "logs/long.json"):
+        export(bedside.run(long, model, patient=model, out="long"), file)
     read = subprocess.run([INSPECT, "-c", READER], capture_output=True, text=True)
     assert read.returncode == 0, read.stderr
     logs, listed = json.loads(read.stdout)
-    assert (len(logs), len(listed), "demo-triage" in listed) == (8, 7, True)
+    assert (len(logs), len(listed), "demo-triage" in listed) == (10, 8, True)
+
+    for log in (logs["asking.eval"], logs["asking.json"]):
+        events = log["samples"][0]["events"]
+        assert [[each["content"] for each in event["input"]] for event in events] == [
+            [each["content"] for each in messages] for messages in sent
+        ]
+        assert [each["function"] for each in events[-1]["input"][2:9:2]] == ["test_0", "test_1", "test_2", "test_0"]
 
     for log in (logs["triage.eval"], logs["triage.json"]):
         assert (log["status"], log["eval"]["model"], log["results"]["completed_samples"]) == (

@@ -68,7 +68,7 @@ def test_the_manifest_says_what_ran(serve, triage):
     run = bedside.run(triage(), "openai/m", base_url=(server := serve()).url, sample=4, seed=7)
     manifest = json.loads((run.path / "manifest.json").read_text())
     (part,), (invocation,) = manifest["parts"], manifest["invocations"]
-    assert (manifest["format"], part["settings"]["version"], part["settings"]["seed"]) == (2, 1, 7)
+    assert (manifest["format"], part["settings"]["version"], part["settings"]["seed"]) == (3, 1, 7)
     assert (part["data"]["cases"], part["data"]["selected"], len(part["data"]["sha256"])) == (10, 4, 64)
     assert (invocation["versions"]["bedside"], invocation["models"]["candidate"]["address"]) == (
         bedside.__version__,

@@ -14,7 +14,9 @@ from bedside.core.roles import CANDIDATE
 from bedside.core.undecided import UNDECIDED, as_wrong
 from bedside.files.table_writer import Rows
 from bedside.output.record_columns import with_field_columns, with_marks
+from bedside.output.repeated_messages import CallPieces
 from bedside.store.blanks import prevailing_blank
+from bedside.store.deltas import WHOLE_CALLS
 from bedside.store.journal import CaseRecord
 from bedside.store.manifest import PartSpec
 from bedside.store.records import Records
@@ -47,19 +49,18 @@ def _without_reply(calls: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _transcript(records: Records, case: CaseRecord) -> dict[str, Any]:
     """The candidate's last conversation and its reply; with more than one call, every call too."""
-    listed: list[dict[str, Any]] = [
-        {
-            "step": call["step"],
-            "role": call["role"],
-            "messages": records.messages(call),
-            "reply": call["reply"],
-        }
-        for call in records.calls_of(case)
-    ]
-    own = [call for call in listed if call["role"] == CANDIDATE]
-    if not own:
+    calls, pieces = records.calls_of(case), CallPieces()
+    listed: list[dict[str, Any]] = []
+    last = None
+    for call in calls:
+        messages = records.messages(call)
+        sent = pieces.of(call["role"], messages) if len(calls) > WHOLE_CALLS else {"messages": messages}
+        listed.append({"step": call["step"], "role": call["role"], **sent, "reply": call["reply"]})
+        if call["role"] == CANDIDATE:
+            last = messages, listed[-1]["reply"]
+    if last is None:
         return _without_reply(listed)
-    reply = own[-1]["reply"]
+    messages, reply = last
     said = {"role": "assistant", "content": reply.get("text", "")} | {
         key: reply[key] for key in ("tool_calls",) if key in reply
     }
@@ -69,7 +70,7 @@ def _transcript(records: Records, case: CaseRecord) -> dict[str, Any]:
         "output_outcome": None if failed else reply["outcome"],
         "reasoning": reply.get("reasoning"),
         **{key: value for key in _OF_AGENTS if (value := reply.get(key)) is not None},
-        "messages": [*own[-1]["messages"], *([] if failed else [said])],
+        "messages": [*messages, *([] if failed else [said])],
         "calls": listed if len(listed) > 1 or "logprobs" in reply else None,
     }
 

@@ -23,7 +23,9 @@ from bedside.core.version import __version__
 from bedside.files.output import replacing, scratch_beside
 from bedside.models.conversation import arguments_of
 from bedside.output.destination import refuse_to_replace_input
+from bedside.output.repeated_messages import pooled_messages
 from bedside.stats.metrics import case_value, pooled
+from bedside.store.deltas import WHOLE_CALLS
 from bedside.store.journal import CallRecord, StoredReply
 from bedside.store.manifest import Manifest, PartSpec
 from bedside.store.records import Records, restored
@@ -98,9 +100,10 @@ def _tool_calls(calls: Sequence[dict[str, Any]]) -> list[dict[str, Any]] | None:
     return [{"id": call.id, "function": call.name, "arguments": arguments_of(call)} for call in made] or None
 
 
-def _messages(records: Records, call: CallRecord) -> list[dict[str, Any]]:
+def _messages(sent: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Messages as Inspect's ChatMessages."""
     messages, functions = [], dict[str, str]()
-    for stored in records.messages(call):
+    for stored in sent:
         message = {"role": stored["role"], "content": stored["content"]}
         if calls := stored.get("tool_calls"):
             functions |= {each["id"]: each["name"] for each in calls}
@@ -127,7 +130,7 @@ def _output(reply: StoredReply, model: str, prefill: str) -> dict[str, Any]:
 
 
 def _event(records: Records, call: CallRecord, spec: PartSpec) -> dict[str, Any]:
-    """A call as Inspect's ModelEvent."""
+    """A call as Inspect's ModelEvent, without its input."""
     try:
         request = json.loads(records.text(call["request"]))
     except ValueError:  # The journal has lost that line.
@@ -143,7 +146,6 @@ def _event(records: Records, call: CallRecord, spec: PartSpec) -> dict[str, Any]
         "working_time": output["time"],
         "model": model,
         "role": call["role"],
-        "input": _messages(records, call),
         # Inspect refuses a whole log for one schema that it cannot read, so the schemas stay in the metadata.
         "tools": [{"name": tool["name"], "description": tool["description"]} for tool in tools],
         "tool_choice": "auto" if tools else "none",
@@ -151,6 +153,17 @@ def _event(records: Records, call: CallRecord, spec: PartSpec) -> dict[str, Any]
         "output": output,
         "error": output.get("error"),
         "metadata": {"step": call["step"], "request": request},
+    }
+
+
+def _with_inputs(events: list[dict[str, Any]], sent: Sequence[list[dict[str, Any]]]) -> dict[str, Any]:
+    """A sample's events with the messages that each was sent. Those of many calls are pooled, as Inspect does it."""
+    if len(events) <= WHOLE_CALLS:
+        return {"events": [event | {"input": _messages(each)} for event, each in zip(events, sent, strict=True)]}
+    pool, spans = pooled_messages(sent)
+    return {
+        "events": [event | {"input": [], "input_refs": each} for event, each in zip(events, spans, strict=True)],
+        "events_data": {"messages": _messages(pool), "calls": []},
     }
 
 
@@ -165,7 +178,8 @@ def _sample(records: Records, row: TallyRow, spec: PartSpec, metrics: Mapping[st
     case = records.case(row["index"], row["repeat"])
     calls = records.calls_of(case)
     events = [_event(records, call, spec) for call in calls]
-    own = [event for event in events if event["role"] == CANDIDATE]
+    sent = list(map(records.messages, calls))
+    own = [place for place, call in enumerate(calls) if call["role"] == CANDIDATE]
     by_role = defaultdict[str, Usage](Usage)
     for call in calls:
         by_role[call["role"]] += restored(Usage, call["reply"]["usage"])
@@ -180,18 +194,19 @@ def _sample(records: Records, row: TallyRow, spec: PartSpec, metrics: Mapping[st
         "id": row["case"],
         "epoch": row["repeat"] + 1,
         "uuid": digest([spec.settings.to_dict(), row["case"], row["repeat"]], 22),
-        "input": own[0]["input"] if own else "",
+        "input": _messages(sent[own[0]]) if own else "",
         "target": _target(case["reference"]),
         "scores": _scores(row, metrics) if "tally" in row else None,
         "metadata": metadata | {"access": spec.access, "unreadable": "unreadable" in row, "tally": tally},
         "error": _eval_error(row["error"]) if row["outcome"] == Outcome.FAILED else None,
         "working_time": sum(call["reply"]["seconds"] for call in calls),
-        "events": events,
+        **_with_inputs(events, sent),
         **_usage_fields(spec, by_role),
     }
     if own:
-        said = [choice["message"] for choice in own[-1]["output"]["choices"]]
-        sample |= {"messages": own[-1]["input"] + said, "output": own[-1]["output"]}
+        output = events[own[-1]]["output"]
+        said = [choice["message"] for choice in output["choices"]]
+        sample |= {"messages": _messages(sent[own[-1]]) + said, "output": output}
     return sample
 
 

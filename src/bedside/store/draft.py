@@ -17,7 +17,7 @@ from bedside.store.records import Records
 
 # These refer to a case by its place among the selected ones, which an edit changes.
 _OF_CASES = ("case", "verdict", "reading")
-_CALLS_AND_TEXTS = (b'{"type":"call"', b'{"type":"text"')
+_CALLS_AND_TEXTS = (b'{"type":"call"', b'{"type":"text"', b'{"type":"conversation"')
 _FIRST_IN_MEMORY = -2  # Places in files are from 0 upward, and -1 is no place.
 
 

@@ -3,27 +3,32 @@
 import dataclasses
 import os
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from bedside.core.calls import Reply, Request, Slot
+from bedside.core.calls import Message, Reply, Request, Slot
 from bedside.core.case_view import Exchange
 from bedside.core.encoding import text_digest, to_json
 from bedside.core.errors import RunStoppedError
 from bedside.files.output import file_mode
 from bedside.scoring.judging.findings import Findings
 from bedside.scoring.judging.judge import Ratings
+from bedside.store.deltas import SHORTEST_BASE, SHORTEST_SHARED, Bases, Span
 from bedside.store.manifest import ManualCorrection
 
 JOURNALS = "journal-*.jsonl"
 
-SHORTEST_SHARED = 48
+# A call with no more messages lists them itself.
+_FEW_MESSAGES = 6
 _REMEMBERED_TEXTS = 50_000
 _SYNC_SECONDS = 5.0
 _REPLY_DEFAULTS = vars(Reply())
+_MESSAGE_FIELDS = attrgetter(*(field.name for field in dataclasses.fields(Message)))
 
 
 # The records are TypedDicts, since there are several for each case and they must cost no more than their JSON.
@@ -65,8 +70,10 @@ class CallRecord(TypedDict):
     """A hash of the four fields above, the model's identity and the request. A resume finds the reply by it."""
     time: int
     """When the reply arrived, in seconds since 1970."""
-    messages: list[dict[str, Any]]
+    messages: NotRequired[list[dict[str, Any]]]
     """Each has its `content`, or in `text` the id of a text. `Records.messages` fills these in."""
+    conversation: NotRequired[str]
+    """In place of `messages`, the id of a conversation. A role's first call in a case never has one."""
     request: str
     """The id of a JSON text with the decoding, constraint, tools and prefill."""
     reply: StoredReply
@@ -153,11 +160,24 @@ class TextRecord(TypedDict):
 
     type: Literal["text"]
     id: str
-    text: str
+    text: NotRequired[str]
     base: NotRequired[str]
     """The id of another text. Its first `head` characters go before `text`, and its last `tail` after it."""
     head: NotRequired[int]
     tail: NotRequired[int]
+    pieces: NotRequired[list[str | tuple[int, int]]]
+    """In place of `text`, `head` and `tail`: texts, and spans of the base."""
+
+
+class ConversationRecord(TypedDict):
+    """The messages of a call, without those that an earlier call of its case had."""
+
+    type: Literal["conversation"]
+    id: str
+    base: NotRequired[str]
+    """The id of another conversation."""
+    pieces: list[dict[str, Any] | tuple[int, int]]
+    """Messages in the form that a call has, and spans of the base."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
@@ -184,8 +204,19 @@ def _stored_reply(reply: Reply) -> StoredReply:
     return cast(StoredReply, stored)
 
 
+class _OpenCase:
+    """What the further calls of a case may build on: its latest texts, and each role's latest conversations."""
+
+    def __init__(self) -> None:
+        self.texts = Bases[str]()
+        self.conversations = defaultdict[str, Bases[str]](Bases)
+
+
 class Journal:
-    """The writer of one journal file. Each line reaches the operating system before the run goes on."""
+    """The writer of one journal file. Each line reaches the operating system before the run goes on.
+
+    A line refers only to earlier lines of this writer. So a shard stands alone, and so does a journal that was cut off.
+    """
 
     def __init__(self, folder: Path, *, private: bool, shard: int = 0) -> None:
         self._path = folder / JOURNALS.replace("*", str(shard))
@@ -195,18 +226,19 @@ class Journal:
         self._broken: RunStoppedError | None = None
         self._stored: dict[str, None] = {}
         self._bases: dict[tuple[str, str], tuple[str, str]] = {}
+        self._open_cases = defaultdict[tuple[str, int], _OpenCase](_OpenCase)
 
     def add_call(self, call: Call, reply: Reply, *, reused: bool = False) -> None:
         lines: list[bytes] = []
         slot, request = call.slot, call.request
-        messages = []
-        for message in request.messages:
-            written = message.to_dict()
-            if len(message.content) >= SHORTEST_SHARED:
-                written["text"] = self._text_id(written.pop("content"), (slot.step, message.role), lines)
-            messages.append(written)
+        case = self._open_cases[slot.case_id, slot.repeat]
+        sent: dict[str, Any]
+        if slot.turn and len(request.messages) > _FEW_MESSAGES:
+            sent = {"conversation": self._conversation_id(call, case, lines)}
+        else:
+            sent = {"messages": [self._message(message, slot.step, case, lines) for message in request.messages]}
         settings = to_json({"decoding": request.decoding, **request.extras()}).decode()
-        record: CallRecord = {
+        record = {
             "type": "call",
             "case": slot.case,
             "repeat": slot.repeat,
@@ -214,7 +246,7 @@ class Journal:
             "role": call.role,
             "key": call.key,
             "time": int(time.time()),
-            "messages": messages,
+            **sent,
             "request": self._text_id(settings, (slot.step, ""), lines),
             "reply": _stored_reply(reply),
         }
@@ -226,6 +258,7 @@ class Journal:
 
     def add_case(self, record: CaseRecord, texts: Mapping[str, str]) -> None:
         lines: list[bytes] = []
+        self._open_cases.pop((record["case"], record["repeat"]), None)
         line = {"type": "case", **record}
         if texts:
             line["texts"] = {name: self._text_id(text, ("", name), lines) for name, text in texts.items()}
@@ -233,6 +266,7 @@ class Journal:
 
     def add_record(self, record: StageRecord) -> None:
         """A verdict or a reading, which says its own `type`."""
+        self._open_cases.pop((record["case"], record["repeat"]), None)
         self._append([to_json(record)])
 
     def _remember(self, text_id: str) -> None:
@@ -240,16 +274,49 @@ class Journal:
             self._stored.clear()
         self._stored[text_id] = None
 
-    def _text_id(self, text: str, place: tuple[str, str], lines: list[bytes]) -> str:
-        """Store a text once, and without the opening and ending that it shares with another in its place."""
+    def _message(self, message: Message, step: str, case: _OpenCase, lines: list[bytes]) -> dict[str, Any]:
+        written = message.to_dict()
+        if len(message.content) >= SHORTEST_SHARED:
+            written["text"] = self._text_id(written.pop("content"), (step, message.role), lines, case.texts)
+        return written
+
+    def _conversation_id(self, call: Call, case: _OpenCase, lines: list[bytes]) -> str:
+        """Store a call's messages. Its key serves as their id, since that is a hash of them among other things."""
+        messages = call.request.messages
+        # Tuples compare ten times as fast as dataclasses.
+        delta = case.conversations[call.role].add(call.key, list(map(_MESSAGE_FIELDS, messages)))
+        if delta and delta.base == call.key:  # The call was made again.
+            return call.key
+        pieces: list[dict[str, Any] | tuple[int, int]] = []
+        for piece in delta.pieces(messages) if delta else [messages]:
+            if isinstance(piece, Span):
+                pieces.append((piece.start, piece.end))
+            else:
+                pieces += (self._message(message, call.slot.step, case, lines) for message in piece)
+        record: ConversationRecord = {"type": "conversation", "id": call.key, "pieces": pieces}
+        if delta:
+            record["base"] = delta.base
+        lines.append(to_json(record))
+        return call.key
+
+    def _text_id(self, text: str, place: tuple[str, str], lines: list[bytes], earlier: Bases[str] | None = None) -> str:
+        """Store a text once, and without what it shares with another.
+
+        That is one of its case's `earlier` texts, or else one that had its place in another case, with which it may
+        share an opening and an ending.
+        """
         text_id = text_digest(text)
         if text_id in self._stored:
             return text_id
         base_id, base = self._bases.get(place, ("", ""))
         head = Prefix.similarity(text, base)
         tail = Postfix.similarity(text[head:], base[head:])
+        delta = earlier.add(text_id, text) if earlier and len(text) >= SHORTEST_BASE else None
         record: TextRecord
-        if head + tail >= SHORTEST_SHARED:
+        if delta and delta.shared > head + tail and delta.base != text_id:
+            pieces = [piece if isinstance(piece, str) else (piece.start, piece.end) for piece in delta.pieces(text)]
+            record = {"type": "text", "id": text_id, "base": delta.base, "pieces": pieces}
+        elif head + tail >= SHORTEST_SHARED:
             middle = text[head : len(text) - tail]
             record = {"type": "text", "id": text_id, "base": base_id, "head": head, "tail": tail, "text": middle}
         else:
@@ -285,6 +352,7 @@ class Journal:
         file, self._file = self._file, None
         self._stored.clear()
         self._bases.clear()
+        self._open_cases.clear()
         if file is not None:
             try:
                 os.fsync(file)

@@ -21,7 +21,7 @@ from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.core.version import refuse_newer
 from bedside.files.output import replacing
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "manifest.json"
 
 _KEPT_ON_RESUMING = ("folder", "revisions", "former_ids", "manual_corrections")

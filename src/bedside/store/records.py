@@ -5,6 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self, TypeVar
 
@@ -14,27 +15,19 @@ from bedside.core.calls import Message, Outcome, Reply, Request, TokenLogprob, T
 from bedside.core.encoding import digest, from_json, text_digest
 from bedside.core.errors import BedsideError
 from bedside.core.roles import CANDIDATE, READER
-from bedside.store.journal import (
-    JOURNALS,
-    SHORTEST_SHARED,
-    CallRecord,
-    CaseRecord,
-    StageRecord,
-    StoredReply,
-    TextRecord,
-)
+from bedside.store.deltas import SHORTEST_SHARED
+from bedside.store.journal import JOURNALS, CallRecord, CaseRecord, StageRecord, StoredReply
 from bedside.store.manifest import ManualCorrection, PartSpec
 from bedside.store.manual_corrections import as_run, by_case, corrected_case
 from bedside.store.spending import Meter
+from bedside.store.texts import LOST_MESSAGE, LOST_TEXT, Recent, messages_in, text_in, with_content
 
 _Stored = TypeVar("_Stored", Message, Reply, Request, TokenLogprob, Tool, ToolCall, Usage)
 
-_TEXT_LINE = b'{"type":"text"'
+_TEXT_LINES = (b'{"type":"text"', b'{"type":"conversation"')
 _TEXT_OPENING = b'{"type":"text","id":"'
 _OFFSET_BITS = 44  # A place is a journal's number above an offset into it.
-_LOST_TEXT = "[this text is missing from the journal]"
 _ABSENT = -1
-_REMEMBERED_TEXTS = 64
 _MOST_UNSORTED = 20_000
 # All that a verdict has if the judges did no more than settle what a rule left undecided.
 _OF_SETTLING = {"type", "jury", "case", "repeat", "index", "of", "calls", "ratings", "asked", "deviations"}
@@ -175,7 +168,9 @@ class Records:
         self._readings: dict[int, int] = {}
         self._calls: dict[str, int] | _CompactPlaces = _CompactPlaces() if live else {}
         self._texts: dict[str, int] | _CompactPlaces = _CompactPlaces() if live else {}
-        self._recent_texts: dict[str, str] = {}
+        self._conversations: dict[str, int] | _CompactPlaces = _CompactPlaces() if live else {}
+        self._recent_texts = Recent[str]()
+        self._recent_conversations = Recent[list[dict[str, Any]]]()
         self._files: dict[int, IO[bytes]] = {}
         self._closing = ExitStack()
 
@@ -213,6 +208,7 @@ class Records:
         """Let go of the open files. They are opened again if another record is asked for."""
         self._files.clear()
         self._recent_texts.clear()
+        self._recent_conversations.clear()
         self._closing.close()
 
     def read(self, shards: Collection[int] | None = None) -> Self:
@@ -256,7 +252,7 @@ class Records:
                 # A last line without its end is still being written, or was cut short by a crash.
                 if following > end or not line.endswith(b"\n"):
                     break
-                if self._with_texts or not line.startswith(_TEXT_LINE):
+                if self._with_texts or not line.startswith(_TEXT_LINES):
                     try:
                         unit = self._index(parse(line), start + offset)
                         if changed is not None and unit is not None and self._cases[unit] != _ABSENT:
@@ -284,6 +280,8 @@ class Records:
             return unit
         elif kind == "text":
             self._texts.setdefault(record["id"], place)
+        elif kind == "conversation":
+            self._conversations.setdefault(record["id"], place)
         return None
 
     def _index_call(self, call: CallRecord, place: int) -> None:
@@ -457,30 +455,21 @@ class Records:
         place = self._calls.get(key)
         return None if place is None else self._at(place)
 
-    def text(self, text_id: str) -> str:
-        """A whole text. The latest are remembered, since instructions and examples are the same in every case."""
-        text = self._recent_texts.pop(text_id, None)
-        if text is None:
-            place = self._texts.get(text_id)
-            if place is None:
-                return _LOST_TEXT
-            text = self._text_in(self._at(place))
-        self._recent_texts[text_id] = text
-        if len(self._recent_texts) > _REMEMBERED_TEXTS:
-            del self._recent_texts[next(iter(self._recent_texts))]
-        return text
+    def _record_in(self, places: dict[str, int] | _CompactPlaces, name: str) -> Any:
+        place = places.get(name)
+        return None if place is None else self._at(place)
 
-    def _text_in(self, record: CallRecord | TextRecord) -> str:
-        if record["type"] == "call":
-            return record["reply"]["text"]
-        if "base" not in record:
-            return record["text"]
-        base = self.text(record["base"])
-        return base[: record["head"]] + record["text"] + base[len(base) - record["tail"] :]
+    def text(self, text_id: str) -> str:
+        """A whole text."""
+        text = self._recent_texts.get(text_id, partial(self._record_in, self._texts), text_in)
+        return LOST_TEXT if text is None else text
 
     def messages(self, call: CallRecord) -> list[dict[str, Any]]:
-        """A call's messages, each with its `content`."""
-        return [dict(self._with_content(message)) for message in call["messages"]]
+        """A call's messages, each with its `content`. Calls share them, so they must not be changed."""
+        if "conversation" not in call:
+            return [with_content(message, self.text) for message in call["messages"]]
+        fetch, build = partial(self._record_in, self._conversations), partial(messages_in, text=self.text)
+        return self._recent_conversations.get(call["conversation"], fetch, build) or [LOST_MESSAGE]
 
     def request(self, call: CallRecord) -> Request:
         """A call's request, as the task made it."""
@@ -493,10 +482,6 @@ class Records:
         fields["choices"], fields["tokens"] = tuple(fields.get("choices", ())), tuple(fields.get("tokens", ()))
         # This is not stored. A server that took the schema before takes it again.
         return restored(Request, fields | {"messages": messages, "schema_if_possible": True})
-
-    def _with_content(self, message: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-        for key, value in message.items():
-            yield ("content", self.text(value)) if key == "text" else (key, value)
 
 
 def records_of(

@@ -35,9 +35,12 @@ def _strings(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _own_messages(index: PartIndex, call: CallRecord, examples: int) -> Iterator[str]:
+def _own_messages(index: PartIndex, call: CallRecord, *, skips_earlier_turns: bool) -> Iterator[str]:
+    # A call's own list leaves the texts of its examples unread.
+    messages = call.get("messages") or index.journal.messages(call)
+    examples = 2 * sum(message["role"] == "assistant" for message in messages) if skips_earlier_turns else 0
     turns = 0
-    for message in call["messages"]:
+    for message in messages:
         if message["role"] != "system":
             turns += 1
         if message["role"] == "system" or turns > examples:
@@ -48,10 +51,7 @@ def _texts(index: PartIndex, unit: int) -> Iterator[str]:
     """The texts that a search looks in. Solved examples are other cases, and are left out."""
     case = index.journal.unit(unit)
     for place, call in enumerate(index.journal.calls_of(case)):
-        earlier_turns = 0
-        if place or _has_examples(index):
-            earlier_turns = 2 * sum(message["role"] == "assistant" for message in call["messages"])
-        yield from _own_messages(index, call, earlier_turns)
+        yield from _own_messages(index, call, skips_earlier_turns=bool(place) or _has_examples(index))
         yield from _strings(
             [call["reply"].get(key) for key in ("text", "reasoning", "items", "tool_calls", "citations")]
         )

@@ -140,10 +140,10 @@ def stored_marks(records: Records, former_ids: Mapping[str, str]) -> Iterator[Ca
 
 
 def asked_ids(records: Records) -> dict[str, list[str]]:
-    """By request, the ids of the cases for which the journal holds a call with it."""
+    """By request, the ids of the cases for which the journal holds a call with it that may have been their first."""
     asked = defaultdict[str, list[str]](list)
     for call in records.calls():
-        if not follows_the_answers(call["role"]):
+        if "messages" in call and not follows_the_answers(call["role"]):
             asked[_request_digest(call["messages"])].append(call["case"])
     return asked
 
