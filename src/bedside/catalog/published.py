@@ -47,7 +47,9 @@ class OpenSet:
     def obtain(self, data: Path | None, file: str) -> tuple[Path, bool]:
         """One of the set's files, and whether it is as published. `data` is it or its folder; None downloads it."""
         if data is None:
-            return self.source.fetch() / file, True
+            # A release may add files to a set, and a machine without internet access must go on with those it has.
+            is_cached = self.source.is_published(file, self.source.cache / file)
+            return (self.source.cache if is_cached else self.source.fetch()) / file, True
         if not data.exists():
             raise BedsideError(f"{data}: there is no such folder. Check --data, or leave it out to download it.")
         path = data if data.is_file() else self.locate(data, file)

@@ -103,6 +103,8 @@ class BenchmarkTask(Task):
     """False where a case is scored on several replies, so that confidence= has nothing to refer to."""
     simulated_roles: Collection[str] = ()
     """The roles that play the candidate's surroundings. How their replies end is not the outcome of a case."""
+    needed_roles: Collection[str] = ()
+    """The roles without which a command is refused. It is read after `fit_to_limits`."""
     stand_ins: Mapping[str, str] = {}
     """For a role, the other role whose model plays it too unless the command gives it one."""
     run_suffix = ""

@@ -312,6 +312,10 @@ class Plan:
         task.fit_to_limits(candidate.limits())
         specs = {role: spec for role, spec in self.role_models.items() if role in task.roles}
         specs = {role: specs[other] for role, other in task.stand_ins.items() if other in specs} | specs
+        if lacking := [role for role in task.needed_roles if role not in specs]:
+            raise BedsideError(
+                f"{task.name} needs a model to play the {lacking[0]}.\nAdd {lacking[0]}=MODEL. No request was sent."
+            )
         named = {role: name for role, name in task.named_models().items() if name != candidate.name}
         _refuse_code_named_by(task, named.values(), f"a name in {FILE_NAME}, and use that name")
         specs |= named

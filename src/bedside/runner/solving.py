@@ -202,7 +202,7 @@ async def _solve_once(part: Part, attempt: Attempt, calls: Calls) -> CaseRecord:
         if part.confidence and calls.answered and calls.last and follows_up(part.confidence, part.models[CANDIDATE]):
             await calls.call(CONFIDENCE, CONFIDENCE_STEP, follow_up(*calls.last))
         if task.assesses and case.reference is not None:
-            calls.nothing_to_judge = not calls.answered
+            calls.nothing_to_judge = task.has_one_answer and not calls.answered
             result = await task.assess(case, result, models)
         record["result"] = result if isinstance(result, str) else as_stored(result)
     except Exception as error:

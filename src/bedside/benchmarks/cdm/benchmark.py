@@ -1,4 +1,4 @@
-"""All that MIMIC-CDM adds to Bedside, with AgentClinic's cases on the same ward."""
+"""All that MIMIC-CDM adds to Bedside, with AgentClinic's and CRAFT-MD's cases on the same ward."""
 
 from __future__ import annotations
 
@@ -19,17 +19,18 @@ _FOLDER = Path(__file__).parent
 
 
 class MimicCdm(Benchmark):
-    scorer_kinds = ("cdm", "cdm-full", "cdm-labs", "agentclinic")
+    scorer_kinds = ("cdm", "cdm-full", "cdm-labs", "agentclinic", "craft-md", "craft-md-trial")
     glossary = Path(__file__).with_name("metrics.toml")
     board_options = ("agent", "planner", "order", "prompt_template", "diagnostic_criteria")
 
     def tasks(self) -> Iterable[BenchmarkTask]:
         from bedside.benchmarks.cdm.agentclinic.task import AgentClinic
+        from bedside.benchmarks.cdm.craft_md.task import CraftMd
         from bedside.benchmarks.cdm.full import FullInformation
         from bedside.benchmarks.cdm.interactive import Interactive
         from bedside.benchmarks.cdm.lab_reading import LabReading
 
-        return [Interactive(), FullInformation(), LabReading(), AgentClinic()]
+        return [Interactive(), FullInformation(), LabReading(), AgentClinic(), CraftMd()]
 
     def demos(self) -> Iterable[BenchmarkTask]:
         from bedside.benchmarks.cdm.interactive import DemoWorkUp
@@ -38,14 +39,17 @@ class MimicCdm(Benchmark):
 
     def data_sets(self) -> Iterable[OpenSet]:
         from bedside.benchmarks.cdm.agentclinic.task import data_set
+        from bedside.benchmarks.cdm.craft_md.cases import data_set as craft_md
 
-        return [data_set()]
+        return [data_set(), craft_md()]
 
     def studies(self) -> Mapping[str, Path]:
         return {f"cdm/{path.stem}": path for path in sorted(_FOLDER.glob("studies/*.toml"))}
 
     def scorer(self, settings: Mapping[str, Any], rules: str) -> Scorer:
         from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
+        from bedside.benchmarks.cdm.craft_md.trial_scorer import TrialScorer
+        from bedside.benchmarks.cdm.craft_md.ward_scorer import WardScorer
         from bedside.benchmarks.cdm.lab_reading import LevelScorer
         from bedside.benchmarks.cdm.scoring.scorer import DiagnosisScorer, WorkUpScorer
 
@@ -59,6 +63,8 @@ class MimicCdm(Benchmark):
             "cdm-full": DiagnosisScorer,
             "cdm-labs": LevelScorer,
             "agentclinic": CaseScorer,
+            "craft-md": WardScorer,
+            "craft-md-trial": TrialScorer,
         }
         return scorers[settings["kind"]](settings)
 
@@ -67,8 +73,11 @@ class MimicCdm(Benchmark):
         return rules != "paper" or kind == "agentclinic"
 
     def view(self, task: StoredTask) -> CaseView:
+        from bedside.benchmarks.cdm.craft_md.view import TrialView, WardView
         from bedside.benchmarks.cdm.view import DiagnosisView, LevelView, WorkUpView
 
+        if task.name == "craft-md":
+            return WardView(task) if task.kind == "craft-md" else TrialView(task)
         if task.kind == "cdm-labs":
             return LevelView(task)
         return DiagnosisView(task) if task.kind == "cdm-full" else WorkUpView(task)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from bedside.benchmarks.cdm.craft_md.cases import data_set
 from bedside.benchmarks.judges.counts import NO, YES, CountAgreement
 from bedside.benchmarks.judges.task import Judged, JudgeTask
-from bedside.catalog.published import OpenSet
 from bedside.core import options
 from bedside.core.benchmark_task import Limits
 from bedside.core.calls import Outcome
@@ -16,7 +16,6 @@ from bedside.core.errors import BedsideError
 from bedside.core.roles import Roles
 from bedside.core.task import Case
 from bedside.files.tables import as_text, column_key, format_of, open_grid
-from bedside.files.text import read_toml
 from bedside.scoring.judging.judge import material_for, messages_for, ratings_in, schema_for
 from bedside.scoring.judging.rubric import DIAGNOSIS, SAME_DIAGNOSIS, load_rubrics
 
@@ -31,11 +30,6 @@ _OTHER_RULE = (
     "The dermatologist was told that a more general diagnosis is right, and a more specific one wrong. Bedside's "
     "rubric says nearly the reverse, so a judge that follows it loses on such pairs."
 )
-
-
-def grader_set() -> OpenSet:
-    file = Path(__file__).with_name("craft_md.toml")
-    return OpenSet(name="craft-md", file=file, **read_toml(file))
 
 
 def _cases_in(path: Path) -> Iterator[Case[Judged]]:
@@ -74,7 +68,7 @@ class DiagnosisCheck(JudgeTask):
         )
 
     def __init__(self) -> None:
-        super().__init__(grader_set())
+        super().__init__(data_set())
         self.remarks.append(_OTHER_RULE)
         self._replies_are_given = True
 

@@ -1,0 +1,1 @@
+"""CRAFT-MD: exam cases whose history a doctor has to ask for."""
