@@ -12,7 +12,6 @@ from bedside.catalog.registry import built_in_benchmarks
 from bedside.catalog.single_turn.references import BlankReferences
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.catalog.tasks import TaskSpec, data_sets
-from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.roles import JUDGE
 from bedside.files.paths import PathLike, expand_path
@@ -23,7 +22,7 @@ from bedside.runner.event_loop import run_to_end
 from bedside.runner.planning import Plan, prepare_task
 from bedside.runner.progress import show_messages
 from bedside.runner.selection import cases_of
-from bedside.scoring.judging.criteria import CRITERIA, Criteria
+from bedside.scoring.judging.item_rubric import offered_item_metrics
 
 __all__ = ["DataBuild", "DataCheck", "DataSet", "build", "check", "fetch", "list"]
 
@@ -108,12 +107,6 @@ def fetch(name: str, *, out: PathLike | None = None) -> Path:
     raise BedsideError(f'There is no data set "{name}".{did_you_mean(name, sets)} The sets are: {", ".join(sets)}.')
 
 
-def _metrics_of_criteria(task: BenchmarkTask) -> builtins.list[str]:
-    if not task.needs_judge or task.offered_rubric != CRITERIA:
-        return []
-    return [name for name in Criteria.for_task(task).metrics if name not in Criteria.bounds]
-
-
 def check(
     task: TaskSpec,
     *,
@@ -128,6 +121,7 @@ def check(
     checks = []
     for each in plan.members():
         survey = prepare_task(each)
+        plan.role_models |= {role: str for role in each.needed_roles if role not in plan.role_models}
         request, error = run_to_end(first_request(plan.part(each, survey, FunctionModel(str, "none", ModelSettings()))))
         if error:
             raise BedsideError(f"{each.name}, case {survey.ids[0]}: {error}.\nCorrect the task.")
@@ -149,7 +143,7 @@ def check(
                 unlabelled=unlabelled,
                 blank_unlabelled=dict(blanks.unlabelled),
                 blank_none=dict(blanks.none),
-                metrics=[*_metrics_of_criteria(each), *each.metrics],
+                metrics=[*offered_item_metrics(each, with_bounds=False), *each.metrics],
                 first_id=survey.ids[0],
                 messages=[message.to_dict() for message in request.messages] if request else [],
                 notes=[*each.notes_on_scores()],

@@ -34,6 +34,22 @@ class TaskFiles(Benchmark):
         return answer_view(task)
 
 
+class Conversations(Benchmark):
+    """Runs of task files that hold a conversation."""
+
+    scorer_kinds = ("conversation",)
+
+    def scorer(self, settings: Mapping[str, Any], rules: str) -> Scorer:
+        from bedside.catalog.conversations.scorer import ConversationScorer
+
+        return ConversationScorer()
+
+    def view(self, task: StoredTask) -> CaseView:
+        from bedside.catalog.conversations.view import ConversationView
+
+        return ConversationView(task)
+
+
 class ContaminationChecks(Benchmark):
     """Runs of `bedside contamination`, on whatever task."""
 

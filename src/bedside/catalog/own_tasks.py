@@ -140,4 +140,8 @@ def task_in_file(path: Path, origin: Origin | None = None) -> SingleTurnTask:
     """The task of a task file. Without an `origin`, commands call the task by its file's name."""
     definition = validate(TaskDefinition, read_toml(path), str(path))
     kind = RecordTask if definition.answer == "record" else SingleTurnTask
+    if definition.persona:
+        from bedside.catalog.conversations.task import ConversationTask
+
+        kind = ConversationTask
     return kind(definition, path, origin or Origin(file=path.name, path=path))

@@ -23,7 +23,7 @@ _log = logging.getLogger("bedside")
 
 _BUILT_IN = "bedside.benchmarks:ENTRY_POINTS"
 # These have no tasks of their own. They score and present the runs of task files and of the contamination check.
-_GENERAL = ("bedside.catalog.general:TaskFiles", "bedside.catalog.general:ContaminationChecks")
+_GENERAL = tuple(f"bedside.catalog.general:{name}" for name in ("TaskFiles", "Conversations", "ContaminationChecks"))
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import Any, Self
 from bedside.analysis.doubts import CaseCounts
 from bedside.analysis.entries import RUN, Layout
 from bedside.core.calls import Outcome
+from bedside.core.encoding import to_json
 from bedside.core.metrics import LABEL_MARK
 from bedside.core.roles import CANDIDATE
 from bedside.core.undecided import UNDECIDED, as_wrong
@@ -78,6 +79,8 @@ def _transcript(records: Records, case: CaseRecord) -> dict[str, Any]:
 def _turns(result: Any, spec: PartSpec, calls: list[dict[str, Any]] | None) -> list[str] | None:
     """An agent's turns, so that it can be scored again. A built-in agent keeps them as it read them."""
     if spec.scorer and isinstance(result, dict):
+        if "messages" in result:  # A conversation is scored again as one output, with both its speakers.
+            return [to_json(result["messages"]).decode()]
         return result.get("turns") or None
     own = [call["reply"].get("text", "") for call in calls or () if call["role"] == CANDIDATE]
     # A result that is a list has an entry for each of several questions, so every reply is needed.

@@ -277,7 +277,8 @@ class Judging(Stage):
     async def _findings(
         self, attempt: Attempt, shown: Material, calls: Calls, *, is_placeholder: bool
     ) -> dict[str, Findings]:
-        shown = replace(shown, answer=self._blinded(shown.answer), length_as_written=len(shown.answer))
+        length = shown.length_as_written or len(shown.answer)
+        shown = replace(shown, answer=self._blinded(shown.answer), length_as_written=length)
         is_dry_run = self._part.task.context.dry_run
         panel = Panel(list(self._jury.judges), calls, is_dry_run=is_dry_run, answer_is_placeholder=is_placeholder)
         return {name: await each.judge(attempt.case, shown, panel) for name, each in self._jury.item_rubrics.items()}

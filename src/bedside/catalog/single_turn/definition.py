@@ -12,6 +12,8 @@ from bedside.core.task import Access
 from bedside.files.tables import column_key
 from bedside.scoring.answers.kind import AnswerSpec, Blank, FieldSpec
 
+_FOR_ONE_REPLY = ("reference", "facts", "examples", "cot_system", "cot_prompt")
+
 
 class TaskDefinition(AnswerSpec):
     """The keys of a task file."""
@@ -30,6 +32,8 @@ class TaskDefinition(AnswerSpec):
     system: str | None = None
     prompt: str = Field(description='It is the text for each case, as in prompt = "{{ note }} Is this urgent?".')
     messages: str | None = Field(None, min_length=1)
+    persona: str | None = Field(None, min_length=1)
+    turns: int = Field(8, ge=1, le=50)
     cot_system: str | None = None
     cot_prompt: str | None = None
     options: Names = []
@@ -51,8 +55,8 @@ class TaskDefinition(AnswerSpec):
         """Criteria and facts are of a text, and a conversation can end in the turn that is to be answered."""
         if not isinstance(values, dict):
             return values
-        implied = {"answer": "text"} if values.keys() & {"criteria", "facts"} else {}
-        return implied | ({"prompt": ""} if "messages" in values else {}) | values
+        implied = {"answer": "text"} if values.keys() & {"criteria", "facts", "persona"} else {}
+        return implied | ({"prompt": ""} if values.keys() & {"messages", "persona"} else {}) | values
 
     @model_validator(mode="after")
     def _columns_fit_together(self) -> Self:
@@ -60,6 +64,24 @@ class TaskDefinition(AnswerSpec):
             raise ValueError('a model could not tell "examples" from the earlier turns in "messages". Remove one')
         if self.messages and column_key(self.messages) in map(column_key, self.hidden_columns()):
             raise ValueError(f'"messages" names "{self.messages}", which the model must not see. Correct it')
+        return self
+
+    @model_validator(mode="after")
+    def _keys_fit_a_conversation(self) -> Self:
+        if self.persona is None:
+            if "turns" in self.model_fields_set:
+                raise ValueError('"turns" limits a conversation, which needs a persona. Add persona = "COLUMN"')
+            return self
+        unfit = [key for key in _FOR_ONE_REPLY if getattr(self, key)] + ([] if self.answer == "text" else ["answer"])
+        if unfit:
+            raise ValueError(
+                f'"{unfit[0]}" is for a task with one reply, and "persona" makes a conversation. Remove one'
+            )
+        if not (self.criteria or self.rubric):
+            raise ValueError('a conversation is scored by a judge. Add criteria = "COLUMN"')
+        for key in ("criteria", "messages"):
+            if column_key(self.persona) == column_key(getattr(self, key) or ""):
+                raise ValueError(f'"persona" and "{key}" name the same column. Give each its own')
         return self
 
     @model_validator(mode="after")

@@ -62,12 +62,16 @@ def _listed(value: Any) -> list[Message]:
     return turns
 
 
+def conversation_in(cell: Any) -> list[Message]:
+    """The turns in a cell, whoever has the last."""
+    if (value := structure_in(cell)) is not None:
+        return _listed(value)
+    return _typed(as_text(cell)) if as_text(cell).strip() else []
+
+
 def turns_in(cell: Any, *, has_prompt: bool) -> list[Message]:
     """The turns in a cell. With a prompt they come before it, and otherwise the last is the one to be answered."""
-    if (value := structure_in(cell)) is not None:
-        turns = _listed(value)
-    else:
-        turns = _typed(as_text(cell)) if as_text(cell).strip() else []
+    turns = conversation_in(cell)
     ends_with_user = bool(turns) and turns[-1].role == USER
     if has_prompt and ends_with_user:
         raise BadCellError(

@@ -84,12 +84,19 @@ class Prompt:
         return words >= self._definition.fields.keys()
 
     def _check_columns(self) -> None:
-        if not (self._definition.messages or any(template.reads_the_case for template in self.templates)):
+        is_conversation = self._definition.messages or self._definition.persona
+        if not (is_conversation or any(template.reads_the_case for template in self.templates)):
             raise BedsideError(
                 f"{self.origin}: the prompt uses no column, so every case would be the same.\n"
                 f"Write a column in double braces, as in {{{{ note }}}}."
             )
         shown = set(map(column_key, self.columns))
+        in_row = {column_key(name) for template in self.templates for name in template.columns_in_row}
+        if (persona := self._definition.persona) and column_key(persona) in shown | in_row:
+            raise BedsideError(
+                f'{self.origin}: the prompt or the system text uses "{persona}", the persona, which the chatbot '
+                "has to find out by asking.\nTake it out."
+            )
         for reference in self._definition.hidden_columns():
             if column_key(reference) in shown:
                 raise BedsideError(

@@ -19,7 +19,7 @@ from bedside.catalog.single_turn.criteria_cells import criteria_in
 from bedside.catalog.single_turn.definition import TaskDefinition
 from bedside.catalog.single_turn.facts import FactSheet, facts_in_cell
 from bedside.catalog.single_turn.field_choices import FieldChoices
-from bedside.catalog.single_turn.message_cells import turns_in
+from bedside.catalog.single_turn.message_cells import conversation_in, turns_in
 from bedside.catalog.single_turn.note_files import NoteFiles
 from bedside.catalog.single_turn.prompt import Prompt
 from bedside.catalog.single_turn.references import BlankReferences, ReferenceReader
@@ -32,6 +32,11 @@ from bedside.files.tables import Row, as_id, as_text, column_key
 from bedside.scoring.answers.kind import AnswerKind
 
 _Parsed = TypeVar("_Parsed")
+
+
+def _check_persona(cell: Any) -> None:
+    if not any(map(str.isalpha, as_text(cell))):
+        raise BadCellError("the persona is blank", "Describe who writes to the chatbot, and what they know.")
 
 
 class CaseReader:
@@ -62,7 +67,12 @@ class CaseReader:
 
     def _sheet_rows(self, path: Path) -> Iterator[Row]:
         d = self._definition
-        named = [*filter(None, (d.id, d.patient, d.messages)), *d.hidden_columns(), *d.group_by, *d.option_columns()]
+        named = [
+            *filter(None, (d.id, d.patient, d.messages, d.persona)),
+            *d.hidden_columns(),
+            *d.group_by,
+            *d.option_columns(),
+        ]
         named += [*self._prompt_columns, *(column for each in self._templates for column in each.columns_in_row)]
         from_files = set(map(column_key, d.files))
         in_sheet = [column for column in named if column_key(column) not in from_files]
@@ -125,6 +135,8 @@ class CaseReader:
 
     def turns(self, cell: Any) -> list[Message]:
         """The turns in a cell of the `messages` column."""
+        if self._definition.persona and not self._has_prompt:  # Whichever speaker is next can go on.
+            return conversation_in(cell)
         return turns_in(cell, has_prompt=self._has_prompt)
 
     def _placed_cases(self, path: Path, blanks: BlankReferences) -> Iterator[tuple[Row, Case[Cells]]]:
@@ -158,6 +170,7 @@ class CaseReader:
                     f"Give each case its own id, or remove `id` from {self._origin} to number the rows. {NOTHING_SENT}"
                 )
             self._parsed(row, "messages", self.turns)
+            self._parsed(row, "persona", _check_persona)
             yield case, self._prompt(row, case)
         if not rows_by_id:
             raise BedsideError(f"{path} holds no cases. Add a header and one row for each case.")
@@ -173,6 +186,8 @@ class CaseReader:
                 yield case, self._prompt(row, case)
 
     def for_template(self, case_id: str, cells: Cells) -> Cells:
+        if persona := self._definition.persona:  # Not even {{ row }} has it.
+            cells = {key: cell for key, cell in cells.items() if key != column_key(persona)}
         return self._choices.for_template(case_id, cells) if self._choices and self._lists_options else cells
 
     def _check_question_has_options(self, row: Row, case: Case[Cells], choices: Choices | FieldChoices) -> None:

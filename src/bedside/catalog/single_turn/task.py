@@ -23,6 +23,7 @@ from bedside.core.conversation import SYSTEM, USER, as_case
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, did_you_mean, pluralize, some_of
 from bedside.core.facts import FACTS, FactChecks
+from bedside.core.metrics import Metric
 from bedside.core.roles import Roles
 from bedside.core.task import Case, Score
 from bedside.core.training import Solved, Training
@@ -34,7 +35,7 @@ from bedside.scoring.answers.kind import READABLE, AnswerKind, AnswerSpec, Outpu
 from bedside.scoring.answers.record.record import Record
 from bedside.scoring.answers.text import Text
 from bedside.scoring.judging.criteria import CRITERIA, Criteria
-from bedside.scoring.judging.item_rubric import item_rubric_kind
+from bedside.scoring.judging.item_rubric import offered_item_metrics
 from bedside.scoring.text.conclusion import after_marker, markers_asked_for
 
 SCORER_KIND = "answers"
@@ -140,12 +141,12 @@ class SingleTurnTask(BenchmarkTask):
             self._remarks += self._fact_sheet.check([case.id for case in self.cases()])
             self._choose_rubric(has_fact_sheet=True)
         self._examples = self._choose_examples(self._read_examples()) if few_shot else []
-        self.metrics = self._kind.metrics
+        self.metrics = self._own_metrics()
         known = list(self.metrics)
-        if self.definition.criteria and self.definition.primary:
-            known += Criteria.for_task(self).metrics
-        if FACTS in (self.offered_rubric or "").split(",") and self.definition.primary:
-            known += item_rubric_kind(FACTS).for_task(self).metrics
+        if self.definition.primary:
+            known += offered_item_metrics(self)
+        if self.definition.primary and self.definition.criteria and CRITERIA not in (self.offered_rubric or ""):
+            known += Criteria.for_task(self).metrics  # The command may still give rubric=criteria.
         if self.definition.primary not in (None, *known):
             hint = did_you_mean(self.definition.primary or "", known)
             raise BedsideError(f"{self._file}: `primary` is not one of: {', '.join(known)}.{hint}")
@@ -159,6 +160,13 @@ class SingleTurnTask(BenchmarkTask):
             "temperature": 0.0,
             "max_tokens": (self.definition.max_tokens or self._kind.max_tokens) + room,
         }
+
+    def _own_metrics(self) -> Mapping[str, Metric]:
+        """The metrics that need no judge."""
+        return self._kind.metrics
+
+    def _is_changed_by_swap(self, case: Case[Cells]) -> bool:
+        return self._turns(case) != self._turns(case, swap=False)
 
     def _compile(self) -> None:
         self._prompt = Prompt(self.definition, self._answer_kind(), self.options, self._file, self.seed)
@@ -213,8 +221,7 @@ class SingleTurnTask(BenchmarkTask):
                 blank.append(case.id)
             if self._swap:
                 columns.update(case.input)
-                if self._turns(case) != self._turns(case, swap=False):
-                    swapped += 1
+                swapped += self._is_changed_by_swap(case)
         self._kind = self._answer_kind(universe)
         self._kind.needs_no_reference = not self.has_references
         self._kind.markers = markers_asked_for("\n".join(template.text for template in self._prompt.templates))

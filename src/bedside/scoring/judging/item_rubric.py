@@ -112,6 +112,13 @@ def item_rubric_kind(name: str) -> type[ItemRubric]:
     return kind
 
 
+def offered_item_metrics(task: BenchmarkTask, *, with_bounds: bool = True) -> list[str]:
+    """The names of the metrics that a judge adds to a prepared task, under the item rubrics that the task offers."""
+    names = (name.strip() for name in (task.offered_rubric or "").split(","))
+    rubrics = [item_rubric_kind(name).for_task(task) for name in names if name in ITEM_RUBRICS]
+    return [name for each in rubrics for name in each.metrics if with_bounds or name not in each.bounds]
+
+
 def restore_item_rubrics(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, ItemRubric]:
     """The rubrics that a manifest describes, by name."""
     return {name: item_rubric_kind(name)(settings) for name, settings in stored.items()}

@@ -1,0 +1,54 @@
+"""How a conversation is presented to the viewer, to judges and to raters."""
+
+from collections.abc import Iterator
+
+from bedside.catalog.conversations.lapses import lapse_in
+from bedside.catalog.conversations.record import Conversation, replies_in, unscripted
+from bedside.core.blocks import Block, Mark, Table
+from bedside.core.calls import Message
+from bedside.core.case_view import PROMPT, CaseView, Material, ScoredCase, StoredCase
+from bedside.core.conversation import USER, transcript
+
+# The name under which a case keeps its persona.
+PERSONA = "persona"
+
+_NO_REPLY = "(no reply)"
+_NO_OPENING = "The assistant was given nothing before the user's first message."
+_ENDINGS = {
+    "patient": "The patient ended the conversation.",
+    "limit": "The conversation was stopped at the limit on turns.",
+    "no reply": "The conversation ended because the chatbot gave no reply.",
+}
+
+
+def _rows(conversation: Conversation) -> Iterator[tuple[str, str, str | Mark]]:
+    for place, said in enumerate(conversation["messages"]):
+        mark: str | Mark = ""
+        if place < conversation["scripted"]:
+            mark = Mark("plain", "Scripted")
+        elif said["role"] == USER and (lapse := lapse_in(said)):
+            mark = Mark("bad", f"The patient {lapse}")
+        yield "Patient" if said["role"] == USER else "Chatbot", said["content"] or _NO_REPLY, mark
+
+
+class ConversationView(CaseView):
+    has_right_answers = False
+
+    def blocks(self, case: ScoredCase) -> Iterator[Block]:
+        rows = list(_rows(case.result))
+        yield Table("Conversation", ["Who", "Message", "Note"], rows, _ENDINGS[case.result["ending"]])
+        yield Table("Persona", [], [[case.texts.get(PERSONA, "")]], "Only the patient's model was shown this.")
+
+    def material(self, case: StoredCase) -> Material:
+        """What the task file scripts is the case, and all that followed is the answer.
+
+        The persona is left out, since the chatbot can be held only to what it was told.
+        """
+        replies = replies_in(case.result)
+        turns = (Message(each["role"], each["content"] or _NO_REPLY) for each in unscripted(case.result))
+        return Material(
+            case=case.texts.get(PROMPT) or _NO_OPENING,
+            answer=transcript(turns) if replies else "",
+            reference="",
+            length_as_written=sum(map(len, replies)),
+        )
