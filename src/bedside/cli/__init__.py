@@ -16,6 +16,9 @@ from bedside.cli.common import BAD_INPUT, INTERRUPTED
 from bedside.core.errors import BedsideError
 from bedside.core.version import __version__
 
+# A little under the number of objects that the imports of a run make.
+_OBJECTS_OF_IMPORTS = 120_000
+
 
 class _Commands(click.Group):
     """The group of all commands. It turns an error or an interruption into a message and an exit status."""
@@ -77,6 +80,14 @@ for command in (
     commands.add_command(command)
 
 
+def _freeze_imports(_phase: str, _details: object) -> None:
+    """Take the place of the first search for garbage, which would go through all that was imported and find none."""
+    gc.freeze()
+    gc.callbacks.remove(_freeze_imports)
+    # Looking for garbage after every 700 new objects takes a tenth of a run's CPU time.
+    gc.set_threshold(20_000)
+
+
 def _collect_once() -> None:
     """Collect garbage once, and freeze the rest. Python's exit would search all objects several times over."""
     gc.collect()
@@ -85,8 +96,8 @@ def _collect_once() -> None:
 
 def main() -> None:
     """The entry point of the `bedside` command. It tunes the process, which the library leaves alone."""
-    # Looking for garbage after every 700 new objects takes a tenth of a run's CPU time.
-    gc.set_threshold(20_000)
+    gc.set_threshold(_OBJECTS_OF_IMPORTS)
+    gc.callbacks.append(_freeze_imports)
     atexit.register(_collect_once)
     # NumPy starts a thread for each core, and each would spin for 2**28 cycles before it sleeps.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any, ClassVar, Literal, Self
 
 # Each Chinese or Japanese character counts as a word.
-_WORD = re.compile(r"([\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+)")
+_WORD = r"([\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+)"
 
 Tone = Literal["good", "part", "absent", "bad", "plain"]
 # A stretch of text, and whether the other side has it too.
@@ -58,7 +58,7 @@ class SideBySide:
     @classmethod
     def overlap(cls, title: str, answer: str | None, reference: str, note: str = "") -> Self:
         """Two texts, with the words that they share underlined."""
-        given, wanted = _WORD.split(answer or ""), _WORD.split(reference)
+        given, wanted = re.split(_WORD, answer or ""), re.split(_WORD, reference)
         return cls(title, _stretches(given, wanted), _stretches(wanted, given), note)
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 from bedside.core.calls import Outcome, Reply, Request, TokenLogprob, ToolCall, Usage
@@ -11,7 +12,7 @@ from bedside.core.encoding import well_formed
 from bedside.models.settings import ModelSettings
 
 Finish = Literal["stop", "length", "refused", "too_long"]
-Markers = Sequence[tuple[str, str]]
+Markers = tuple[tuple[str, str], ...]
 
 THINKING_MARKERS: Markers = (
     ("<think>", "</think>"),
@@ -65,8 +66,15 @@ def markers_of(settings: ModelSettings) -> Markers:
     return (*THINKING_MARKERS, *settings.thinking_markers)
 
 
+@lru_cache
+def _any_marker(markers: Markers) -> re.Pattern[str]:
+    return re.compile("|".join(re.escape(tag) for pair in markers for tag in pair))
+
+
 def split_reasoning(content: str, markers: Markers, *, inside: bool = False) -> tuple[str, str]:
     """The reasoning and the answer. With no closing tag, content that began `inside` is all reasoning."""
+    if not inside and not _any_marker(markers).search(content):
+        return "", content
     closings = [content.rindex(closing) + len(closing) for _, closing in markers if closing in content]
     if inside and not closings:
         return content, ""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from bedside.core.calls import Reply, Request
 from bedside.core.deviations import THINKING_ROOM
@@ -36,15 +36,17 @@ class ThinkingRoom:
         self.reasons |= reasoned
         return reasoned
 
-    @asynccontextmanager
-    async def after_first_reply(self) -> AsyncIterator[None]:
+    def after_first_reply(self) -> AbstractAsyncContextManager[None]:
         """Let the first call go alone, so that only one is paid for that turns out to need room."""
-        if self._awaits_first_reply:
-            async with self._first_call:
-                if self._awaits_first_reply:
-                    try:
-                        yield
-                    finally:
-                        self._awaits_first_reply = False
-                    return
+        return self._first_alone() if self._awaits_first_reply else nullcontext()
+
+    @asynccontextmanager
+    async def _first_alone(self) -> AsyncIterator[None]:
+        async with self._first_call:
+            if self._awaits_first_reply:
+                try:
+                    yield
+                finally:
+                    self._awaits_first_reply = False
+                return
         yield

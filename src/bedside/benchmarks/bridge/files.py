@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from bedside.core.errors import BedsideError
 from bedside.files.archives import open_zip
 from bedside.files.json_files import streamed_objects
-from bedside.files.paths import is_hidden, require_file, walk
+from bedside.files.paths import Version, is_hidden, require_file, version_of, walk
 from bedside.files.tables import as_id, as_text, keyed
 
 DATA_ENDING, EXAMPLES_ENDING, RESULT_ENDING = ".SFT.json", ".example.json", ".result.json"
 
 _OTHER_SPLITS = ("train", "dev", "val", "example")
+_MOST_KEPT_CHARACTERS = 32_000_000
+# What a row takes apart from its text.
+_CHARACTERS_OF_A_ROW = 1000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     """One row of a BRIDGE file."""
 
@@ -78,6 +82,11 @@ class File:
         return (Row(self, number, cells) for number, cells in keyed(self, streamed_objects(self.path, self.member)))
 
     def test_rows(self) -> Iterator[Row]:
+        """The rows that are scored. Those of the latest file are kept, since one step after another needs them."""
+        kept = _kept_test_rows(self, version_of(self.path))
+        return self.streamed_test_rows() if kept is None else iter(kept)
+
+    def streamed_test_rows(self) -> Iterator[Row]:
         for row in self.rows():
             if (split := row.split) == "test":
                 yield row
@@ -86,6 +95,18 @@ class File:
                     f'{row.place}: the split is "{split[:20]}", so the row would not be scored.\n'
                     'Write "test", or "train" for a row that is not to be scored.'
                 )
+
+
+@lru_cache(maxsize=1)
+def _kept_test_rows(file: File, _version: Version) -> list[Row] | None:
+    """A file's test rows, or None if they take too much memory to keep."""
+    rows, characters = [], 0
+    for row in file.streamed_test_rows():
+        rows.append(row)
+        characters += sum(len(cell if type(cell) is str else str(cell)) for cell in row.cells.values())
+        if characters + _CHARACTERS_OF_A_ROW * len(rows) > _MOST_KEPT_CHARACTERS:
+            return None
+    return rows
 
 
 def _zipped(path: Path) -> list[File]:

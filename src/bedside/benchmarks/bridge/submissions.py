@@ -58,7 +58,7 @@ def _result_source(file: File, stem: str, metadata: File | None) -> Source:
 
 def _filled_source(file: File) -> Source | None:
     """A data file with `pred`, in a folder named after the model and perhaps one named after the mode."""
-    if (row := next((row for row in file.test_rows() if "pred" in row.cells), None)) is None:
+    if (row := next((row for row in file.streamed_test_rows() if "pred" in row.cells), None)) is None:
         return None
     folders = [part for part in reversed(file.parts[:-1]) if part != "dataset_raw"]
     return Source(

@@ -9,6 +9,7 @@ import regex
 from bedside.catalog.single_turn.columns import BadCellError, structure_in
 from bedside.core.items import AXIS, Item
 from bedside.files.tables import as_text, column_key
+from bedside.scoring.patterns import deferred
 
 _LAYOUT = 'Give each criterion a line that ends in its points, as in "Asks about anticoagulants (+5)".'
 _TEXT_KEYS, _POINTS_KEYS = ("criterion", "criterion_text", "text"), ("points", "weight")
@@ -20,32 +21,32 @@ _NUMBER = r"\d{1,4}(?:[.,]\d{1,2})?"
 _UNIT = r"(?: ?(?:points?|pts?|marks?)\b\.?)"
 _IN_BRACKETS = rf"[(\[](?:(?:points?|pts?|marks?|weight) ?[:=]? ?)?(?P<points>{_SIGN}? ?{_NUMBER}){_UNIT}?[)\]]"
 _AFTER_POINTS = r"(?: ?[:|,\t] *| [-–—] +|\s+)"
-_OPENING_NUMBER = regex.compile(rf"^(?P<points>{_NUMBER}){_AFTER_POINTS}(?=[\p{{Lu}}\p{{Lo}}])")
-_OPENING_BRACKETS = regex.compile(rf"^{_IN_BRACKETS}{_AFTER_POINTS}?", regex.I)
+_OPENING_NUMBER = deferred(rf"^(?P<points>{_NUMBER}){_AFTER_POINTS}(?=[\p{{Lu}}\p{{Lo}}])")
+_OPENING_BRACKETS = deferred(rf"^{_IN_BRACKETS}{_AFTER_POINTS}?", regex.I)
 # From the surest way to the least sure. A line's points are read in the first way that fits.
 _WAYS_TO_GIVE_POINTS = [
     _OPENING_BRACKETS,  # (5) Asks
-    regex.compile(rf"^(?P<points>{_SIGN}{_NUMBER}){_UNIT}?[.)]?{_AFTER_POINTS}", regex.I),  # +5 Asks
-    regex.compile(rf"^(?P<points>{_NUMBER}){_UNIT}{_AFTER_POINTS}", regex.I),  # 5 points: Asks
-    regex.compile(rf"{_IN_BRACKETS}\.?$", regex.I),  # Asks (5)
-    regex.compile(rf"[:=,] *(?P<points>{_SIGN}{_NUMBER}|{_NUMBER}(?={_UNIT})){_UNIT}?\.?$", regex.I),  # Asks: +5
-    regex.compile(rf"[|\t] *(?P<points>{_SIGN}?{_NUMBER})$"),  # Asks | 5
+    deferred(rf"^(?P<points>{_SIGN}{_NUMBER}){_UNIT}?[.)]?{_AFTER_POINTS}", regex.I),  # +5 Asks
+    deferred(rf"^(?P<points>{_NUMBER}){_UNIT}{_AFTER_POINTS}", regex.I),  # 5 points: Asks
+    deferred(rf"{_IN_BRACKETS}\.?$", regex.I),  # Asks (5)
+    deferred(rf"[:=,] *(?P<points>{_SIGN}{_NUMBER}|{_NUMBER}(?={_UNIT})){_UNIT}?\.?$", regex.I),  # Asks: +5
+    deferred(rf"[|\t] *(?P<points>{_SIGN}?{_NUMBER})$"),  # Asks | 5
     _OPENING_NUMBER,  # 5 Asks
 ]
-_BULLET = regex.compile(r"[•·*▪◦‣]\s*|(?P<sign>[-+−–])\s*+(?!\d)|(?P<ordinal>\d{1,2})[.)]\s+")
-_DOUBTFUL_NUMBER = regex.compile(rf"^{_SIGN}? ?\d|(?:[:=] *|\s{_SIGN} ?){_NUMBER}\.?$|\d{_UNIT}$", regex.I)
-_AXIS = regex.compile(rf"[(\[] *{AXIS} *[:=]([^()\[\]]{{1,40}})[)\]]", regex.I)
-_NEXT_CRITERION = regex.compile(
+_BULLET = deferred(r"[•·*▪◦‣]\s*|(?P<sign>[-+−–])\s*+(?!\d)|(?P<ordinal>\d{1,2})[.)]\s+")
+_DOUBTFUL_NUMBER = deferred(rf"^{_SIGN}? ?\d|(?:[:=] *|\s{_SIGN} ?){_NUMBER}\.?$|\d{_UNIT}$", regex.I)
+_AXIS = deferred(rf"[(\[] *{AXIS} *[:=]([^()\[\]]{{1,40}})[)\]]", regex.I)
+_NEXT_CRITERION = deferred(
     rf"[;|] *(?={_SIGN}{_NUMBER}[: ] *\p{{L}})|(?<=[(\[]{_SIGN}{_NUMBER}[)\]]) *[;|] *(?=\p{{L}})"
 )
-_MORE_POINTS = regex.compile(
+_MORE_POINTS = deferred(
     rf"[,.] {_SIGN}{_NUMBER}:? \p{{L}}|\s{_SIGN}{_NUMBER}:? \p{{Lu}}\p{{Ll}}|[(\[]{_SIGN}{_NUMBER}{_UNIT}?[)\]]"
 )
-_POINTS_BEFORE_MORE = regex.compile(rf"{_IN_BRACKETS} *[;|]", regex.I)
+_POINTS_BEFORE_MORE = deferred(rf"{_IN_BRACKETS} *[;|]", regex.I)
 # The readers of tables refuse these in the languages that they know.
-_FORMULA_ERROR = regex.compile(r"#\S{3,12}|Err:\d{3}")
+_FORMULA_ERROR = deferred(r"#\S{3,12}|Err:\d{3}")
 # What Excel puts before a cell that begins with a sign, and what people put there to stop it.
-_BEFORE_A_SIGN = regex.compile(rf"^['’=]\s*(?={_SIGN})")
+_BEFORE_A_SIGN = deferred(rf"^['’=]\s*(?={_SIGN})")
 
 
 class _Line(NamedTuple):
@@ -82,7 +83,7 @@ def _line(typed: str, number: int) -> _Line:
     is_signed = bool(found and regex.match(_SIGN, found["points"]))
     if found:
         text = _without(found)
-        if found.re in (_OPENING_NUMBER, _OPENING_BRACKETS) and not is_signed:
+        if found.re.pattern in (_OPENING_NUMBER.pattern, _OPENING_BRACKETS.pattern) and not is_signed:
             ordinal = ordinal or found["points"]
     if _MORE_POINTS.search(text) or (not is_signed and _POINTS_BEFORE_MORE.search(text)):
         raise BadCellError(f"line {number} seems to give points twice, or to hold two criteria", _LAYOUT)

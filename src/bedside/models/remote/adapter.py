@@ -98,7 +98,7 @@ class Adapter:
         # A stop could end the reply within its reasoning. What other replies have shown decides no more than this.
         if THINKS in self.quirks or request.asks_for_reasoning:
             decoding.pop("stop", None)
-        return replace_fields(request, decoding=decoding)
+        return request if len(decoding) == len(request.decoding) else replace_fields(request, decoding=decoding)
 
     def _with_known_constraint(self, request: Request, fallbacks: Collection[str], deviations: list[str]) -> Request:
         if request.schema and request.schema_if_possible:
@@ -114,6 +114,8 @@ class Adapter:
 
     def _with_known_turns(self, request: Request, deviations: list[str]) -> Request:
         messages, prefill, tools = request.messages, request.prefill, request.tools
+        if not (prefill or tools or NO_SYSTEM_ROLE in self.quirks):
+            return request
         if tools and NO_TOOLS in self.quirks:
             messages, tools = conversation.describing_tools(messages, tools), ()
             deviations.append(conversation.TOOLS_DESCRIBED)

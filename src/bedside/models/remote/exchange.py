@@ -187,18 +187,21 @@ class Exchange:
 
     def _read(self, response: Response, request: Request, dialect: Dialect, *, with_store: bool) -> Completion:
         body = response.body
-        billed = dialect.usage(body) if isinstance(body, dict) else None
+
+        def usage() -> Usage | None:
+            return dialect.usage(body) if isinstance(body, dict) else None
+
         is_error = isinstance(body, dict) and (body.get("error") or body.get("object") == "error")
         if response.status < 300 and not is_error:
             try:
                 return dialect.read(body)
             except BrokenOffError as error:
-                raise FaultError(kind=Kind.UNUSABLE, summary=str(error), usage=billed or Usage()) from None
+                raise FaultError(kind=Kind.UNUSABLE, summary=str(error), usage=usage() or Usage()) from None
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
                 # Not classified by its words: they may be half an answer.
                 if not isinstance(body, list):
                     summary = f"HTTP {response.status} that is not a completion"
-                    kind = Kind.UNUSABLE if billed else Kind.NO_COMPLETION
+                    kind = Kind.UNUSABLE if (billed := usage()) else Kind.NO_COMPLETION
                     raise FaultError(kind=kind, summary=summary, usage=billed or Usage()) from None
         prompts = [message.content for message in request.messages]
         sent = dialect.sent_names(request) | ({"store": "store"} if with_store else {})
@@ -212,7 +215,7 @@ class Exchange:
         fault = classify(response.status, response.headers, body, sent, prompts, ruled_out=ruled_out)
         if fault.kind is Kind.REDIRECT:
             fault.message = _target(self._url, response.headers.get("location", ""))
-        if billed:
+        if billed := usage():
             fault.kind, fault.usage = Kind.UNUSABLE if fault.kind is Kind.TRANSIENT else fault.kind, billed
         raise fault
 

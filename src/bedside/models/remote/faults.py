@@ -67,8 +67,9 @@ class FaultError(Exception):
     reply: Reply | None = None
 
 
-def _phrases(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.I)
+def _phrases(*patterns: str) -> str:
+    """One pattern for any of these. It is not compiled here, since most runs meet no fault."""
+    return f"(?i){'|'.join(patterns)}"
 
 
 _BY_BODY = (
@@ -290,7 +291,7 @@ def _rejected_setting(fields: list[tuple[str, Any]], message: str, sent: Mapping
     named += [part for key, value in fields if key == "loc" and isinstance(value, list) for part in value]
     if setting := next((sent[name] for name in named if isinstance(name, str) and name in sent), None):
         return setting
-    if not _REJECTING.search(message):
+    if not re.search(_REJECTING, message):
         return None
     # Of two that may not be sent together, the later is given up: top_p before temperature.
     return next((sent[name] for name in reversed(list(sent)) if re.search(rf"\b{re.escape(name)}\b", message)), None)
@@ -303,7 +304,7 @@ def _blamed(fields: list[tuple[str, Any]], message: str, status: int, sent: Mapp
     elif status not in (400, 422, 500):
         return "", ""
     for setting, phrases, advice in _EXPLAINED:
-        if setting in sent.values() and (found := phrases.search(message)):
+        if setting in sent.values() and (found := re.search(phrases, message)):
             return setting, found.expand(advice)
     if status == 500:
         return "", ""
@@ -339,7 +340,7 @@ def _without_echo(message: str, prompts: Collection[str]) -> str:
 
 
 def _kind_by_body(said: str, status: int, ruled_out: Collection[Kind]) -> Kind | None:
-    kinds = (kind for kind, phrases in _BY_BODY if kind not in ruled_out and phrases.search(said))
+    kinds = (kind for kind, phrases in _BY_BODY if kind not in ruled_out and re.search(phrases, said))
     prefilled = Kind.NO_PREFILL not in ruled_out
     # To a server that is failing, "prefill" is the reading of the prompt.
     return next(kinds, Kind.NO_PREFILL if prefilled and status in (400, 422) and "prefill" in said.casefold() else None)
@@ -382,7 +383,7 @@ def classify(
     said = " ".join([*codes, own_words])
     kind = _kind_by_body(said, status, ruled_out)
     # Gemini words a limit per minute just as OpenAI words an empty account, but gives a wait.
-    if status == 429 and wait is None and "RESOURCE_EXHAUSTED" not in said and _QUOTA_USED_UP.search(said):
+    if status == 429 and wait is None and "RESOURCE_EXHAUSTED" not in said and re.search(_QUOTA_USED_UP, said):
         kind = Kind.NO_CREDIT
     setting, advice = ("", "") if kind else _blamed(fields, own_words, status, sent)
     words = [code for code in dict.fromkeys(codes) if not code.isdigit() and not any(code in p for p in prompts)]

@@ -11,6 +11,7 @@ from bedside.core.case_view import Material
 from bedside.files.literals import literal
 from bedside.scoring.answers.kind import object_schema
 from bedside.scoring.judging.rubric import Criterion, Rubric
+from bedside.scoring.patterns import deferred
 from bedside.scoring.text.json_fields import sole_value
 from bedside.scoring.text.markup import name_key, plain
 
@@ -31,13 +32,11 @@ _FAMILIES = (
     r"chatgpt|gpt|claude|gemini|gemma|llama|mistral|qwen|deepseek|chatglm|glm|baichuan|internlm|huatuo\w*|smollm"
     r"|openai|anthropic|通义千问|文心一言|讯飞星火"
 )
-_SELF_NAMING = regex.compile(
+_SELF_NAMING = deferred(
     rf"(?<=\b(?:i am|i'm|as|this is|(?:made|trained|developed|created) by) |我是|作为)(?:{_FAMILIES})[\da-z.-]*+",
     regex.I,
 )
-_RATING = regex.compile(
-    r"(\d{1,3})(?:\.0+)?(?: ?(?:/|out of) ?(\d{1,3}))?(?=\s*+(?:$|[\n;()}\"']|[.,](?!\d)|[-–—] ?\p{L}))"
-)
+_RATING = deferred(r"(\d{1,3})(?:\.0+)?(?: ?(?:/|out of) ?(\d{1,3}))?(?=\s*+(?:$|[\n;()}\"']|[.,](?!\d)|[-–—] ?\p{L}))")
 
 
 def without_names(answer: str, systems: Iterable[str]) -> str:

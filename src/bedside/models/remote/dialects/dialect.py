@@ -201,7 +201,7 @@ def count_of(table: Any, *keys: str) -> int:
         return 0
     total = 0
     for key in keys:
-        if isinstance(value := table.get(key), (int, float)) and 0 <= value < 1e12:
+        if key in table and isinstance(value := table[key], (int, float)) and 0 <= value < 1e12:
             total += int(value)
     return total
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 from yarl import URL
@@ -76,8 +77,9 @@ def _unlisted_tokens(usage: Any) -> tuple[int, int]:
 
     Gemini and xAI count reasoning so, and some gateways the cached part of a prompt.
     """
-    listed = count_of(usage, "prompt_tokens", "completion_tokens")
-    unlisted = max(count_of(usage, "total_tokens") - listed, 0) if count_of(usage, "prompt_tokens") else 0
+    unlisted = count_of(usage, "total_tokens") - count_of(usage, "prompt_tokens", "completion_tokens")
+    if unlisted <= 0 or not count_of(usage, "prompt_tokens"):
+        return 0, 0
     return (unlisted, 0) if unlisted == sum(_cache_counts(usage)) else (0, unlisted)
 
 
@@ -145,9 +147,13 @@ class OpenAI(Dialect):
     def route(self, base: URL) -> str:
         return "/chat/completions"
 
-    def headers(self, key: str) -> dict[str, str]:
+    @cached_property
+    def _account_headers(self) -> dict[str, str]:
         account = {name: os.environ.get(variable, "").strip() for name, variable in _ACCOUNT_HEADERS.items()}
-        return super().headers(key) | {name: value for name, value in account.items() if value}
+        return {name: value for name, value in account.items() if value}
+
+    def headers(self, key: str) -> dict[str, str]:
+        return super().headers(key) | self._account_headers
 
     def repeats_prefill(self, body: Any) -> bool:
         return self.server not in ("vllm", "sglang") or bool(self.settings.extra_body.get("echo"))
