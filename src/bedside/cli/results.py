@@ -77,7 +77,8 @@ def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @click.option(
     "--format",
     metavar="FORMAT",
-    help="jsonl, csv, xlsx, parquet, bridge, clinicallab, inspect, summary or code-check; by default, --out's ending.",
+    help="jsonl, csv, xlsx, parquet, summary, facts, inspect, bridge, clinicallab or code-check. "
+    "The default is the ending of --out.",
 )
 @click.option(
     "--out", required=True, metavar="PATH", help="The file to write, or the folder for a submission or for logs."

@@ -2,7 +2,7 @@
 
 from bedside.core.errors import BedsideError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def refuse_newer(place: object, kind: str, stored: int, known: int) -> None:
