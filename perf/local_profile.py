@@ -1,4 +1,4 @@
-"""Where a model in this process spends its time: python perf/local_profile.py [prefill] [decoding] [JOB]...
+"""Where a model in this process spends its time: python perf/local_profile.py [prefill] [JOB]...
 
 One thread and CPU time. What is compared is measured in turn, several times, and medians are shown.
 """
@@ -15,13 +15,14 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from local_jobs import JOBS, MODEL, Conversations
-from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+from local_shapes import operations
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 import bedside
 from bedside.models.local.checkpoint import Checkpoint
-from bedside.models.local.forward import Chunk, ForwardPasses
-from bedside.models.local.kv_cache import KVCache
+from bedside.models.local.forward import ForwardPasses
+from bedside.models.local.kv_cache import BatchCache
 
 
 def medians(times, **works):
@@ -34,19 +35,15 @@ def medians(times, **works):
     return {name: median(seconds[1:]) for name, seconds in spent.items()}
 
 
-def operations(config, tokens):
-    """The arithmetic in the matrix products of a prefill, with the causal half of attention and one row of logits."""
-    heads, shared = (count * config.head_dim for count in (config.num_attention_heads, config.num_key_value_heads))
-    linear = config.hidden_size * (2 * heads + 2 * shared + 3 * config.intermediate_size)
-    layers = config.num_hidden_layers * (tokens * linear + heads * tokens * (tokens + 1))
-    return 2 * (layers + config.hidden_size * config.vocab_size)
-
-
 def prefill(plain):
     passes = ForwardPasses(plain)
+    batch = BatchCache(passes.layout())
+    batch.resize(1, 2000)
 
     def read(prompt):
-        passes.run([Chunk(KVCache(prompt_length=len(prompt)), prompt)])
+        batch.add(len(prompt), [])
+        passes.run(batch, [prompt])
+        batch.remove(0)
 
     size = 2048
     square = torch.rand(size, size)
@@ -63,33 +60,6 @@ def prefill(plain):
         peak, needed = 2 * size**3 / seconds[library], operations(plain.config, tokens)
         shares = ", ".join(f"{side} {needed / seconds[side] / peak:.0%}" for side in ("bedside", "transformers"))
         print(f"prefill of {tokens:,} tokens, of {peak / 1e9:.0f} GFLOP/s ({library}): {shares}")
-
-
-def decoding(plain):
-    config = plain.config
-    for length in (500, 2000, 6000):
-        shape = (1, config.num_key_value_heads, length + 16, config.head_dim)
-        caches = [
-            KVCache(
-                prompt_length=length,
-                tokens=[9] * length,
-                layers=[(torch.rand(shape), torch.rand(shape)) for _ in range(config.num_hidden_layers)],
-            )
-            for _ in range(9)
-        ]
-        # Each batch keeps its own padded cache.
-        single, batched = ForwardPasses(plain), ForwardPasses(plain)
-        cache = DynamicCache(caches[0].first(length))
-        once = [*plain.parameters(), *(states for layer in caches[1].layers for states in layer)]
-        seconds = medians(
-            7,
-            transformers=lambda cache=cache: plain(torch.tensor([[9]]), cache=cache),
-            alone=lambda caches=caches, passes=single: passes.run([Chunk(caches[0], [9])]),
-            eight=lambda caches=caches, passes=batched: passes.run([Chunk(each, [9]) for each in caches[1:]]),
-            floor=lambda once=once: [tensor.sum() for tensor in once],
-        )
-        seconds["eight"] /= 8
-        print(f"ms a token after {length:,}: " + ", ".join(f"{name} {1000 * s:.0f}" for name, s in seconds.items()))
 
 
 def job(name, model):
@@ -124,20 +94,19 @@ def job(name, model):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["prefill", "decoding", "five-shot"])
+    parser.add_argument("parts", nargs="*", default=["prefill", "five-shot"])
     parser.add_argument("--model", default=MODEL, help="of the Llama family")
     options = parser.parse_args()
     torch.set_num_threads(1)
     logging.disable_progress_bar()
-    kernels = {"prefill": prefill, "decoding": decoding}
-    if unknown := set(options.parts) - {*kernels, *JOBS}:
-        parser.error(f"{unknown.pop()} is not one of: {', '.join([*kernels, *JOBS])}")
+    if unknown := set(options.parts) - {"prefill", *JOBS}:
+        parser.error(f"{unknown.pop()} is not one of: prefill, {', '.join(JOBS)}")
     for part in options.parts:
         if part in JOBS:
             job(part, options.model)
             continue
         with torch.inference_mode():
-            kernels[part](AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32))
+            prefill(AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32))
 
 
 if __name__ == "__main__":

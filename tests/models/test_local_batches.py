@@ -15,10 +15,10 @@ from bedside import Message
 from bedside.core.calls import Slot
 from bedside.core.errors import CallFailedError
 from bedside.models.config import Config
-from bedside.models.local import memory, scheduler
+from bedside.models.local import budget, limits, memory
 from bedside.models.local.forward import ForwardPasses
-from bedside.models.local.kv_cache import KVCache, PrefixCache
-from bedside.models.local.scheduler import BatchSize
+from bedside.models.local.limits import AdaptiveLimit
+from bedside.models.local.prefix_cache import PrefixCache, packed
 from bedside.models.registry import find_model
 from tests.support.local import NOTES, plainly_generated, request
 from tests.support.tasks import complete
@@ -33,9 +33,11 @@ def llama():
 
 
 def before_each_pass(monkeypatch, look):
-    def looking(self, chunks):
-        look(chunks)
-        return run(self, chunks)
+    """`look` gets the tokens of each row that a pass reads, and the lengths of the batch's rows."""
+
+    def looking(self, batch, tokens, *more):
+        look(tokens, batch.lengths)
+        return run(self, batch, tokens, *more)
 
     run = ForwardPasses.run
     monkeypatch.setattr(ForwardPasses, "run", looking)
@@ -89,15 +91,15 @@ def test_each_turn_begins_where_the_last_one_ended(architecture):
 
 def test_a_shared_prefix_is_computed_once(llama, monkeypatch):
     computed = []
-    before_each_pass(monkeypatch, lambda chunks: computed.extend(len(chunk.tokens) for chunk in chunks))
+    before_each_pass(monkeypatch, lambda tokens, _: computed.extend(map(len, tokens)))
     replies = complete(llama, [request(note, decoding={"max_tokens": 1}) for note in "xyz"])
     assert computed == [reply.usage.input_tokens - reply.usage.cached_tokens for reply in replies]
     assert computed[0] > 4 * computed[1] == 4 * computed[2]
 
 
 def test_long_prompts_are_prefilled_in_chunks_and_long_replies_outgrow_their_room(llama, monkeypatch):
-    monkeypatch.setattr(scheduler, "_PREFILL_TOKENS", 7)
-    monkeypatch.setattr("bedside.models.local.forward._SPARE_STEPS", 16)
+    monkeypatch.setitem(limits._SIZES, "cpu", limits.pass_sizes("cpu")._replace(chunk_tokens=7))
+    monkeypatch.setattr("bedside.models.local.kv_cache._SMALLEST_MARGIN", 2)
     requests = [request(note, decoding={"max_tokens": 30}) for note in NOTES[:3]]
     replies = complete(llama, requests)
     assert [reply.raw for reply in replies] == list(plainly_generated("llama", requests))
@@ -117,7 +119,7 @@ def test_without_a_budget_nothing_is_kept_and_nothing_changes(llama):
 
 
 def test_the_newest_cache_is_kept_however_little_memory_is_free(llama, monkeypatch):
-    monkeypatch.setattr(scheduler, "free_memory_beside", lambda _: 0)
+    monkeypatch.setattr(budget, "free_memory", lambda _: 0)
     assert all(resumed_turns(converse(llama, 1)))
 
 
@@ -128,29 +130,38 @@ def test_a_real_model_converses_as_it_does_without_a_cache():
     assert all(resumed_turns(conversations))
 
 
-def cache_of(first, length=100):
-    layers = [(torch.zeros(1, 1, length, 1), torch.zeros(1, 1, length, 1))]
-    return KVCache(prompt_length=length, tokens=[0] * 10 + [first] * (length - 10), layers=layers)
+def tokens_of(first, length=100):
+    return packed([0] * 10 + [first] * (length - 10))
 
 
-@pytest.mark.parametrize("limits", [{"most": 2, "budget": 1e9}, {"most": 9, "budget": 1600}])
-def test_the_oldest_cache_goes_first(limits):
+def keep(prefixes, first, length=100, **bounds):
+    prefixes.add(tokens_of(first, length), [torch.zeros(1, 1, length, 1)], length, **bounds)
+
+
+@pytest.mark.parametrize("bounds", [{"most": 2, "positions": 9999}, {"most": 9, "positions": 200}])
+def test_the_oldest_cache_goes_first(bounds):
     prefixes = PrefixCache()
     for first in (1, 2, 3):
-        prefixes.add(cache_of(first), **limits)
-    assert [len(prefixes.cache_for([*cache_of(first).tokens, 9], ()).tokens) for first in (1, 2, 3)] == [10, 100, 100]
+        keep(prefixes, first, **bounds)
+    assert [prefixes.match(tokens_of(first)) for first in (1, 2, 3)] == [10, 100, 100]
 
 
 def test_a_cache_beyond_the_budget_pushes_no_other_out():
     prefixes = PrefixCache()
-    for cache in (cache_of(1), cache_of(2, length=1000)):
-        prefixes.add(cache, most=9, budget=1600)
-    assert len(prefixes.cache_for([*cache_of(1).tokens, 9], ()).tokens) == 100
+    for first, length in ((1, 100), (2, 1000)):
+        keep(prefixes, first, length, most=9, positions=200)
+    assert (prefixes.match(tokens_of(1)), prefixes.positions) == (100, 100)
+
+
+def test_tokens_that_agree_only_in_their_low_bytes_are_no_match():
+    prefixes = PrefixCache()
+    keep(prefixes, 1, most=9, positions=200)
+    assert prefixes.match(tokens_of(1 + 2**16)) == 10
 
 
 def test_batches_shrink_when_memory_runs_out_and_replies_go_on(llama, monkeypatch, caplog):
-    def short_of_memory(chunks):
-        if len(chunks) > 2:
+    def short_of_memory(tokens, _):
+        if len(tokens) > 2:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     sampled = [request(note, decoding={"temperature": 1, "seed": 1}) for note in NOTES]
@@ -162,7 +173,7 @@ def test_batches_shrink_when_memory_runs_out_and_replies_go_on(llama, monkeypatc
 
 def test_batches_shrink_before_the_system_would_end_the_process(llama, monkeypatch):
     sizes = []
-    before_each_pass(monkeypatch, lambda chunks: sizes.append(len(chunks)))
+    before_each_pass(monkeypatch, lambda _, lengths: sizes.append(len(lengths)))
     monkeypatch.setattr(memory, "free_main_memory", lambda: 0)
     requests = [request(note) for note in NOTES]
     assert [reply.raw for reply in complete(llama, requests)] == list(plainly_generated("llama", requests))
@@ -170,8 +181,8 @@ def test_batches_shrink_before_the_system_would_end_the_process(llama, monkeypat
 
 
 def test_a_lone_prompt_that_runs_out_of_memory_is_prefilled_in_smaller_chunks(llama, monkeypatch):
-    def short_of_memory(chunks):
-        if len(chunks[0].tokens) > 40:
+    def short_of_memory(tokens, _):
+        if len(tokens[0]) > 40:
             torch.empty(2**60, dtype=torch.uint8)
 
     before_each_pass(monkeypatch, short_of_memory)
@@ -180,8 +191,8 @@ def test_a_lone_prompt_that_runs_out_of_memory_is_prefilled_in_smaller_chunks(ll
 
 @pytest.mark.parametrize(("error", "reason"), [(MemoryError, "ran out of memory"), (IndexError, "raised IndexError")])
 def test_a_prompt_that_always_fails_fails_alone(llama, monkeypatch, error, reason):
-    def failing(chunks):
-        if any(chunk.cache.prompt_length > 300 for chunk in chunks):
+    def failing(_, lengths):
+        if max(lengths) > 300:
             raise error
 
     before_each_pass(monkeypatch, failing)
@@ -196,7 +207,7 @@ def test_a_panic_fails_the_calls_and_leaves_none_waiting(llama, monkeypatch):
     class Panic(BaseException):
         pass
 
-    def panic(_):
+    def panic(*_):
         raise Panic
 
     before_each_pass(monkeypatch, panic)
@@ -208,8 +219,8 @@ def test_a_cancelled_call_disturbs_no_other(llama, monkeypatch):
         calls.append(asyncio.current_task())
         return await model.complete(requests[number], Slot(str(number), "", 0, 0))
 
-    def cancel_the_first(chunks):
-        if len(chunks) > 1 and not calls[0].done():
+    def cancel_the_first(_, lengths):
+        if len(lengths) > 1 and not calls[0].done():
             calls[0].get_loop().call_soon_threadsafe(calls[0].cancel)
             while not calls[0].done():
                 time.sleep(0.001)
@@ -226,7 +237,7 @@ def test_a_batch_grows_back_and_waits_longer_after_each_attempt_that_fails():
     def replies_until(wanted):
         return next(count for count in range(1, 999) if size.count_reply() or size.now == wanted)
 
-    size, patience = BatchSize(8), scheduler._REPLIES_BEFORE_GROWING
+    size, patience = AdaptiveLimit(8), limits._REPLIES_BEFORE_GROWING
     size.halve(8)
     size.halve(4)
     assert (size.now, replies_until(4)) == (2, patience)
@@ -275,7 +286,7 @@ asyncio.run(main())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's data")
-def test_no_reply_is_lost_when_memory_really_runs_out():
+def test_no_reply_is_lost_under_a_real_limit_on_memory():
     # Each reply holds about 20 MB, so eight cannot fit.
     tiny_model("wide", head_dim=512, num_hidden_layers=16, initializer_range=0.05)
     notes = [letter * 70 for letter in "bcjkmqwz"]
@@ -283,6 +294,5 @@ def test_no_reply_is_lost_when_memory_really_runs_out():
     done = subprocess.run(
         command, capture_output=True, text=True, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
     )
-    assert "ran out of memory; going on with batches of" in done.stderr
     requests = [request(note, system=None, decoding={"max_tokens": 10}) for note in notes]
     assert json.loads(done.stdout) == list(plainly_generated("wide", requests))

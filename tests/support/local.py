@@ -5,6 +5,7 @@ import transformers
 
 from bedside import Message
 from bedside.core.calls import Request
+from bedside.models.local.generation import Generation
 from tests.support.tiny_models import loader_for
 
 SYSTEM = Message("system", "The patient has a fever, and this is a long opening that all prompts share.")
@@ -29,3 +30,16 @@ def plainly_generated(source, requests, device="cpu", **settings):
         tokens = network.generate(**prompt, do_sample=False, max_new_tokens=each.decoding["max_tokens"], **settings)[0]
         new = tokens if config.is_encoder_decoder else tokens[prompt["input_ids"].shape[1] :]
         yield tokenizer.decode(new, skip_special_tokens=True)
+
+
+def generation(prompt, *, limit=8, constraint=None, logprobs=False, **decoding):
+    """A reply that is about to be generated, and that only its limit ends."""
+    return Generation(
+        prompt,
+        Request(messages=(), decoding={"temperature": 0, **decoding}, logprobs=logprobs),
+        limit=limit,
+        end_tokens=(),
+        constraint=constraint,
+        has_stopped=lambda _: False,
+        token_text=str,
+    )

@@ -15,8 +15,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from bedside.core.errors import CallFailedError
 from bedside.models.local.forward import has_plain_attention
 from bedside.models.local.generation import Generation
-from bedside.models.local.memory import trim_heap
-from bedside.models.local.scheduler import Job, Scheduler, advance
+from bedside.models.local.jobs import Job, advance
+from bedside.models.local.limits import PassSizes
+from bedside.models.local.memory import release_memory
+from bedside.models.local.scheduler import Scheduler
 
 # Not cuDNN's, which makes a new plan for every new length, and so for nearly every token.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -25,9 +27,9 @@ _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 class Engine:
     """Takes calls from any thread, and answers each through a future."""
 
-    def __init__(self, load: Callable[[], Any], batch_size: int, cache_gb: float | None) -> None:
+    def __init__(self, load: Callable[[], Any], sizes: PassSizes, cache_gb: float | None) -> None:
         self._load = load
-        self._batch_size = batch_size
+        self._sizes = sizes
         self._cache_gb = cache_gb
         self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._waiting: deque[Job] = deque()
@@ -65,16 +67,16 @@ class Engine:
         except BaseException as error:  # A Rust library's panic is no Exception, and its callers would wait for ever.
             while self._has_work():
                 self._waiting.popleft().fail(error)
-        trim_heap()
+        release_memory(torch.device("cpu"))
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            torch.cuda.empty_cache()
+            release_memory(torch.device("cuda"))
 
     def _work(self, network: Any) -> None:
         if not has_plain_attention(network):
             while self._has_work():
                 self._generate_alone(network, self._waiting.popleft())
             return
-        scheduler = Scheduler(network, self._waiting, batch_size=self._batch_size, cache_gb=self._cache_gb)
+        scheduler = Scheduler(network, self._waiting, self._sizes, self._cache_gb)
         try:
             while self._has_work(busy=bool(scheduler.jobs)):
                 scheduler.step()

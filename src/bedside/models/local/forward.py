@@ -1,27 +1,19 @@
-"""Forward passes over KV caches: the prefill of one prompt, and a decoding step of a left-padded batch."""
+"""Forward passes of transformers' own networks, with their own attention, over rows of the batch's KV cache."""
 
 import inspect
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
-from transformers import DynamicCache
+from transformers import Cache, DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from bedside.models.local.kv_cache import KVCache
+from bedside.models.local.kv_cache import BatchCache, KVLayout
+from bedside.models.local.transfers import to_device
 
-_SPARE_STEPS = 128
-
-
-class Chunk(NamedTuple):
-    """The tokens that one pass adds to a sequence."""
-
-    cache: KVCache
-    tokens: list[int]
-
-    @property
-    def is_decoding_step(self) -> bool:
-        return len(self.tokens) == 1 and bool(self.cache.tokens)
+# The id that fills the places of padding, where no token attends.
+PADDING = 0
 
 
 def _parameters_of(network: Any) -> set[str]:
@@ -40,94 +32,60 @@ def has_plain_attention(network: Any) -> bool:
     return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
 
 
-class _PreallocatedLayer(DynamicLayer):  # type: ignore[misc]
-    """A layer's cache that writes each step into spare room, where its parent would copy the whole cache."""
+class _LayerView(DynamicLayer):  # type: ignore[misc]
+    """A layer's cache that writes new keys and values in place, where its parent would copy all the old ones.
 
-    def __init__(self, keys: torch.Tensor, values: torch.Tensor, length: int) -> None:
+    It keeps every position, so a sliding window is the mask's job.
+    """
+
+    def __init__(self, keys: torch.Tensor, values: torch.Tensor, past: int, *, padded: bool) -> None:
         super().__init__()
-        self.lazy_initialization(keys, values)
-        self._room = keys, values
-        self.keys, self.values = keys[:, :, :length], values[:, :, :length]
+        self.keys, self.values, self.device, self.is_initialized = keys, values, keys.device, True
+        self._length = past
+        # Otherwise transformers asks the device at every step whether the mask hides anything.
+        self.is_compileable = padded
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        start = self.keys.shape[2]
-        self.keys, self.values = (room[:, :, : start + keys.shape[2]] for room in self._room)
-        self.keys[:, :, start:], self.values[:, :, start:] = keys, values
+        self.keys[:, :, self._length :], self.values[:, :, self._length :] = keys, values
+        self._length += keys.shape[2]
         return self.keys, self.values
+
+    def get_seq_length(self) -> int:
+        return self._length
 
 
 class ForwardPasses:
-    """Runs a network on chunks, and holds the decoding batch's padded cache between steps."""
+    """Runs a network that has plain attention. No pass waits for the device."""
 
     def __init__(self, network: Any) -> None:
         self._network = network
+        self._device: torch.device = network.device
         self._last_logits_only = {"logits_to_keep": 1} if "logits_to_keep" in _parameters_of(network) else {}
-        self._rows: list[KVCache] = []
-        self._batch_cache: Any = None
-        self._spare_steps = 0
 
-    def run(self, chunks: Sequence[Chunk]) -> torch.Tensor:
-        """Add each chunk to its cache, and return the logits after each.
+    def layout(self) -> KVLayout:
+        """The layout of the network's keys and values, which a pass of one token shows."""
+        cache = DynamicCache()
+        self._network(input_ids=to_device(np.array([[PADDING]]), self._device), cache=cache, use_cache=True)
+        return KVLayout.of([plane for layer in cache.layers for plane in (layer.keys, layer.values)])
 
-        The chunks are either one part of a prompt, or one token for each sequence of the batch.
+    def run(self, batch: BatchCache, tokens: Sequence[Sequence[int]], unread: int = 0) -> torch.Tensor:
+        """Read equally many tokens for each of the batch's last rows, and return the logits after each row's last.
+
+        The tokens end `unread` positions before the rows do.
         """
-        logits = self._decode(chunks) if chunks[0].is_decoding_step else self._prefill(*chunks)
-        for cache, tokens in chunks:
-            cache.tokens += tokens
-        return logits
-
-    def release(self) -> None:
-        """Give up the batch's cache."""
-        self._rows, self._batch_cache = [], None
-
-    def _prefill(self, chunk: Chunk) -> torch.Tensor:
-        start = len(chunk.cache.tokens)
-        # Without a config every layer keeps all positions; a sliding window is then the mask's job.
-        cache = DynamicCache(chunk.cache.first(start) or None)
-        logits = self._forward([chunk], torch.arange(start, start + len(chunk.tokens))[None], cache, None)
-        chunk.cache.layers = [(layer.keys, layer.values) for layer in cache.layers]
-        return logits
-
-    def _decode(self, chunks: Sequence[Chunk]) -> torch.Tensor:
-        rows = [chunk.cache for chunk in chunks]
-        if rows != self._rows or not self._spare_steps:
-            self._rebuild_batch(rows)
-        self._spare_steps -= 1
-        lengths = [len(row.tokens) for row in rows]
-        positions, width = torch.tensor(lengths)[:, None], max(lengths)
-        mask = (torch.arange(width + 1) >= width - positions).long() if min(lengths) < width else None
-        return self._forward(chunks, positions, self._batch_cache, mask)
-
-    def _rebuild_batch(self, rows: list[KVCache]) -> None:
-        """Copy the sequences' caches into one padded cache, and make each a view of its row.
-
-        This goes layer by layer, so that the old batch is freed as the new one is made.
-        """
-        self.release()
-        width, cache = max(len(row.tokens) for row in rows), DynamicCache()
-        for layer in range(len(rows[0].layers)):
-            keys, values = (
-                held.new_zeros(len(rows), held.shape[1], width + _SPARE_STEPS, held.shape[3])
-                for held in rows[0].layers[layer]
-            )
-            for index, row in enumerate(rows):
-                length = len(row.tokens)
-                views = keys[index : index + 1, :, width - length :], values[index : index + 1, :, width - length :]
-                for view, held in zip(views, row.layers[layer], strict=True):
-                    view[:, :, :length] = held[:, :, :length]
-                row.layers[layer] = views
-            cache.layers.append(_PreallocatedLayer(keys, values, width))
-        self._rows, self._batch_cache, self._spare_steps = rows, cache, _SPARE_STEPS
-
-    def _forward(
-        self, chunks: Sequence[Chunk], positions: torch.Tensor, cache: Any, mask: torch.Tensor | None
-    ) -> torch.Tensor:
-        device = self._network.device
+        rows = slice(len(batch.lengths) - len(tokens), len(batch.lengths))
+        lengths, count = np.array(batch.lengths[rows])[:, None], len(tokens[0])
+        padded = bool(lengths.min() < lengths.max())
+        # With no past at all, transformers would look into the mask too. One more column of padding is a past.
+        width = int(lengths.max()) + padded
+        positions = np.arange(-width, -unread) + lengths
+        planes, past = batch.planes(rows, width, unread), width - unread - count
+        layers = [_LayerView(keys, values, past, padded=padded) for keys, values in zip(planes, planes, strict=True)]
         logits: torch.Tensor = self._network(
-            input_ids=torch.tensor([chunk.tokens for chunk in chunks], device=device),
-            position_ids=positions.to(device),
-            attention_mask=None if mask is None else mask.to(device),
-            cache=cache,
+            input_ids=to_device(np.array(tokens), self._device),
+            position_ids=to_device(positions[:, past:].clip(min=0), self._device),
+            attention_mask=to_device(positions >= 0, self._device) if padded else None,
+            cache=Cache(layers=layers),
             use_cache=True,
             **self._last_logits_only,
         ).logits

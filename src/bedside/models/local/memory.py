@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import psutil  # type: ignore[import-untyped]
 import torch
 
-# For the activations of a pass, and for the rest of the program.
-_HEADROOM = 256 * 2**20
+# With less than this, the memory that the allocator holds on to matters.
+_PLENTY = 2**30
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 # The files of limit and use, and the prefix in memory.stat, under cgroups version 2 and version 1.
@@ -74,22 +73,27 @@ def free_main_memory() -> int:
     return max(min([int(psutil.virtual_memory().available), *_left_in_groups(), *_left_under_ulimit()]), 0)
 
 
-def free_memory_beside(network: Any) -> int:
-    """The free bytes on the devices that hold the network."""
-    gpus = {weight.device for weight in network.parameters() if weight.device.type == "cuda"}
-    return sum(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) if gpus else free_main_memory()
+def free_memory(device: torch.device) -> int:
+    """The bytes that new tensors may take on a device. Apple's GPUs share the main memory."""
+    if device.type == "cuda":
+        # The driver counts what PyTorch's allocator has set aside as used. Its wholly empty segments can serve again.
+        counts = torch.cuda.memory_stats(device)
+        reserved, active, scraps = (
+            int(counts.get(f"{kind}_bytes.all.current", 0)) for kind in ("reserved", "active", "inactive_split")
+        )
+        return torch.cuda.mem_get_info(device)[0] + reserved - active - scraps
+    if (free := free_main_memory()) >= _PLENTY:
+        return free
+    release_memory(device)
+    return free_main_memory()
 
 
-def trim_heap() -> None:
-    """Return freed memory to the system. glibc holds on to it otherwise, and the system counts it as used."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Another C library.
+def release_memory(device: torch.device) -> None:
+    """Return freed memory to the system. Allocators hold on to it otherwise, in pieces that may be too small."""
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+    elif device.type == "mps":
+        torch.mps.empty_cache()
+    elif sys.platform == "linux":
+        with suppress(AttributeError):  # Another C library than glibc.
             ctypes.CDLL(None).malloc_trim(0)
-
-
-def has_room_for(size: float) -> bool:
-    """Whether this many more bytes fit in main memory."""
-    if free_main_memory() >= size + _HEADROOM:
-        return True
-    trim_heap()
-    return free_main_memory() >= size + _HEADROOM

@@ -1,9 +1,10 @@
 """hf/ models: from a request to tokens, and from tokens to a reply."""
 
 import asyncio
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,14 @@ from bedside.models.chat_format import ChatFormat, Prompt, format_identity
 from bedside.models.completion import Completion, markers_of, split_reasoning, to_reply
 from bedside.models.conversation import CALL_TAGS, extract_tool_calls
 from bedside.models.extras import require_local
+from bedside.models.local.limits import pass_sizes
 from bedside.models.model import Model
 from bedside.models.settings import ModelSettings
 
 if TYPE_CHECKING:
+    from bedside.models.local.constraints import Constraints
     from bedside.models.local.engine import Engine
-    from bedside.models.local.generation import Constraints, Generation
+    from bedside.models.local.generation import Generation
 
 _LONGEST_REPLY = 32_768
 _STOP_WINDOW = 48
@@ -43,8 +46,10 @@ class LocalModel(Model):
         self.tokenizer = self._checkpoint.tokenizer
         self._format = ChatFormat(settings, self.tokenizer, use_tokenizer_template=settings.api == "chat")
         self._markers = markers_of(settings)
-        self._batch_size = settings.batch_size or (8 if self._checkpoint.device == "cpu" else 32)
-        self.default_concurrency = self._batch_size
+        sizes = pass_sizes(self._checkpoint.device)
+        self._sizes = sizes._replace(batch_size=settings.batch_size or sizes.batch_size)
+        self.default_concurrency = self._sizes.batch_size
+        self._token_text: Callable[[int], str] = cache(lambda token: self.tokenizer.decode([token]))
         self._engine: Engine | None = None
         self._constraints: Constraints | None = None
 
@@ -61,7 +66,7 @@ class LocalModel(Model):
         }
 
     def runtime_info(self) -> dict[str, Any]:
-        return {"device": self.settings.device_map or self._checkpoint.device, "batch_size": self._batch_size}
+        return {"device": self.settings.device_map or self._checkpoint.device, "batch_size": self._sizes.batch_size}
 
     def limits(self) -> Limits:
         return Limits(
@@ -101,7 +106,7 @@ class LocalModel(Model):
             return to_reply(Completion(finish="too_long", detail=detail), request, self._markers)
         room = context - len(tokens) if context else _LONGEST_REPLY
         limit = min(request.decoding.get("max_tokens", room), room)
-        self._engine = self._engine or Engine(self._checkpoint.load, self._batch_size, self.settings.cache_gb)
+        self._engine = self._engine or Engine(self._checkpoint.load, self._sizes, self.settings.cache_gb)
         generation, shared = await asyncio.wrap_future(
             self._engine.submit(partial(self._begin, request, prompt, tokens, limit), slot.turn)
         )
@@ -123,8 +128,12 @@ class LocalModel(Model):
 
     def _begin(self, request: Request, prompt: Prompt, tokens: list[int], limit: int, network: Any) -> "Generation":
         """Set up the generation of a reply. Called on the engine's thread, once the network is loaded."""
-        from bedside.models.local.generation import Constraints, Generation
+        from bedside.models.local.constraints import Constraints
+        from bedside.models.local.generation import Generation
 
+        # On a GPU, one such token would break every later call too.
+        if max(tokens) >= (known := getattr(network.get_input_embeddings(), "num_embeddings", math.inf)):
+            raise CallFailedError(f"the prompt has a token beyond the model's {known:,}; check its tokenizer")
         own = network.generation_config
         ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
         end_tokens = {token for token in (*ends, self.tokenizer.eos_token_id) if token is not None}
@@ -139,15 +148,23 @@ class LocalModel(Model):
             request,
             limit=limit,
             end_tokens=end_tokens,
-            matcher=self._constraints.matcher(request) if request.choices or request.schema else None,
+            constraint=self._constraints.of(request),
             has_stopped=partial(
                 self._has_stopped, [*request.decoding.get("stop", ()), *prompt.stops], prompt.began_thinking
             ),
-            token_text=lambda token: self.tokenizer.decode([token]),
+            token_text=self._token_text,
         )
 
     def _has_stopped(self, stops: Sequence[str], began_thinking: bool, tokens: list[int]) -> bool:
-        if not stops or not any(stop in self._text(tokens[-_STOP_WINDOW:]) for stop in stops):
+        if not stops:
+            return False
+        # Decoding every reply's end at every step would take as long as a GPU's step. Only a token with the last
+        # character of a stop can complete it, though a token on its own may lose a space or be part of a character.
+        newest = " " + self._token_text(tokens[-1])
+        if "\N{REPLACEMENT CHARACTER}" not in newest and not any(stop[-1:] in newest for stop in stops):
+            return False
+        end = self._text(tokens[-_STOP_WINDOW:])
+        if not any(stop in end for stop in stops):
             return False
         _, answer = split_reasoning(self._text(tokens), self._markers, inside=began_thinking)
         return any(stop in answer.lstrip() for stop in stops)

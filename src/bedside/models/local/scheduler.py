@@ -1,240 +1,252 @@
-"""Continuous batching: calls join the batch as they are made and leave it as they end, within the free memory."""
+"""Continuous batching: calls join the batch as they are made and leave it as they end, within the free memory.
+
+transformers has continuous batching of its own, which does not serve here. It samples all rows from one generator, so
+a seeded reply would depend on its neighbours, and a logits processor there cannot follow a grammar for each request.
+Without the flash-attention package, it also lays all sequences end to end under one mask, at a cost that grows with
+the square of the batch. perf/local_batches.py measures it beside this scheduler.
+"""
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-
-from bedside.core.errors import BedsideError, CallFailedError
-from bedside.models.local.forward import Chunk, ForwardPasses
-from bedside.models.local.generation import Generation, likeliest_tokens
-from bedside.models.local.kv_cache import KVCache, PrefixCache
-from bedside.models.local.memory import free_memory_beside, has_room_for, is_out_of_memory
+from bedside.models.local.budget import KVBudget
+from bedside.models.local.forward import ForwardPasses
+from bedside.models.local.jobs import Job, advance, as_failure
+from bedside.models.local.kv_cache import BatchCache, columns_for
+from bedside.models.local.limits import AdaptiveLimit, PassSizes
+from bedside.models.local.memory import is_out_of_memory
+from bedside.models.local.prefill import Call, choose_group
+from bedside.models.local.prefix_cache import PrefixCache, longest_match, packed
 
 _log = logging.getLogger("bedside")
 
-# The most tokens of a prompt in one pass, and the fewest that a lack of memory reduces that to.
-_PREFILL_TOKENS, _FEWEST_PREFILL_TOKENS = 2048, 32
-_REPLIES_BEFORE_GROWING = 32
+# A lack of memory reduces a pass to this many tokens before it reduces the batch, and to the fewest after that.
+_SMALL_PASS_TOKENS, _FEWEST_PASS_TOKENS = 512, 32
 _FEWEST_CACHED = 8
-_CACHE_SHARE = 0.25
-
-
-@dataclass(eq=False)
-class Job:
-    """One call, from the moment it is made until its caller has a reply or an error."""
-
-    # Gets the network.
-    begin: Callable[[Any], Generation]
-    # How many calls its conversation has made before.
-    turn: int
-    # The reply, and how many tokens of its prompt came from the prefix cache.
-    future: "Future[tuple[Generation, int]]" = field(default_factory=Future)
-    # Outlives a pass that fails, so that the reply goes on from its last token.
-    generation: Generation | None = None
-    cached_tokens: int = 0
-    # Halves whenever the job runs out of memory with no other in the batch.
-    prefill_tokens: int = field(default_factory=lambda: _PREFILL_TOKENS)
-
-    def fail(self, error: BaseException) -> None:
-        with suppress(InvalidStateError):  # The caller has gone.
-            self.future.set_exception(_as_failure(error))
-
-    def finish(self, generation: Generation) -> None:
-        with suppress(InvalidStateError):
-            self.future.set_result((generation, self.cached_tokens))
-
-
-def _as_failure(error: BaseException) -> Exception:
-    if isinstance(error, BedsideError | CallFailedError):
-        return error
-    reason = "ran out of memory" if is_out_of_memory(error) else f"raised {type(error).__name__}"
-    failure = CallFailedError(f"the model {reason}")
-    failure.__cause__ = error.with_traceback(None)  # A traceback would keep the tensors alive.
-    return failure
-
-
-def advance(replies: Sequence[tuple[Job, Generation]], logits: torch.Tensor) -> None:
-    """Give each reply its next token from its row of the logits, and finish the jobs whose replies end."""
-    for (job, generation), row, likeliest in zip(replies, logits, likeliest_tokens(logits), strict=True):
-        try:
-            generation.advance(row, likeliest)
-        except Exception as error:  # It may have taken half a step, so it cannot go on.
-            job.fail(error)
-        if generation.finish:
-            job.finish(generation)
-
-
-class BatchSize:
-    """The most sequences in the batch.
-
-    It halves after a fault, and doubles again after a stretch without one, so that one long prompt slows no whole run.
-    """
-
-    def __init__(self, largest: int) -> None:
-        self.largest = self.now = largest
-        self._patience = _REPLIES_BEFORE_GROWING
-        self._replies = 0
-        self._on_trial = False
-
-    def halve(self, failed_at: int) -> None:
-        if self._on_trial:
-            self._patience *= 2
-        self.now, self._replies, self._on_trial = failed_at // 2, 0, False
-
-    def count_reply(self) -> None:
-        self._replies += 1
-        if self._replies < self._patience:
-            return
-        self._replies, self._on_trial = 0, self.now < self.largest
-        if not self._on_trial:
-            self._patience = _REPLIES_BEFORE_GROWING
-        self.now = min(2 * self.now, self.largest)
-
-
-class _Sequence(NamedTuple):
-    """A job in the batch."""
-
-    job: Job
-    generation: Generation
-    cache: KVCache
-
-    @property
-    def length(self) -> int:
-        return len(self.generation.prompt) + len(self.generation.tokens)
-
-    @property
-    def needs_prefill(self) -> bool:
-        return not self.cache.tokens or self.length - len(self.cache.tokens) > 1
-
-    def next_chunk(self) -> Chunk:
-        tokens, start = self.generation.prompt + self.generation.tokens, len(self.cache.tokens)
-        return Chunk(self.cache, tokens[start : start + self.job.prefill_tokens])
-
-
-def _padded_positions(lengths: Sequence[int]) -> int:
-    return len(lengths) * max(lengths, default=0)
 
 
 class Scheduler:
-    """Decides what each forward pass does: prefill the newest prompt if that is not done, or else decode the batch."""
+    """Decides what each forward pass does: prefill a group of new prompts, or decode the batch."""
 
-    def __init__(self, network: Any, waiting: deque[Job], *, batch_size: int, cache_gb: float | None) -> None:
-        self._network, self._waiting = network, waiting
+    def __init__(self, network: Any, inbox: deque[Job], sizes: PassSizes, cache_gb: float | None) -> None:
+        self._network, self._inbox, self._sizes = network, inbox, sizes
         self._passes = ForwardPasses(network)
-        self._size = BatchSize(batch_size)
-        self._cache_gb = cache_gb
-        self._cache_bytes = _CACHE_SHARE * free_memory_beside(network) if cache_gb is None else cache_gb * 1e9
-        self._in_main_memory = network.device.type == "cpu"
-        self._running: list[_Sequence] = []
-        self._prefixes = PrefixCache()
+        layout = self._passes.layout()
+        self._batch, self._prefixes, self._budget = BatchCache(layout), PrefixCache(), KVBudget(layout, cache_gb)
+        self._batch_size, self._pass_tokens = AdaptiveLimit(sizes.batch_size), AdaptiveLimit(sizes.chunk_tokens)
+        self._waiting: list[Call] = []
+        # In the order of the batch's rows.
+        self._running: list[Call] = []
+        # The last of the running calls while their prefill is under way, and the tokens that each has yet to read.
+        self._group: list[Call] = []
+        self._unread = 0
+        # The decoding steps that waiting calls have missed, summed, or None if the last pass was a prefill.
+        self._missed_steps: int | None = None
         self._most_in_flight = 0
         self._has_conversations = False
-        self._bytes_per_position = 0.0
 
     @property
     def jobs(self) -> list[Job]:
-        return [sequence.job for sequence in self._running]
+        """The jobs that it has taken from the inbox, and not ended."""
+        return [call.job for call in (*self._running, *self._waiting)]
 
     def step(self) -> None:
         """Make one forward pass."""
+        self._begin_jobs()
         try:
-            self._admit()
-            if self._running:
-                self._check_memory()
-                self._run()
-            self._retire()
+            if not self._group:
+                self._admit()
+            if self._group:
+                self._prefill()
+            elif self._running:
+                self._decode()
+            if not self._group:
+                self._retire()
         except Exception as error:
+            if not self._running:  # No call is to blame, so another attempt would end alike.
+                raise
             self._recover(error.with_traceback(None))
+        if not (self._running or self._waiting):
+            self._batch.clear()  # Another model may need the memory.
+
+    def _begin_jobs(self) -> None:
+        while self._inbox:
+            job = self._inbox[0]
+            try:
+                self._waiting.append(Call(job, job.begin(self._network), self._sizes.chunk_tokens))
+            except Exception as error:
+                job.fail(error)
+            self._inbox.popleft()
+            self._has_conversations |= job.turn > 0
+        self._waiting = [call for call in self._waiting if not call.job.future.done()]
+        self._most_in_flight = max(self._most_in_flight, len(self._running) + len(self._waiting))
 
     def _admit(self) -> None:
-        """Move one waiting job into the batch, if there is room and no other prompt is being prefilled."""
-        self._most_in_flight = max(self._most_in_flight, len(self._running) + len(self._waiting))
-        if not self._waiting or len(self._running) >= self._size.now:
+        """Give rows of the batch to a group of waiting calls, if there is room and a prefill is due."""
+        if not self._waiting or len(self._running) >= self._batch_size.now:
             return
-        if any(sequence.needs_prefill for sequence in self._running):
-            return
+        total, longest = self._memory(), max(self._batch.lengths, default=0)
+
+        def free_rows(length: int) -> int:
+            fitting = self._batch.most_rows(max(longest, length), self._budget.for_batch(total))
+            # A lone call is tried however little memory there seems to be: there may be swap.
+            return max(min(fitting, self._batch_size.now), 1) - len(self._running)
+
         # Conversations under way go before new ones, whose caches would evict theirs.
-        job = max(self._waiting, key=lambda job: job.turn)
-        self._has_conversations |= job.turn > 0
-        try:
-            if not job.future.done():
-                self._running.append(self._sequence_for(job))
-        except Exception as error:
-            job.fail(error)
-        self._waiting.remove(job)
-
-    def _sequence_for(self, job: Job) -> _Sequence:
-        generation = job.generation = job.generation or job.begin(self._network)
-        running = [sequence.cache for sequence in self._running]
-        cache = self._prefixes.cache_for(generation.prompt + generation.tokens, running)
-        if not generation.tokens:
-            job.cached_tokens = len(cache.tokens)
-        return _Sequence(job, generation, cache)
-
-    def _check_memory(self) -> None:
-        """Raise MemoryError if the batch's next pass would not fit in main memory."""
-        if not self._in_main_memory:
+        first = max(self._waiting, key=lambda call: call.job.turn)
+        if not self._is_prefill_due(min(free_rows(first.length), len(self._waiting))):
             return
-        # A sequence that has yet to reply may have only a view of another's memory so far.
-        decoding = [each for each in self._running if each.generation.tokens and not each.needs_prefill]
-        held = _padded_positions([len(each.cache.tokens) for each in decoding])
-        needed = (_padded_positions([each.length for each in self._running]) - held) * self._bytes_per_position
-        if has_room_for(needed) or (self._prefixes.clear() and has_room_for(needed)):
-            return
-        if len(self._running) > 1:  # A lone reply is tried all the same: there may be swap.
-            raise MemoryError
+        group = choose_group(
+            first,
+            [call for call in self._waiting if call is not first],
+            cached=self._cached_length,
+            most_rows=free_rows,
+            most_tokens=min(self._sizes.group_tokens, self._pass_tokens.now),
+            free_padding=self._sizes.overhead_tokens,
+        )
+        self._waiting = [call for call in self._waiting if call not in group]
+        prefilled = [call.reusable for call in self._running]
+        self._running += group
+        self._make_room(max(longest, *(call.length for call in group)), total)
+        self._unread = max(call.length - self._add_row(call, prefilled) for call in group)
+        for call in group:
+            self._prefixes.evict_last_turn(call.reusable)
+        self._group, self._missed_steps = group, None
 
-    def _run(self) -> None:
-        sequences = [each for each in self._running if each.needs_prefill] or self._running
-        logits = self._passes.run([each.next_chunk() for each in sequences])
-        first = sequences[0]
-        if not self._bytes_per_position:
-            self._bytes_per_position = first.cache.bytes / first.cache.layers[0][0].shape[2]
+    def _is_prefill_due(self, ready: int) -> bool:
+        """Whether to read prompts now, when this many could join the batch.
+
+        A prefill holds up every running reply, and on a GPU it takes as long for one short prompt as for several. So
+        calls gather until they have missed as many steps as the prefill would cost the others.
+        """
+        if ready < 1:
+            return False
+        if self._missed_steps is None:
+            return True
+        self._missed_steps += ready
+        return self._missed_steps >= len(self._running)
+
+    def _cached_length(self, call: Call) -> int:
+        running = [each.reusable for each in self._running]
+        return max(self._prefixes.match(call.reusable), longest_match(call.reusable, running).length)
+
+    def _add_row(self, call: Call, prefilled: list[bytes]) -> int:
+        """Give a call the next row of the batch, with its longest known prefix. Returns the length of that."""
+        known, row = longest_match(call.reusable, prefilled)
+        source = self._batch.states(row) if known else []
+        if (kept := self._prefixes.match(call.reusable)) > known:
+            known, source = kept, self._prefixes.states(call.reusable)
+        self._batch.add(call.length, [block[:, :, :known] for block in source])
+        if not call.generation.tokens:
+            call.job.cached_tokens = known
+        return known
+
+    def _prefill(self) -> None:
+        """Read the group's next chunk. A row with fewer tokens to read than the others reads some cached ones again."""
+        count = self._chunk_length()
+        tokens = [call.last_tokens(self._unread)[:count] for call in self._group]
+        logits = self._passes.run(self._batch, tokens, self._unread - count)
         # The logits in the middle of a prompt are of no use.
-        if len(first.cache.tokens) == first.length:
-            advance([(each.job, each.generation) for each in sequences], logits)
+        if count == self._unread:
+            advance([(call.job, call.generation) for call in self._group], logits)
+            self._group = []
+        self._unread -= count
+
+    def _chunk_length(self) -> int:
+        most = min(self._pass_tokens.now, *(call.chunk_tokens for call in self._group))
+        return min(self._unread, max(most // len(self._group), 1))
+
+    def _decode(self) -> None:
+        if not self._batch.holds(len(self._running), max(self._batch.lengths)):
+            total = self._memory()
+            self._preempt(self._budget.for_batch(total))
+            self._make_room(max(self._batch.lengths), total)
+        self._batch.extend()
+        logits = self._passes.run(self._batch, [call.generation.tokens[-1:] for call in self._running])
+        advance([(call.job, call.generation) for call in self._running], logits)
+        self._missed_steps = self._missed_steps or 0
+
+    def _memory(self) -> int:
+        return self._budget.total(held=self._batch.positions + self._prefixes.positions)
+
+    def _preempt(self, positions: int) -> None:
+        """Send the shortest calls back to wait, until the rest can grow within this many positions."""
+        while len(self._running) > max(positions // columns_for(max(self._batch.lengths)), 1):
+            self._wait_again([self._remove_row(self._batch.lengths.index(min(self._batch.lengths)))])
+
+    def _make_room(self, longest: int, total: int) -> None:
+        """Resize the batch's cache, if the running calls do not fit in it."""
+        needed, columns = len(self._running), columns_for(longest)
+        if self._batch.holds(needed, longest):
+            return
+        expected = min(max(self._most_in_flight, 2 * needed - 1), self._batch_size.now)
+        rows = max(needed, min(expected, self._budget.for_batch(total) // columns))
+        self._prefixes.shrink(max(self._budget.for_cache(total, rows * columns), longest))
+        self._batch.resize(rows, longest)
 
     def _retire(self) -> None:
-        """Take the jobs that have ended out of the batch, and put their KV caches into the prefix cache."""
-        ended = {each.job: each for each in self._running if each.job.future.done()}
-        self._running = [each for each in self._running if each.job not in ended]
-        for sequence in ended.values():
+        """Take the calls that have ended out of the batch, and put their keys and values into the prefix cache."""
+        ended = [row for row, call in enumerate(self._running) if call.job.future.done()]
+        if not ended:
+            return
+        # The budget shrinks with the batch, so that a lack of memory does not come back at once.
+        share = self._batch_size.now / self._batch_size.largest
+        positions = int(share * self._budget.for_cache(self._memory(), self._batch.positions))
+        for row in reversed(ended):
             # The cache of a reply that failed may hold no numbers.
-            if sequence.generation.finish:
-                self._size.count_reply()
-                sequence.cache.detach()
-                self._keep(sequence.cache)
-        if not self._running:
-            self._passes.release()
+            if self._running[row].generation.finish:
+                self._batch_size.count_reply()
+                self._pass_tokens.count_reply()
+                self._keep(row, positions)
+            self._remove_row(row)
 
-    def _keep(self, cache: KVCache) -> None:
+    def _keep(self, row: int, positions: int) -> None:
+        call, length = self._running[row], self._batch.lengths[row]
         # Nothing says which replies will have a next turn. The cases in flight may, each with more than one chat.
         most = max(self._most_in_flight * (2 if self._has_conversations else 1), _FEWEST_CACHED)
-        # The budget shrinks with the batch, but the newest cache has just been in memory, so only the user forbids it.
-        budget = max(self._cache_bytes * self._size.now / self._size.largest, cache.bytes)
-        if self._cache_gb is not None:
-            budget = min(budget, self._cache_bytes)
-        self._prefixes.add(cache, most=most, budget=budget)
+        # Only the user forbids keeping the newest.
+        if self._budget.cache_limit is None or length <= self._budget.cache_limit:
+            positions = max(positions, length)
+        tokens, prompt_length = packed(call.tokens[:length]), len(call.generation.prompt)
+        try:
+            self._prefixes.add(tokens, self._batch.states(row), prompt_length, most=most, positions=positions)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            self._prefixes.shrink(self._prefixes.positions // 2)
+
+    def _remove_row(self, row: int) -> Call:
+        self._batch.remove(row)
+        self._running[row], self._running[-1] = self._running[-1], self._running[row]
+        return self._running.pop()
+
+    def _wait_again(self, calls: list[Call]) -> None:
+        for call in calls:
+            call.restart()
+        self._waiting[:0] = calls
 
     def _recover(self, error: Exception) -> None:
-        """After a pass has failed, start its jobs again in smaller batches, until the one at fault stands alone.
+        """After a pass has failed, try smaller passes and then smaller batches, until the call at fault stands alone.
 
-        If that one ran out of memory, it is prefilled in smaller chunks. Otherwise it fails.
+        If that one ran out of memory, it is prefilled in still smaller chunks. Otherwise it fails.
         """
-        jobs, self._running = [job for job in self.jobs if not job.future.done()], []
-        self._passes.release()
-        self._prefixes.clear()
-        if len(jobs) > 1:
-            self._size.halve(len(jobs))
-            _log.warning("%s; going on with batches of %d.", str(_as_failure(error)).capitalize(), self._size.now)
-        elif jobs and is_out_of_memory(error) and jobs[0].prefill_tokens > _FEWEST_PREFILL_TOKENS:
-            jobs[0].prefill_tokens //= 2
-        elif jobs:
-            jobs.pop().fail(error)
-        self._waiting.extendleft(reversed(jobs))
+        failure, lacks_memory = str(as_failure(error)).capitalize(), is_out_of_memory(error)
+        pass_tokens = len(self._group) * self._chunk_length() if self._group else 0
+        if lacks_memory and pass_tokens > max(_SMALL_PASS_TOKENS, len(self._group)):
+            # The pass wrote only to the group's own rows, so it can simply be made again.
+            self._pass_tokens.halve(pass_tokens)
+            _log.warning("%s; going on with %d tokens of prompts in a pass.", failure, self._pass_tokens.now)
+            return
+        calls = [call for call in self._running if not call.job.future.done()]
+        self._running, self._group, self._unread = [], [], 0
+        self._batch.clear()
+        self._prefixes.shrink(0)
+        if len(calls) > 1:
+            self._batch_size.halve(len(calls))
+            _log.warning("%s; going on with batches of %d.", failure, self._batch_size.now)
+        elif calls and lacks_memory and calls[0].chunk_tokens > _FEWEST_PASS_TOKENS:
+            calls[0].chunk_tokens = min(calls[0].chunk_tokens, _SMALL_PASS_TOKENS) // 2
+        elif calls:
+            calls.pop().job.fail(error)
+        self._wait_again(calls)
