@@ -25,8 +25,8 @@ HUMAN = "human"
 _SERVED = ("openai", "azure", "anthropic", "gemini", "ollama", "bedrock", "vertex", "endpoint")
 _MANAGED = ("vllm", "llamacpp")
 # Those that are given the weights themselves.
-_OF_WEIGHTS = ("hf", *_MANAGED)
-_BUILT_IN = (*_OF_WEIGHTS, *_SERVED, "baseline", "encoder", "function", "predictions", HUMAN)
+OF_WEIGHTS = ("hf", *_MANAGED)
+_BUILT_IN = (*OF_WEIGHTS, *_SERVED, "baseline", "encoder", "function", "predictions", HUMAN)
 # Another package's provider is never told of these, and so could only ignore them.
 _ONLY_BUILT_IN = frozenset(
     {"api", "chat_template", "role_tags", "api_version", "proxy", "ca_bundle", "serve"}
@@ -48,6 +48,11 @@ _NOT_FOR_MANAGED = SERVER_SETTINGS - {"extra_body"} | {"api_key", "api_key_env"}
 @cache
 def _presets() -> dict[str, dict[str, Any]]:
     return read_toml(Path(__file__).with_name("presets.toml"))
+
+
+def is_preset(name: str) -> bool:
+    """Whether Bedside ships a model of this name."""
+    return name in _presets()
 
 
 def _has_weights(preset: str) -> bool:
@@ -147,7 +152,7 @@ def find_model(name: str, typed: Mapping[str, Any], config: Config) -> Model:
     elif named and not rest and name in _presets():
         raise BedsideError(f"{name} has no weights of its own. Give them with --model_path, as a folder or a name.")
     plugin = None if provider in _BUILT_IN else find_plugin(PROVIDERS, provider)
-    if not rest or not (plugin or provider in (*_OF_WEIGHTS, *_SERVED)):
+    if not rest or not (plugin or provider in (*OF_WEIGHTS, *_SERVED)):
         raise _unknown(named.model if named else name, config, served="base_url" in typed)
     settings = validate(ModelSettings, {**(named.values if named else {}), **typed}, "Model settings")
     foreign = SERVER_SETTINGS if provider == "hf" else _ONLY_IN_PROCESS | (_ONLY_BUILT_IN if plugin else frozenset())
@@ -202,10 +207,10 @@ def _function_in_file(name: str, named: NamedModel | None, typed: Mapping[str, A
 def _unknown(name: str, config: Config, *, served: bool) -> BedsideError:
     rest = name.partition("/")[2]
     providers = [*_SERVED, *(each for each in plugin_names(PROVIDERS) if each not in _BUILT_IN)]
-    prefixed = [f"{provider}/{rest}" for provider in (*_OF_WEIGHTS, *providers)]
+    prefixed = [f"{provider}/{rest}" for provider in (*OF_WEIGHTS, *providers)]
     hint = did_you_mean(name, [*config.models, *_presets(), MAJORITY, TFIDF, HUMAN])
     if not hint and rest and not name.startswith("baseline/"):
-        if did_you_mean(name.partition("/")[0], (*_OF_WEIGHTS, *providers)):
+        if did_you_mean(name.partition("/")[0], (*OF_WEIGHTS, *providers)):
             hint = did_you_mean(name, prefixed)
         elif not served:
             hint = f' Did you mean "hf/{name}"?'

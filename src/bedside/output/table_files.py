@@ -18,7 +18,7 @@ _PADDING = 2
 _BREAKS = re.compile(r"\s|(?<=[/_=])")
 
 
-def _with_headings(table: Table) -> list[list[str]]:
+def with_headings(table: Table) -> list[list[str]]:
     return [[column.full_heading for column in table.columns], *table.texts()]
 
 
@@ -27,13 +27,13 @@ def escaped_markdown(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    headings, *rows = ([escaped_markdown(text) for text in row] for row in _with_headings(table))
+    headings, *rows = ([escaped_markdown(text) for text in row] for row in with_headings(table))
     rule = ["---:" if column.is_numeric else "---" for column in table.columns]
     lines = [f"| {' | '.join(row)} |" for row in (headings, rule, *rows)]
     return "\n".join([escaped_markdown(table.caption), "", *lines, ""])
 
 
-def _shares_of_the_line(columns: list[tuple[str, ...]]) -> list[float]:
+def shares_of_the_line(columns: list[tuple[str, ...]]) -> list[float]:
     """The width of each column. Each gets at least its longest word, so that no figure is cut."""
     least, wanted = [], []
     for heading, *cells in columns:
@@ -54,7 +54,7 @@ def _latex_layout(table: Table, texts: list[list[str]]) -> str:
     if sum(max(map(len, cells)) + _PADDING for cells in columns) <= _LINE_CHARACTERS:
         return "".join("r" if column.is_numeric else "l" for column in table.columns)
     layout = ""
-    for column, share in zip(table.columns, _shares_of_the_line(columns), strict=True):
+    for column, share in zip(table.columns, shares_of_the_line(columns), strict=True):
         ragged = r"\raggedleft" if column.is_numeric else r"\raggedright"
         layout += rf">{{{ragged}\arraybackslash}}p{{\dimexpr{share:.4f}\linewidth-2\tabcolsep}}"
     return layout
@@ -62,7 +62,7 @@ def _latex_layout(table: Table, texts: list[list[str]]) -> str:
 
 def as_latex(table: Table) -> str:
     """The table as a longtable, since one over many tasks outgrows a page."""
-    texts = _with_headings(table)
+    texts = with_headings(table)
     layout, signs = _latex_layout(table, texts), dict(_LATEX)
     if "p{" in layout:
         signs |= {sign: _LATEX.get(sign, sign) + r"\allowbreak{}" for sign in "/_="}
