@@ -20,6 +20,7 @@ from bedside.analysis.doubts import (
 )
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import SMALL, Group, Grouping, groupable, groups_of
+from bedside.analysis.patient_doubts import doubts_on_patient
 from bedside.analysis.samples import Sample, units_of_rows
 from bedside.analysis.summaries import Summaries, Summary
 from bedside.analysis.unanswered import Unanswered, headline
@@ -210,6 +211,7 @@ def _doubts(result: Result) -> Iterator[Doubt]:
     yield from doubts_on_undecided(result.open_cases, result.settled, result.leading, score)
     if result.undecided > result.open_cases:
         yield Doubt("verdicts missing", "has answers that a judge's score leaves out, since no verdict could be read")
+    yield from doubts_on_patient(result.metrics, result.deviations)
     if result.deviations:
         yield Doubt("deviations", "had calls or cases that departed from what was asked; `bedside show` says how")
     if not all(map(are_one_version, result.served_by.values())):
@@ -384,6 +386,7 @@ def analyse(
         best_score=unanswered.best_score(of_whole[primary], units) if unanswered.counts else None,
         spared=unanswered.spared(in_suite=spec.suite is not None),
     )
+    notes += (f"The doctor {doubt.text}." for doubt in doubts_on_patient(result.metrics, result.deviations))
     return Analysis(result=result, units=units, fields=fields)
 
 

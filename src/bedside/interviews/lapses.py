@@ -1,10 +1,9 @@
 """The lapses of a patient who speaks: naming the diagnosis, and leaving its role. The words are English."""
 
 import re
-from collections.abc import Sequence
 from itertools import groupby
 
-from bedside.interviews.record import Turn
+from bedside.interviews.record import Interview
 from bedside.scoring.diagnoses.matcher import is_named_in, match
 
 _WORD = re.compile(r"\w+")
@@ -46,9 +45,14 @@ def mentions(text: str, diagnosis: str) -> bool:
     return bool(quotations_of(diagnosis, text)) or is_named_in(text, diagnosis)
 
 
-def leak_in(turns: Sequence[Turn], diagnosis: str) -> int | None:
-    """The place of the turn in which the patient names the diagnosis before the doctor has, if there is one."""
-    for place, turn in enumerate(turns):
+def leak_in(interview: Interview, diagnosis: str) -> int | None:
+    """The place of the turn in which the patient names the diagnosis before the doctor has, if there is one.
+
+    What the doctor was told at the start, such as "respiratory distress", cannot be leaked.
+    """
+    if mentions(interview["complaint"], diagnosis):
+        return None
+    for place, turn in enumerate(interview["turns"]):
         if mentions(turn["question"], diagnosis):
             return None
         if mentions(turn["answer"], diagnosis):

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import Field, field_validator
+from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from bedside.core.errors import BedsideError
 from bedside.core.options import Options
@@ -12,6 +12,12 @@ from bedside.core.options import Options
 PATIENT, DOCTOR = "patient", "doctor"
 
 _BIAS = re.compile(rf"\s*({DOCTOR}|{PATIENT})\s*:\s*(\S.*)", re.I | re.S)
+
+
+def bias_in(bias: str | None, role: str) -> str:
+    """The text that a value of bias= adds to the instructions of the `DOCTOR` or the `PATIENT`. It may be empty."""
+    found = _BIAS.fullmatch(bias or "")
+    return found[2].strip() if found and found[1].casefold() == role else ""
 
 
 class InterviewOptions(Options):
@@ -31,10 +37,16 @@ class InterviewOptions(Options):
             raise ValueError('should begin with its role, as in bias="doctor: Your last patient had cancer."')
         return bias or None
 
+    @model_serializer(mode="wrap")
+    def _without_the_idle(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A run without an interview does not list the options of one."""
+        idle = [] if self.interview else ["interview", "patient_style", "max_questions"]
+        if self.bias is None:
+            idle.append("bias")
+        return {key: value for key, value in serialize(self).items() if key not in idle}
+
     def bias_of(self, role: str) -> str:
-        """The text that is added to the instructions of the `DOCTOR` or the `PATIENT`. It may be empty."""
-        found = _BIAS.fullmatch(self.bias or "")
-        return found[2].strip() if found and found[1].casefold() == role else ""
+        return bias_in(self.bias, role)
 
 
 _Options = TypeVar("_Options", bound=InterviewOptions)
@@ -45,15 +57,14 @@ def settled(options: _Options, roles: Collection[str]) -> tuple[_Options, bool]:
 
     With interview=false, the options of the patient are dropped, so that a study can give them to both its arms.
     """
-    is_interview = PATIENT in roles and options.interview is not False
-    dropped = ["interview"]
-    if not is_interview:
-        dropped += ["patient_style", "max_questions", *(["bias"] if options.bias_of(PATIENT) else [])]
+    if PATIENT in roles and options.interview is not False:
+        return options.model_copy(update={"interview": True}), True
+    dropped = ["interview", "patient_style", "max_questions", *(["bias"] if options.bias_of(PATIENT) else [])]
     defaults = {name: InterviewOptions.model_fields[name].default for name in dropped}
     given = [name for name, default in defaults.items() if getattr(options, name) != default]
-    if given and not is_interview and options.interview is not False:
+    if given and options.interview is not False:
         raise BedsideError(
-            f"{given[0]}= is for an interview, and no model plays the patient.\n"
+            f"{given[0]}= needs a model to play the patient, and none was given.\n"
             f"Add {PATIENT}=MODEL. No request was sent."
         )
-    return options.model_copy(update=defaults), is_interview
+    return options.model_copy(update=defaults), False

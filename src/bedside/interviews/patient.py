@@ -5,21 +5,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from bedside.core.calls import PLACEHOLDER, Message, Outcome, Reply, Request
+from bedside.core.calls import PLACEHOLDER, Decoding, Message, Outcome, Reply, Request
 from bedside.core.roles import Roles, caller_of
 from bedside.files.prompts import Prompts
 from bedside.files.text import read_toml
 from bedside.interviews.history import History
 from bedside.interviews.options import PATIENT, InterviewOptions
-from bedside.interviews.record import Style, Turn, dialogue, new_interview
+from bedside.interviews.record import NO_USABLE_REPLY, Style, Turn, dialogue, new_interview
 from bedside.interviews.selection import SENTENCES, read_selection
 from bedside.scoring.text.loose_json import json_objects
 
 MOST_SENTENCES = 3
-PATIENT_FAILED = "the patient's model gave no usable reply to a question, even when it was asked again"
 
-# The patient is an instrument, so it takes none of the sampling that the task gives the doctor.
-_DECODING = {"temperature": 0.0, "max_tokens": 256, "repetition_penalty": None}
 _SAYS = "says"
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 
@@ -38,6 +35,8 @@ class Patient:
     """One case's patient. It keeps the record of what it was asked in `interview`."""
 
     style: ClassVar[Style]
+    # The patient is an instrument, so it takes none of the sampling that the task gives the doctor.
+    decoding: ClassVar[Decoding] = {"temperature": 0.0, "max_tokens": 256, "repetition_penalty": None}
 
     def __init__(self, history: History, models: Roles, prompts: Prompts, *, bias: str = "") -> None:
         self.interview = new_interview(history, self.style)
@@ -48,7 +47,7 @@ class Patient:
         step = f"question-{len(self.interview['turns']) + 1}"
         turn = await self._try(question, step, again=False) or await self._try(question, f"{step}-again", again=True)
         if turn is None:
-            self._models.remark(PATIENT_FAILED)
+            self._models.remark(NO_USABLE_REPLY)
             turn = {"question": question, "answer": self._prompts("patient.not_caught"), "failed": True}
         self.interview["turns"].append(turn)
         return turn
@@ -58,7 +57,7 @@ class Patient:
         raise NotImplementedError
 
     async def _call(self, messages: Sequence[Message], step: str, schema: Mapping[str, Any] | None = None) -> Reply:
-        request = Request(messages=tuple(messages), decoding=_DECODING, schema=schema, schema_if_possible=True)
+        request = Request(messages=tuple(messages), decoding=self.decoding, schema=schema, schema_if_possible=True)
         return await caller_of(self._models).call(PATIENT, step, request)
 
     def _system(self, instructions: str) -> Message:

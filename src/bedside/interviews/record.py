@@ -7,6 +7,9 @@ from bedside.interviews.history import History
 
 # The key of a result under which it has its `Interview`.
 INTERVIEW = "interview"
+# The metric, and the remark on a case, that tell of a turn that `failed`.
+PATIENT_FAILED = "patient_failed"
+NO_USABLE_REPLY = "the patient's model gave no usable reply to a question, even when it was asked again"
 
 # A patient who speaks is "free" if it says which sentences it drew on, and "plain" if it does not.
 Style = Literal["select", "free", "plain"]

@@ -2,9 +2,7 @@
 
 from bedside.core.metrics import Metric
 from bedside.interviews.lapses import leak_in, leaves_role, may_leave_role
-from bedside.interviews.record import Interview, Style, askable, told
-
-PATIENT_FAILED = "patient_failed"
+from bedside.interviews.record import PATIENT_FAILED, Interview, Style, askable, told
 
 
 def interview_metrics(style: Style, *, has_diagnosis: bool = True) -> dict[str, Metric]:
@@ -31,5 +29,5 @@ def interview_tally(interview: Interview, diagnosis: str | None = None) -> dict[
         tally["out_of_role"] = any(leaves_role(turn["answer"]) for turn in answered)
         tally["possibly_out_of_role"] = any(may_leave_role(turn["answer"]) for turn in answered)
         if diagnosis:
-            tally["leaked"] = leak_in(interview["turns"], diagnosis) is not None
+            tally["leaked"] = leak_in(interview, diagnosis) is not None
     return tally

@@ -27,7 +27,7 @@ def _marks(turn: Turn, heard: set[int], *, speaks: bool) -> Iterator[Mark]:
 def interview_steps(interview: Interview, diagnosis: str | None = None) -> Iterator[Step]:
     """A step for each turn."""
     speaks = interview["style"] != "select"
-    leak = leak_in(interview["turns"], diagnosis) if speaks and diagnosis else None
+    leak = leak_in(interview, diagnosis) if speaks and diagnosis else None
     heard = set(range(1, len(interview["sentences"]) + 1)) - askable(interview)
     for place, turn in enumerate(interview["turns"]):
         marks = list(_marks(turn, heard, speaks=speaks))

@@ -42,7 +42,7 @@ def test_only_what_is_asked_for_is_revealed(exported, turn, revealed):
     (case,) = exported(run)
     assert [each for each in RESULTS if each in json.dumps(case["messages"])] == revealed
     assert (case["scores"]["diagnosis"], case["scores"]["gracious_diagnosis"], case["access"]) == (0, 1, "restricted")
-    assert "not AgentClinic's protocol" in run.results[0].notes[-1]
+    assert "do not compare with AgentClinic's" in run.results[0].notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -145,6 +145,6 @@ def test_each_scan_of_an_order_is_shown_and_paid_for(exported):
 
 
 def test_its_scores_carry_their_own_notice_and_not_that_of_mimic_cdm():
-    assert "not AgentClinic's protocol" in notice_for("agentclinic")
+    assert "do not compare with its figures" in notice_for("agentclinic")
     assert "a mask" in notice_for("cdm")
     assert "a mask" not in notice_for("agentclinic")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bedside.core.benchmark import Benchmark, BoardPage, BoardTerms, StoredTask
+from bedside.core.benchmark import Benchmark, BoardPage, BoardTerms, Condition, StoredTask
 from bedside.core.errors import BedsideError
 
 if TYPE_CHECKING:
@@ -21,7 +21,16 @@ _FOLDER = Path(__file__).parent
 class MimicCdm(Benchmark):
     scorer_kinds = ("cdm", "cdm-full", "cdm-labs", "agentclinic", "craft-md", "craft-md-trial")
     glossary = Path(__file__).with_name("metrics.toml")
-    board_options = ("agent", "planner", "order", "prompt_template", "diagnostic_criteria")
+    board_options = (
+        "agent",
+        "planner",
+        "order",
+        "prompt_template",
+        "diagnostic_criteria",
+        "patient",
+        "measurement",
+        "moderator",
+    )
 
     def tasks(self) -> Iterable[BenchmarkTask]:
         from bedside.benchmarks.cdm.agentclinic.task import AgentClinic
@@ -44,9 +53,13 @@ class MimicCdm(Benchmark):
         return [data_set(), craft_md()]
 
     def studies(self) -> Mapping[str, Path]:
-        return {f"cdm/{path.stem}": path for path in sorted(_FOLDER.glob("studies/*.toml"))}
+        folders = {"cdm": _FOLDER, "agentclinic": _FOLDER / "agentclinic"}
+        return {
+            f"{name}/{path.stem}": path for name in folders for path in sorted(folders[name].glob("studies/*.toml"))
+        }
 
     def scorer(self, settings: Mapping[str, Any], rules: str) -> Scorer:
+        from bedside.benchmarks.cdm.agentclinic.protocol import PROTOCOL, ProtocolScorer
         from bedside.benchmarks.cdm.agentclinic.scorer import CaseScorer
         from bedside.benchmarks.cdm.craft_md.trial_scorer import TrialScorer
         from bedside.benchmarks.cdm.craft_md.ward_scorer import WardScorer
@@ -58,6 +71,8 @@ class MimicCdm(Benchmark):
                 f"This run of {settings['kind']} was made under the {settings['rules']} rules, which decide what the "
                 f"model sees.\nFor the others, run it again with --rules {rules}."
             )
+        if settings.get(PROTOCOL):
+            return ProtocolScorer()
         scorers: dict[str, Callable[[Mapping[str, Any]], Scorer]] = {
             "cdm": WorkUpScorer,
             "cdm-full": DiagnosisScorer,
@@ -73,11 +88,14 @@ class MimicCdm(Benchmark):
         return rules != "paper" or kind == "agentclinic"
 
     def view(self, task: StoredTask) -> CaseView:
+        from bedside.benchmarks.cdm.agentclinic.protocol import PROTOCOL
         from bedside.benchmarks.cdm.craft_md.view import TrialView, WardView
-        from bedside.benchmarks.cdm.view import DiagnosisView, LevelView, WorkUpView
+        from bedside.benchmarks.cdm.view import DiagnosisView, LevelView, ProtocolView, WorkUpView
 
         if task.name == "craft-md":
             return WardView(task) if task.kind == "craft-md" else TrialView(task)
+        if task.scorer.get(PROTOCOL):
+            return ProtocolView(task)
         if task.kind == "cdm-labs":
             return LevelView(task)
         return DiagnosisView(task) if task.kind == "cdm-full" else WorkUpView(task)
@@ -87,15 +105,22 @@ class MimicCdm(Benchmark):
 
         return read_pages(_FOLDER / "board.toml", self.glossary)
 
+    def conditions(self, task: StoredTask) -> Sequence[Condition]:
+        from bedside.interviews.conditions import conditions_of
+
+        return conditions_of(task)
+
     def board_terms(self, task: StoredTask, metrics: Iterable[str]) -> BoardTerms:
+        from bedside.interviews.conditions import mode_of
+
         options, chosen = task.options, []
         if options.get("pathology"):
             chosen.append(options["pathology"])
         if options.get("first_patient") or options.get("patient_list_path"):
             chosen.append("chosen patients")
         if task.kind in ("cdm", "cdm-full"):
-            return BoardTerms(groups=["pathology"], by_reference=True, subset=" and ".join(chosen))
-        return BoardTerms(subset=" and ".join(chosen))
+            return BoardTerms(groups=["pathology"], by_reference=True, subset=" and ".join(chosen), mode=mode_of(task))
+        return BoardTerms(subset=" and ".join(chosen), mode=mode_of(task))
 
     def labels_board_row(self, option: str, options: Mapping[str, Any]) -> bool | None:
         return options["agent"] != "ZeroShot" if option == "agent" else None

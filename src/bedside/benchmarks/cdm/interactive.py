@@ -21,7 +21,7 @@ from bedside.benchmarks.cdm.ward.orders import CRITERIA
 from bedside.benchmarks.cdm.ward.scans import ScanReader
 from bedside.benchmarks.cdm.ward.ward import MOST_STEPS, TESTS, Ward
 from bedside.core.benchmark_task import Limits, TaskContext
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, pluralize
 from bedside.core.roles import Roles
 from bedside.core.task import Case
 from bedside.interviews.history import History
@@ -32,6 +32,14 @@ from bedside.interviews.record import INTERVIEW
 BUILT_IN_PRICES = "test_cost is from Bedside's illustrative prices. Give your own as prices=FILE."
 DEPENDS_ON_PATIENT = "The doctor had to ask for the history, so the scores depend on the patient's model too."
 _BIAS_UNUSED = "the agent never called ward.with_limits or ward.with_bias, so bias= had no effect"
+
+
+def _notes_on(histories: Sequence[History]) -> Iterator[str]:
+    of_all = f"of the data's {pluralize(len(histories), 'case')}"
+    if reporting := sum(bool(history.withheld) for history in histories):
+        yield f"In {reporting:,} {of_all}, the history tells of test results or findings, which the patient does not."
+    if bare := sum(all(each in history.complaint for each in history.sentences) for history in histories):
+        yield f"In {bare:,} {of_all}, the complaint is the whole history, so there is nothing to ask for."
 
 
 class AgentTask(WardTask):
@@ -121,7 +129,8 @@ class AgentTask(WardTask):
         return self._solving(tables, agent=self._agent.fingerprint, **more)
 
     def read_as(self) -> str:
-        return "agent=PlannerJudge" if self._planned else ""
+        needed = {"agent=PlannerJudge": self._planned, "interview=true": self._is_interview}
+        return " ".join(option for option, applies in needed.items() if applies)
 
 
 class Interactive(AgentTask, CohortTask):
@@ -144,6 +153,8 @@ class Interactive(AgentTask, CohortTask):
         self._spec = self._scoring("cdm", **self._per_run) | {"prices": prices} | self._ward_scoring
         self._scorer = WorkUpScorer(self._spec)
         self.metrics = self._scorer.metrics
+        if self._is_interview:
+            self._remarks += _notes_on([self._history(self._findings(each)) for each in self._admissions])
 
     def cases(self) -> Iterator[Case[Findings]]:
         return (self._case(admission, self._findings(admission)) for admission in self._admissions)

@@ -41,4 +41,4 @@ def best(query: str, choices: Sequence[str], scorer: Callable[..., float]) -> tu
 def load_prompts(own: Path | None) -> Prompts:
     built_in = facts("prompts") | prompt_tables()
     tables = built_in | {name: built_in["VANILLA"] | built_in[name] for name in TEMPLATES}
-    return Prompts(tables, own, {"history", "question", "evidence", "reasoning"})
+    return Prompts(tables, own, {"history", "question", "evidence", "reasoning", "reference"})

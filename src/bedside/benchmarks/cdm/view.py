@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
+from bedside.benchmarks.cdm.agentclinic.protocol import MODERATOR
 from bedside.benchmarks.cdm.base import FINDINGS, HISTORY
 from bedside.benchmarks.cdm.fields import diagnosis_label
 from bedside.benchmarks.cdm.scoring.diagnosis import diagnosis_in
-from bedside.benchmarks.cdm.ward.orders import CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, NOT_UNDERSTOOD
+from bedside.benchmarks.cdm.ward.orders import ASK, CRITERIA, EXAMINATION, IMAGING, INVALID, LABORATORY, NOT_UNDERSTOOD
 from bedside.core.blocks import (
     UNDECIDED_MARK,
     Block,
@@ -25,6 +27,8 @@ from bedside.core.case_view import NO_ANSWER, CaseView, Material, ReplyView, Sco
 from bedside.core.metrics import LABEL_MARK
 from bedside.core.roles import CANDIDATE
 from bedside.core.undecided import UNDECIDED
+from bedside.interviews.record import INTERVIEW
+from bedside.interviews.view import for_judges, history_table, interview_steps
 from bedside.models.completion import THINKING_MARKERS, split_reasoning
 
 _TOOLS = "|".join((EXAMINATION, LABORATORY, IMAGING, CRITERIA))
@@ -41,6 +45,8 @@ _Marks = Iterator[tuple[str, Mark]]
 
 def _observations(case: ScoredCase) -> list[str]:
     """What the ward answered at each step, or "". A result keeps only the orders, so these come from the calls."""
+    if INTERVIEW in case.result:
+        return [step["observation"] for step in case.result["steps"]]
     own = [exchange for exchange in case.exchanges if exchange.role == CANDIDATE]
     # The planner's agent is sent all the evidence anew in every call.
     sent = [said for exchange in own[-1 if "executed_plan" in case.result else 0 :] for said in exchange.messages]
@@ -80,6 +86,31 @@ def _without_last_thought(final: str) -> str:
     # The diagnosis has another label, or none, or stands within the thought's line. Raters must still see it.
     label = diagnosis_label(final)
     return final[min(label.start, conclusion.start()) :] if label else final
+
+
+def _with_interview(case: StoredCase, material: Material) -> Material:
+    """The interview is the doctor's work and differs between systems, so it is a part of the answer."""
+    if INTERVIEW not in case.result:
+        return material
+    return replace(material, answer=for_judges(case.result[INTERVIEW], material.answer))
+
+
+def _with_questions(case: ScoredCase, steps: Sequence[Step], disease: str) -> list[Step]:
+    """The steps with any interview's questions among them, in the order in which they came."""
+    if INTERVIEW not in case.result:
+        return list(steps)
+    interview = case.result[INTERVIEW]
+    questions = zip(
+        (turn["after_steps"] for turn in interview["turns"]), interview_steps(interview, disease), strict=True
+    )
+    # The sort is stable, so a question stays before the step whose number it has.
+    return [step for _, step in sorted([*questions, *enumerate(steps)], key=itemgetter(0))]
+
+
+def _conclusion(case: ScoredCase, mark: Mark) -> Step:
+    if case.result["final"] is None:
+        return Step(title="No conclusion", marks=[("", Mark("bad", "It ended without a diagnosis"))])
+    return Step(title="Conclusion", marks=[(case.answer or "", mark)], said=case.result["final"])
 
 
 def _material(case: StoredCase, shown: str, final: str) -> Material:
@@ -140,13 +171,13 @@ class DiagnosisView(CaseView):
 
     def material(self, case: StoredCase) -> Material:
         shown = case.texts[HISTORY] if HISTORY in case.texts else _released_history(case)
-        return _material(case, shown, case.result["final"] or "")
+        return _with_interview(case, _material(case, shown, case.result["final"] or ""))
 
     def material_for_raters(self, case: ScoredCase) -> Material:
         """Without the last thought, which only some agents write, and with all findings where the model had them."""
         shown = case.texts.get(FINDINGS) or self.material(case).case
         _, final = split_reasoning(case.result["final"] or "", THINKING_MARKERS)
-        return replace(_material(case, shown, final), answer=_without_last_thought(final))
+        return _with_interview(case, replace(_material(case, shown, final), answer=_without_last_thought(final)))
 
 
 class WorkUpView(DiagnosisView):
@@ -160,7 +191,10 @@ class WorkUpView(DiagnosisView):
         yield from super().blocks(case)
         details, guideline = case.details, self._guideline(case.reference)
         note = f"Marks follow the guideline for {guideline['name']}, the true disease." if guideline else ""
-        yield Timeline("Work-up", list(self._steps(case, guideline)), note)
+        steps = _with_questions(case, list(self._steps(case, guideline)), self.reference_text(case))
+        yield Timeline("Work-up", [*steps, _conclusion(case, _diagnosis_mark(case.tally))], note)
+        if INTERVIEW in case.result:
+            yield history_table(case.result[INTERVIEW])
         if guideline:
             yield Table("Against the guideline", ["It calls for", "Mark"], list(_checklist(case, guideline)))
         if log := details.get("judge_log"):
@@ -178,6 +212,9 @@ class WorkUpView(DiagnosisView):
         steps, turns = case.result["steps"], case.result["turns"]
         if "executed_plan" in case.result or len(turns) < len(steps):
             turns = [""] * len(steps)
+        elif INTERVIEW in case.result:
+            questions = {place + turn["after_steps"] for place, turn in enumerate(case.result[INTERVIEW]["turns"])}
+            turns = [turn for place, turn in enumerate(turns) if place not in questions]
         for place, (step, observation) in enumerate(zip(steps, _observations(case), strict=True)):
             marks = list(_marks(step, steps[:place], case.details if guideline else None))
             marks += [(name, Mark("plain", "Name not understood")) for name in step.get(NOT_UNDERSTOOD, ())]
@@ -187,15 +224,31 @@ class WorkUpView(DiagnosisView):
                 marks.append(("", Mark("part", "The order's format had to be repaired")))
             title = "No valid action" if step["tool"] == INVALID else step["tool"]
             yield Step(title=title, marks=marks, said=turns[place], observation=observation)
-        if case.result["final"] is None:
-            yield Step(title="No conclusion", marks=[("", Mark("bad", "It ended without a diagnosis"))])
-        else:
-            mark = _diagnosis_mark(case.tally)
-            yield Step(title="Conclusion", marks=[(case.answer or "", mark)], said=case.result["final"])
+
+
+class ProtocolView(DiagnosisView):
+    """The view of `agentclinic` under its own protocol."""
+
+    @property
+    def review_rubric(self) -> str:
+        return "clinical"
+
+    def blocks(self, case: ScoredCase) -> Iterator[Block]:
+        result, mark = case.result, right_or_wrong(case.tally["diagnosis"])
+        note = f"The moderator replied: {result[MODERATOR]}" if MODERATOR in result else "No diagnosis was given."
+        yield SideBySide.values("Diagnosis", case.answer, case.reference, note, mark)
+        tests = [
+            Step(title="Test", marks=[], said=step["input"], observation=step["observation"])
+            for step in result["steps"]
+        ]
+        yield Timeline("Consultation", [*_with_questions(case, tests, case.reference), _conclusion(case, mark)])
+        yield history_table(result[INTERVIEW])
 
 
 def _marks(step: dict[str, Any], earlier: Sequence[dict[str, Any]], details: Mapping[str, Any] | None) -> _Marks:
-    if step["status"] == INVALID:
+    if step["tool"] == ASK:
+        yield "", Mark("bad", "No question was left")
+    elif step["status"] == INVALID:
         yield "", Mark("bad", "Not understood" if step["tool"] == INVALID else "Not on offer")
     elif step["tool"] == EXAMINATION:
         again = any(each["tool"] == EXAMINATION for each in earlier)

@@ -26,6 +26,7 @@ Step = Mapping[str, Any]
 
 class _PriceFile(Options):
     examination: _Price = 0
+    visit: _Price = 0
     laboratory: dict[str, _Price]
     imaging: dict[str, _Price]
 
@@ -33,8 +34,6 @@ class _PriceFile(Options):
 def read_prices(path: Path | None, labs: LabReader | CorrectedLabReader, modalities: Sequence[str]) -> dict[str, Any]:
     """The prices as a scorer stores them. A test is known by its items, so its price holds under any name."""
     file = validate(_PriceFile, read_toml(path or DATA / "prices.toml"), str(path))
-    if _OTHER not in file.laboratory or _OTHER not in file.imaging:
-        raise BedsideError(f"{path}: [laboratory] and [imaging] each need `{_OTHER}`, the price of what is not listed.")
     by_items = {}
     for name, price in file.laboratory.items():
         tests, _ = labs.read(name)
@@ -44,22 +43,30 @@ def read_prices(path: Path | None, labs: LabReader | CorrectedLabReader, modalit
             raise BedsideError(f'{path}: "{name}" is not one laboratory test of this data. Correct or remove it.')
     if unknown := file.imaging.keys() - {_OTHER, *modalities}:
         raise BedsideError(f'{path}: "{unknown.pop()}" is no modality. Use one of: {", ".join(modalities)}.')
-    return {"examination": file.examination, "laboratory": by_items, "imaging": file.imaging}
+    prices = {"examination": file.examination, "laboratory": by_items, "imaging": file.imaging}
+    return prices | {"visit": file.visit} if file.visit else prices
 
 
 def _items_key(ids: Sequence[int]) -> str:
     return " ".join(map(str, sorted(ids)))
 
 
+def _prices_of(
+    prices: Mapping[str, Any], tests: Sequence[Sequence[int]], modalities: Sequence[str]
+) -> tuple[list[float | None], list[float | None]]:
+    """The price of each test and of each scan. It is None where the list has none."""
+    laboratory, imaging = prices["laboratory"], prices["imaging"]
+    return (
+        [laboratory.get(_items_key(ids), laboratory.get(_OTHER)) for ids in tests],
+        [imaging.get(each, imaging.get(broad(each), imaging.get(_OTHER))) for each in modalities],
+    )
+
+
 def cost_of(
     prices: Mapping[str, Any], examinations: int, tests: Sequence[Sequence[int]], modalities: Sequence[str]
 ) -> float:
-    laboratory, imaging = prices["laboratory"], prices["imaging"]
-    cost: float = (
-        prices["examination"] * examinations
-        + sum(laboratory.get(_items_key(ids), laboratory[_OTHER]) for ids in tests)
-        + sum(imaging.get(each, imaging.get(broad(each), imaging[_OTHER])) for each in modalities)
-    )
+    of_tests, of_scans = (sum(price or 0 for price in each) for each in _prices_of(prices, tests, modalities))
+    cost: float = prices["examination"] * examinations + of_tests + of_scans
     return cost
 
 
@@ -88,12 +95,16 @@ def conduct_tally(
     }
     if unclear := sum(len(step.get(NOT_UNDERSTOOD, ())) for step in steps):
         tally["names_not_understood"] = unclear
+    if unpriced := sum(each.count(None) for each in _prices_of(prices, tests, modalities)):
+        tally["unpriced_orders"] = unpriced
     if "decisions" in result:
         decisions = result["decisions"]
         changed = sum(decisions.get(word, 0) for word in ("skip", "modify", "add"))
         tally["step_modification_rate"] = changed / max(sum(decisions.values()), 1)
     if INTERVIEW in result:
         tally |= interview_tally(result[INTERVIEW], disease)
+        visits = {turn["after_steps"] for turn in result[INTERVIEW]["turns"] if "failed" not in turn}
+        tally["test_cost"] += prices.get("visit", 0) * len(visits)
     return tally
 
 
@@ -104,12 +115,14 @@ def per_error(column: str) -> Metric:
 
 def conduct_metrics(spec: Mapping[str, Any]) -> dict[str, Metric]:
     planned, unclear = spec["per_run"]["planned"], spec.get("records_not_understood")
+    prices_all = all(_OTHER in spec["prices"][table] for table in ("laboratory", "imaging"))
     style = spec["per_run"].get(INTERVIEW)
     return {
         **(interview_metrics(style) if style else {}),
         **{name: Metric.mean(name) for name in ("physical_examination", "late_physical_examination")},
         "diagnosed_without_examination": Metric.ratio("diagnosed_without_examination", "diagnosed"),
         **{name: Metric.mean(name, scale=1) for name in ("rounds", "tests_ordered", "test_cost", "invalid_tools")},
+        **({} if prices_all else {"unpriced_orders": Metric.mean("unpriced_orders", scale=1)}),
         **({"names_not_understood": Metric.mean("names_not_understood", scale=1)} if unclear else {}),
         **({"step_modification_rate": Metric.mean("step_modification_rate")} if planned else {}),
         "action_parsing": Metric.mean("action_parsing"),
