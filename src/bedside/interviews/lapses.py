@@ -50,11 +50,9 @@ def leak_in(interview: Interview, diagnosis: str) -> int | None:
 
     What the doctor was told at the start, such as "respiratory distress", cannot be leaked.
     """
-    if mentions(interview["complaint"], diagnosis):
+    turns = interview["turns"]
+    place = next((place for place, turn in enumerate(turns) if mentions(turn["answer"], diagnosis)), None)
+    if place is None:
         return None
-    for place, turn in enumerate(interview["turns"]):
-        if mentions(turn["question"], diagnosis):
-            return None
-        if mentions(turn["answer"], diagnosis):
-            return place
-    return None
+    earlier = [interview["complaint"], *(turn["question"] for turn in turns[: place + 1])]
+    return None if any(mentions(text, diagnosis) for text in earlier) else place

@@ -295,7 +295,7 @@ def test_the_shipped_study_gives_the_paired_drop(clinic, serve):
     options = {"base_url": serve(script).url, "patient": "openai/p", "patient_style": "free"}
     study = clinic("openai/m", cases=4, command=study_of, task="agentclinic/interview", **options)
     (drop,) = study.comparisons
-    assert (drop.n, drop.metrics["diagnosis"].difference.value) == (4, -75)
+    assert (drop.n, drop.metrics["diagnosis"].difference) == (4, -75)
     assert [note for note in drop.notes if "history" in note or "patients" in note or "input" in note] == [
         "The doctor had to ask for the history in only one of the runs, so the difference includes that."
     ]
