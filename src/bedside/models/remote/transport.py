@@ -112,6 +112,13 @@ def _socket_kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
     return made
 
 
+def _connector(endpoint: Endpoint) -> aiohttp.BaseConnector:
+    # No limit here: the runner bounds what is in flight, so a request's clock starts when it is sent.
+    if endpoint.socket:
+        return aiohttp.UnixConnector(str(endpoint.socket), limit=0)
+    return aiohttp.TCPConnector(limit=0, ssl=endpoint.tls(), socket_factory=_socket_kept_alive)
+
+
 def _why_not_connected(error: OSError) -> str:
     # Windows gives EINVAL as the errno, whatever the cause.
     if isinstance(error, ConnectionRefusedError):
@@ -151,8 +158,7 @@ class Transport:
         # Where the whole response is the answer. Read as JSON, the code 250.00 would become 250.0.
         self.keeps_plain_text = False
         self._session = aiohttp.ClientSession(
-            # No limit here: the runner bounds what is in flight, so a request's clock starts when it is sent.
-            connector=aiohttp.TCPConnector(limit=0, ssl=endpoint.tls(), socket_factory=_socket_kept_alive),
+            connector=_connector(endpoint),
             headers={"Content-Type": "application/json", "User-Agent": f"bedside/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
