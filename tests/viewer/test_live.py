@@ -4,10 +4,13 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 import bedside
 from bedside.store import records
 from bedside.store.records import Records
 from tests.support.bridge import marked
+from tests.support.sealed import wait_for
 from tests.support.tasks import interview, repeat_marker
 from tests.viewer.material import run, stepped, triage
 
@@ -78,13 +81,43 @@ def test_a_resumed_run_replaces_its_failures_and_gains_its_judge(view):
     assert "Same answer ✓ Yes" in viewer.page("case", run="live", case=3).text
 
 
-def test_a_killed_run_is_not_called_running_for_ever(view):
+@pytest.fixture
+def unfinished():
+    """A copy of a run in progress, with the heartbeat of another machine."""
     with stepped(triage(4)) as advance:
         advance(1)
-        shutil.copytree("runs/live", "killed")
-    for path in Path("killed").rglob("*"):
+        shutil.copytree("runs/live", "copy")
+    assert list(Path("runs/live").glob(".heartbeat*")) == []
+    Path("copy/.heartbeat-0").write_text("another machine")
+    return Path("copy")
+
+
+def test_a_run_on_another_machine_is_running_while_its_heart_beats_whatever_that_clock_says(unfinished, view):
+    assert "● Running 1 of 4" in view(unfinished).page().text
+    os.utime(unfinished / ".heartbeat-0", (0, 0))
+    viewer = view(unfinished)
+    assert "■ Stopped 1 of 4" in viewer.page().text
+    assert "the same command resumes it" in viewer.page("scores", run="copy").text
+    os.utime(unfinished / ".heartbeat-0", (5, 5))
+    assert "● Running 1 of 4" in viewer.page().text
+
+
+def test_a_slow_call_is_no_sign_of_a_death(view, monkeypatch):
+    monkeypatch.setattr("bedside.store.heartbeat.SECONDS_BETWEEN_BEATS", 0.01)
+    with stepped(triage(4)) as advance:
+        advance(1)
+        for path in Path("runs").rglob("*"):
+            os.utime(path, (0, 0))
+        wait_for(lambda: Path("runs/live/.heartbeat-0").stat().st_mtime)
+        assert "● Running 1 of 4" in view().page().text
+
+
+def test_an_earlier_releases_run_has_no_heartbeat_and_is_judged_by_its_files(unfinished, view):
+    (unfinished / ".heartbeat-0").unlink()
+    assert "● Running 1 of 4" in view(unfinished).page().text
+    for path in unfinished.rglob("*"):
         os.utime(path, (0, 0))
-    assert "No recent activity 1 of 4" in view("killed").page().text
+    assert "No recent activity 1 of 4" in view(unfinished).page().text
 
 
 def test_long_work_is_shown_in_part_and_continued(runs, view, monkeypatch):

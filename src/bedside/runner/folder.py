@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from bedside.runner.resume_check import apart_from_data, differences, refuse_if_
 from bedside.runner.shards import CLAIM_FILE, merge_shards
 from bedside.store import manifest as manifests
 from bedside.store.draft import remove_part
+from bedside.store.heartbeat import beating
 from bedside.store.journal import JOURNALS
 from bedside.store.manifest import Invocation, Manifest, ModelInfo, PartSpec
 from bedside.store.records import records_of
@@ -261,8 +262,9 @@ def writing(folder: Path, parts: Sequence[Part], invocation: Invocation | None) 
     private = any(part.task.access != "open" for part in parts)
     _require_own_folder(folder)
     folder.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
-    with locked(folder, private):
+    with locked(folder, private), ExitStack() as stack:
         _merge_workers_journals(folder)
+        stack.enter_context(beating(folder, private=private))
         if invocation is None:  # Its parts were planned when the jobs were submitted, and the run may have moved on.
             refuse_if_different(folder, manifests.read_manifest(folder).parts, parts)
         manifest = _write_new_manifest(folder, parts, [invocation] if invocation else [])

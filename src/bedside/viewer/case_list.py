@@ -1,20 +1,20 @@
 """A list of cases: the filters and the search that select them, their order, and the excerpt that each shows."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from rapidfuzz.distance import Prefix
 
 from bedside.core.calls import Outcome
 from bedside.core.metrics import Metric
-from bedside.store.journal import CallRecord
 from bedside.viewer.case_scores import CaseMarks
 from bedside.viewer.case_table import Integers, Mask
 from bedside.viewer.confusion import label_pairs
+from bedside.viewer.groups import in_group
 from bedside.viewer.part_index import PartIndex
 from bedside.viewer.request import NotFoundError, PageRequest
+from bedside.viewer.search import Search
 
 _BEFORE, _LENGTH = 50, 180
 
@@ -25,65 +25,14 @@ PAGE_SIZE = 50
 ORDERS = {"data": "In the data's order", "lowest": "Lowest first", "highest": "Highest first"}
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from _strings(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
-    elif value is not None:
-        yield str(value)
-
-
-def _own_messages(index: PartIndex, call: CallRecord, *, skips_earlier_turns: bool) -> Iterator[str]:
-    # A call's own list leaves the texts of its examples unread.
-    messages = call.get("messages") or index.journal.messages(call)
-    examples = 2 * sum(message["role"] == "assistant" for message in messages) if skips_earlier_turns else 0
-    turns = 0
-    for message in messages:
-        if message["role"] != "system":
-            turns += 1
-        if message["role"] == "system" or turns > examples:
-            yield index.journal.text(message["text"]) if "text" in message else message["content"]
-
-
-def _texts(index: PartIndex, unit: int) -> Iterator[str]:
-    """The texts that a search looks in. Solved examples are other cases, and are left out."""
-    case = index.journal.unit(unit)
-    for place, call in enumerate(index.journal.calls_of(case)):
-        yield from _own_messages(index, call, skips_earlier_turns=bool(place) or _has_examples(index))
-        yield from _strings(
-            [call["reply"].get(key) for key in ("text", "reasoning", "items", "tool_calls", "citations")]
-        )
-    yield from _strings([case["case"], case["reference"], case.get("error")])
-
-
-def _has_examples(index: PartIndex) -> bool:
-    """Whether earlier turns in a first call are solved examples.
-
-    In a Python task, earlier turns may be the case itself.
-    """
-    return index.spec.scorer is not None
-
-
-def _pattern(words: str) -> re.Pattern[str]:
-    """The pattern of a phrase. Notes are often wrapped, so a phrase may cross a line's end."""
-    return re.compile(r"\s+".join(map(re.escape, words.split())), re.I)
-
-
-def contains(index: PartIndex, unit: int, words: str) -> bool:
-    # Looking for one word first is much quicker than the pattern.
-    longest, pattern = max(words.casefold().split(), key=len, default=""), _pattern(words.casefold())
-    return any(longest in (folded := text.casefold()) and pattern.search(folded) for text in _texts(index, unit))
-
-
-def _around(index: PartIndex, unit: int, words: str) -> Excerpt:
-    for text in _texts(index, unit):
-        if found := _pattern(words).search(text):
-            start = max(found.start() - _BEFORE, 0)
-            before = text[start : found.start()]
-            return f"…{before}" if start else before, found[0], text[found.end() :][:_LENGTH]
-    return "", "", ""
+def _around(found: re.Match[str] | None) -> Excerpt:
+    if not found:
+        return "", "", ""
+    # A NUL stands where other text was taken out.
+    text = found.string
+    before = text[max(found.start() - _BEFORE - 1, 0) : found.start()].rpartition("\0")[2]
+    after = text[found.end() : found.end() + _LENGTH].partition("\0")[0]
+    return f"…{before[1:]}" if len(before) > _BEFORE else before, found[0], after
 
 
 def _question(index: PartIndex, unit: int) -> str:
@@ -92,10 +41,10 @@ def _question(index: PartIndex, unit: int) -> str:
     return str(index.journal.messages(call)[-1]["content"]) if call and call["messages"] else ""
 
 
-def excerpts(index: PartIndex, units: Sequence[int], words: str) -> list[Excerpt]:
+def excerpts(index: PartIndex, units: Sequence[int], search: Search) -> list[Excerpt]:
     """Each case's excerpt: around the words, or else from the first line in which the cases' prompts differ."""
-    if words:
-        return [_around(index, unit, words) for unit in units]
+    if search:
+        return [_around(search.match(unit)) for unit in units]
     questions = [_question(index, unit) for unit in units]
     first, last = (end(filter(None, questions), default="") for end in (min, max))
     shared = first.rfind("\n", 0, Prefix.similarity(first, last)) + 1 if first != last else 0
@@ -115,20 +64,8 @@ def in_groups(request: PageRequest, index: PartIndex) -> Mask:
     """The cases in the address's groups, each of which is FIELD=VALUE."""
     mask = index.table.present
     for group in request.all("group"):
-        fields = [field for field in index.table.groups if group.startswith(f"{field}=")]
-        field = max(fields, key=len, default=None)
-        mask = mask & (field is not None and index.table.in_group(field, group[len(field) + 1 :]))
+        mask = mask & in_group(index.table, group)
     return mask
-
-
-def matching(request: PageRequest, index: PartIndex, among: Mask) -> tuple[Mask, int]:
-    """The cases with the search words, and how many there was no time to search."""
-    if not (words := request.get("q").strip()):
-        return among, 0
-    found, read = index.derived(("search", words), lambda unit: contains(index, unit, words), among, request.deadline)
-    if unread := int((among & ~read).sum()):
-        request.continue_soon()
-    return read & (found > 0), unread
 
 
 def kinds_of(index: PartIndex, marks: CaseMarks) -> dict[str, Mask]:
@@ -164,7 +101,8 @@ class Selection:
             mask &= table.sums({column: 1}) != 0
         if request.get("reference") or request.get("answer"):
             mask = self._in_cell(request, index, mask)
-        mask, self.unsearched = matching(request, index, mask)
+        self.search = Search(request, index)
+        mask = self.search.among(mask)
         kinds = kinds_of(index, marks)
         self.show, self.total = request.choice("show", kinds), int(mask.sum())
         self.counts = {kind: int((mask & among).sum()) for kind, among in kinds.items()}

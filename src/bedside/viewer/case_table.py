@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bedside.analysis.answers import answer_key
 from bedside.core.metrics import CASES, Tally
 from bedside.stats.units import Floats
 from bedside.store.rows import TallyRow
@@ -17,6 +18,8 @@ Integers = NDArray[np.int64]
 
 _REMARKS = ("error", "deviations", "unread", "unjudged", "why_unreadable")
 _MOST_REMEMBERED = 500
+# What calibration reads of a row, where that is not its confidence.
+_OF_CONFIDENCE: dict[str | None, tuple[str, ...]] = {None: (), "agreement": ("answer",)}
 
 
 class Categories:
@@ -86,8 +89,11 @@ class _Tallies:
 class CaseTable:
     """A part's cases as arrays. A unit, which is one repeat of a case, has the same place in each."""
 
-    def __init__(self, size: int, repeats: int) -> None:
+    def __init__(self, size: int, repeats: int, confidence: str | None) -> None:
+        """`confidence` is the way in which the run measures that, if it does."""
         self.size, self.repeats = size, repeats
+        self._of_confidence = _OF_CONFIDENCE.get(confidence, ("confidence", "claims"))
+        self._confidences: dict[int, tuple[tuple[str, Any], ...]] = {}
         self.ids = [""] * size
         self.outcomes, self._remarks = Categories(size), Categories(size)
         self.groups = defaultdict[str, Categories](lambda: Categories(size))
@@ -105,14 +111,17 @@ class CaseTable:
         self.ids[unit], self.outcomes[unit] = row["case"], row["outcome"]
         self._remarks[unit] = tuple((key, _hashable(row.get(key))) for key in _REMARKS if key in row)
         if self.versions[unit]:  # An earlier record may have had other groups.
-            for values in self.groups.values():
-                values[unit] = None
+            for groups in self.groups.values():
+                groups[unit] = None
         for field, value in row.get("groups", {}).items():
             self.groups[field][unit] = None if value is None else str(value)
         self.unreadable[unit], self.waiting[unit] = "unreadable" in row, "waiting" in row
         self.read_by_reader[unit] = "read_by_reader" in row
         self.patients[unit], self.digests[unit] = hash(row.get("patient") or ""), hash(row["digest"])
         self._tally_of[unit] = self._tallies.add(row["tally"]) if "tally" in row else 0
+        if self._of_confidence:
+            values: Mapping[str, Any] = {**row, "answer": answer_key(row.get("answer"))}
+            self._confidences[unit] = tuple((key, values[key]) for key in self._of_confidence if key in values)
         self.version += 1
         self.versions[unit] = self.version
         return unit
@@ -135,15 +144,10 @@ class CaseTable:
     def totals(self, among: Mask) -> dict[str, float]:
         return self._tallies.column_sums(self._tally_of[among])
 
-    def in_group(self, field: str, value: str) -> Mask:
-        """The units of one group. The blank group also has the cases without the field."""
-        values = self.groups.get(field) or Categories(self.size)
-        return values.where(value) | values.where(value or None)
-
     def rows(self) -> Iterator[TallyRow]:
-        """The rows of the tallies, without answers and details."""
+        """The rows of the tallies, without details. An answer is there as a hash, if calibration needs it."""
         for unit in map(int, np.flatnonzero(self.present & ~self.waiting)):
-            remarks: Any = dict(self._remarks[unit])
+            remarks: Any = dict((*self._remarks[unit], *self._confidences.get(unit, ())))
             row: TallyRow = {
                 "case": self.ids[unit],
                 "index": unit // self.repeats,

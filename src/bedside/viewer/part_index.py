@@ -29,7 +29,7 @@ class PartIndex:
     def __init__(self, part: ServedPart) -> None:
         self.part, self.spec = part, part.spec
         self.journal = part.follow()
-        self.table = CaseTable(part.size, part.spec.settings.repeats)
+        self.table = CaseTable(part.size, part.spec.settings.repeats, part.spec.confidence)
         # Names for whatever a derived column needs to keep as a number.
         self.words = Categories(0)
         self._row_places = np.full(part.size, _NOT_STORED, np.int64)

@@ -1,6 +1,5 @@
 """A stored run and its parts as the viewer serves them: confined to the served folder, and never written to."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,6 @@ from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError
 from bedside.core.task import Scorer
 from bedside.store.journal import JOURNALS
-from bedside.store.manifest import FILE_NAME
 from bedside.store.records import Records, journal_sizes
 from bedside.store.run import StoredPart, StoredRun
 from bedside.store.tallies import (
@@ -31,8 +29,6 @@ from bedside.store.tallies import (
 )
 
 RULES = ("corrected", "paper")
-
-_QUIET_SECONDS = 15 * 60
 
 FileMark = tuple[int, int, int]
 
@@ -64,12 +60,6 @@ class ServedRun(StoredRun):
     @cached_property
     def digests(self) -> list[str]:
         return [digest(spec.to_dict()) for spec in self.manifest.parts]
-
-    @property
-    def quiet(self) -> bool:
-        """A process that was killed never says that it ended, and to try its lock could get in its way."""
-        files = (self.folder / FILE_NAME, *self.folder.glob(f"*/{JOURNALS}"))
-        return time.time() - max(path.lstat().st_mtime for path in files) > _QUIET_SECONDS
 
     def parts(self, rules: str | None = None) -> list["ServedPart"]:
         return [ServedPart(self, number, rules or spec.rules) for number, spec in enumerate(self.manifest.parts, 1)]

@@ -1,13 +1,15 @@
 """How far a part has come, and its scores so far."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from bedside.analysis.answers import right_by
 from bedside.analysis.results import Result, analyse
 from bedside.core.calls import Outcome
 from bedside.core.roles import CONFIDENCE
 from bedside.store.tallies import Scoring
+from bedside.viewer.activity import ENDED, RUNNING, Activities
 from bedside.viewer.part_index import PartIndex
 from bedside.viewer.parts import ServedPart, ServedRun
 from bedside.viewer.request import PageRequest
@@ -42,49 +44,59 @@ class Progress:
         return Progress(self.size + other.size, outcomes, None, self.repeated or other.repeated)
 
 
-def status_of(run: ServedRun, complete: bool) -> str:
-    if not run.ended:
-        return "quiet" if run.quiet else "running"
+def activity_of(request: PageRequest, run: ServedRun) -> str:
+    """What the run is doing. It is looked at once for a page, however many parts that lists."""
+    activities = request.cache.remembered("activities", None, Activities, may_lag=False)
+    return request.cache.remembered(("activity", run.name), request.deadline, lambda: activities.of(run), may_lag=False)
+
+
+def status_of(request: PageRequest, run: ServedRun, complete: bool) -> str:
+    activity = activity_of(request, run)
+    if activity != ENDED:
+        return activity
     return "complete" if complete else "incomplete"
 
 
-def part_status(run: ServedRun, progress: Progress) -> str:
+def part_status(request: PageRequest, run: ServedRun, progress: Progress) -> str:
     """A part's status in a word. A run goes through its parts in turn, so one may be waiting or complete early."""
-    if len(run.manifest.parts) > 1 and not run.ended and (progress.complete or not progress.outcomes):
+    is_unfinished = activity_of(request, run) != ENDED
+    if len(run.manifest.parts) > 1 and is_unfinished and (progress.complete or not progress.outcomes):
         return "complete" if progress.complete else "waiting"
-    return status_of(run, progress.complete if progress.result else progress.done == progress.size)
+    return status_of(request, run, progress.complete if progress.result else progress.done == progress.size)
 
 
-def _of_one_metric(scoring: Scoring, name: str) -> Scoring:
-    metrics = scoring.header["metrics"]
-    name = name or next(iter(metrics))
-    return replace(
-        scoring, header={**scoring.header, "metrics": {name: metrics[name]}, "breakdowns": {}, "optional": []}
-    )
-
-
-def _summary(part: ServedPart, scoring: Scoring, by: str = "") -> Result:
-    """The result without calibration, since the index keeps neither answers nor their confidence."""
-    return analyse(part.spec.model_copy(update={CONFIDENCE: None}), scoring, by).result
+def _narrowed(scoring: Scoring, names: Sequence[str]) -> Scoring:
+    """The tallies with these metrics alone, in this order."""
+    metrics = {name: scoring.header["metrics"][name] for name in names}
+    return replace(scoring, header={**scoring.header, "metrics": metrics, "breakdowns": {}, "optional": []})
 
 
 def primary_result(part: ServedPart, scoring: Scoring) -> Result:
-    """The result with its primary metric alone."""
-    return _summary(part, _of_one_metric(scoring, ""))
+    """The result as a list shows it: with its primary metric alone, and without calibration."""
+    spec = part.spec.model_copy(update={CONFIDENCE: None})
+    return analyse(spec, _narrowed(scoring, list(scoring.header["metrics"])[:1])).result
 
 
-def result_of(
-    request: PageRequest, part: ServedPart, index: PartIndex, *, only: str = "", by: str = ""
-) -> Result | None:
-    """A part's result so far, with all metrics or `only` one."""
-
-    def work() -> Result:
-        return _summary(part, _of_one_metric(index.scoring(), only) if only else index.scoring(), by)
-
+def _remembered(request: PageRequest, index: PartIndex, name: Hashable, work: Callable[[], Result]) -> Result | None:
     if not index.metrics:
         return None
-    version = part.origin, tuple(index.journal.offsets.items()), index.behind
-    return request.cache.remembered(("result", part.key, only, by), version, work, may_lag=not part.run.ended)
+    version = index.part.origin, tuple(index.journal.offsets.items()), index.behind
+    is_growing = activity_of(request, request.run_named(index.part.run.name)) == RUNNING
+    return request.cache.remembered(("result", index.part.key, name), version, work, may_lag=is_growing)
+
+
+def result_of(request: PageRequest, index: PartIndex) -> Result | None:
+    """A part's result so far."""
+    return _remembered(request, index, "whole", lambda: analyse(index.spec, index.scoring()).result)
+
+
+def grouped_result(request: PageRequest, index: PartIndex, by: str, shown: Sequence[str]) -> Result | None:
+    """A part's result with its groups, on the `shown` metrics and on those that calibration rests on."""
+    of_calibration = (*list(index.metrics)[:1], right_by(index.metrics), CONFIDENCE)
+    names = [name for name in index.metrics if name in (*shown, *of_calibration)]
+    return _remembered(
+        request, index, (by, *names), lambda: analyse(index.spec, _narrowed(index.scoring(), names), by).result
+    )
 
 
 def _version(part: ServedPart) -> object:
@@ -103,7 +115,7 @@ def progress_of(request: PageRequest, part: ServedPart) -> Progress:
         progress = Progress.of(part, stored.outcomes, stored)
     else:
         index = request.index(part)
-        result = result_of(request, part, index, only=next(iter(index.metrics), ""))
+        result = _remembered(request, index, "primary", lambda: primary_result(part, index.scoring()))
         progress = Progress.of(part, index.table.outcomes.counts(), result)
         if index.behind or (result and result.outcomes != progress.outcomes and not index.table.waiting.any()):
             return progress  # It lags, and must be worked out again even if the journal now stands still.

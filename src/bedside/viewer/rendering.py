@@ -4,7 +4,7 @@ Everything from a run is escaped, and no template may say otherwise.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bedside.analysis.groups import Group
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError, describe_bug, pluralize
 from bedside.core.metrics import leads
@@ -47,6 +48,13 @@ def _outline(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def _widest_gap(groups: Sequence[Group], metric: str) -> float | None:
+    """How far from zero the gaps' intervals reach, or None if the groups have no gaps."""
+    gaps = [group.gaps[metric] for group in groups if metric in group.gaps]
+    ends = (abs(end) for gap in gaps for end in (gap.value, gap.low, gap.high) if end is not None)
+    return max(ends, default=0.0) if gaps else None
+
+
 def _kind_words(kind: str, graded: bool) -> str:
     return "Not fully right" if graded and kind == "wrong" else kind.replace("_", " ").capitalize()
 
@@ -62,6 +70,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {
     "interval": interval,
     "kind_words": _kind_words,
+    "widest_gap": _widest_gap,
     "named": lambda names: {name: name for name in names},
     "titled": lambda names, labels: {name: labels[name] for name in names},
 }

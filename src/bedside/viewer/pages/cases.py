@@ -56,7 +56,7 @@ def listing(request: PageRequest) -> Page:
     units = selection.units[paging.span].tolist()
     lines = [
         brief(index, unit, selection.marks) | {"excerpt": excerpt}
-        for unit, excerpt in zip(units, excerpts(index, units, request.get("q").strip()), strict=True)
+        for unit, excerpt in zip(units, excerpts(index, units, selection.search), strict=True)
     ]
     values = {"selection": selection, "paging": paging, "lines": lines, "orders": ORDERS}
     return "cases.html", frame(request, index) | values

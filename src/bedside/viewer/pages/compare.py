@@ -12,7 +12,7 @@ from bedside.analysis.comparisons import Comparison, compare_pair
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError
 from bedside.store.manifest import ManualCorrection
-from bedside.viewer.case_list import Paging, in_groups, matching, neighbours
+from bedside.viewer.case_list import Paging, in_groups, neighbours
 from bedside.viewer.case_scores import CaseMarks
 from bedside.viewer.case_table import Integers, Mask
 from bedside.viewer.pages.cases import asked_unit, brief, in_full
@@ -23,6 +23,7 @@ from bedside.viewer.parts import ServedPart
 from bedside.viewer.progress import primary_result
 from bedside.viewer.rendering import Page
 from bedside.viewer.request import NotFoundError, PageRequest
+from bedside.viewer.search import Search
 
 T = TypeVar("T")
 
@@ -127,9 +128,10 @@ class Pairing:
         return theirs
 
     def _matching(self, among: Mask) -> tuple[Mask, int]:
-        mine, unread = matching(self._request, self.sides[0], among)
-        theirs, more = matching(self._request, self.sides[1], self._theirs(among & ~mine))
-        return mine | (among & theirs[self.partners]), max(unread, more)
+        first, second = (Search(self._request, side) for side in self.sides)
+        mine = first.among(among)
+        theirs = second.among(self._theirs(among & ~mine))
+        return mine | (among & theirs[self.partners]), max(first.unsearched, second.unsearched)
 
     def _other_answers(self, among: Mask) -> Mask:
         def answers(side: PartIndex, units: Mask) -> Integers:

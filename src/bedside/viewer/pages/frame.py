@@ -6,12 +6,13 @@ import numpy as np
 
 from bedside.analysis.results import Result
 from bedside.catalog.glossary import descriptions_of
+from bedside.viewer.activity import ENDED
+from bedside.viewer.groups import groups_to_offer
 from bedside.viewer.part_index import PartIndex
 from bedside.viewer.parts import RULES
-from bedside.viewer.progress import Progress, part_status
+from bedside.viewer.progress import Progress, activity_of, part_status
 from bedside.viewer.request import PageRequest
-
-MOST_GROUPS = 200
+from bedside.viewer.search import SCOPES
 
 
 def has_matrix(index: PartIndex) -> bool:
@@ -22,17 +23,18 @@ def has_matrix(index: PartIndex) -> bool:
 def frame(request: PageRequest, index: PartIndex, result: Result | None = None) -> dict[str, Any]:
     part, table = request.part, index.table
     progress = Progress.of(part, table.outcomes.counts(), result)
-    groups = {field: sorted(values.counts()) for field, values in table.groups.items()}
+    is_catching_up = index.behind and activity_of(request, part.run) == ENDED
     return {
         "part": part,
         "progress": progress,
-        "status": "reading" if index.behind and part.run.ended else part_status(part.run, progress),
+        "status": "reading" if is_catching_up else part_status(request, part.run, progress),
         "rule_sets": [rules for rules in RULES if part.under(rules).exists],
         "metrics": index.metrics,
         "descriptions": (descriptions := descriptions_of(index.metrics, part.spec.scorer_kind)),
         "labels": {name: each.label for name, each in descriptions.items()},
-        "groups": {field: values for field, values in groups.items() if len(values) <= MOST_GROUPS},
+        "groups": groups_to_offer(table),
         "has_labels": any(metric.labels for metric in index.metrics.values()) or has_matrix(index),
+        "scopes": SCOPES,
         "behind": index.behind,
         "waiting": int(table.waiting.sum()),
     }

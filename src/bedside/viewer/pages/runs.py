@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add, eq
 
 from bedside.analysis.results import read_run
 from bedside.analysis.summaries import Summary
+from bedside.viewer.activity import RUNNING
 from bedside.viewer.case_list import Paging
 from bedside.viewer.pages.reviews import review_lines
 from bedside.viewer.pages.scores import scores
 from bedside.viewer.parts import ServedPart, ServedRun
-from bedside.viewer.progress import Progress, known_progress, part_status, progress_of, status_of
+from bedside.viewer.progress import Progress, activity_of, known_progress, part_status, progress_of, status_of
 from bedside.viewer.rendering import Page, error_message
 from bedside.viewer.request import PageRequest
 
@@ -26,6 +27,7 @@ class Line:
     progress: Progress | None = None
     status: str = "reading"
     error: str = ""
+    is_running: bool = False
 
     def read(self, request: PageRequest) -> None:
         if not self.run:
@@ -40,19 +42,16 @@ class Line:
                 progress_of_parts.append(progress or progress_of(request, part))
             self.progress = reduce(add, progress_of_parts)
             complete = all(progress.complete for progress in progress_of_parts)
-            self.status = (
-                status_of(self.run, complete) if len(progress_of_parts) > 1 else part_status(self.run, self.progress)
-            )
+            if len(progress_of_parts) > 1:
+                self.status = status_of(request, self.run, complete)
+            else:
+                self.status = part_status(request, self.run, self.progress)
         except Exception as error:
             self.status, self.error = "damaged", error_message(error)
 
     def mentions(self, words: str) -> bool:
         text = " ".join([self.name, *(f"{part.task} {part.model}" for part in self.parts)]).casefold()
         return all(word in text for word in words.casefold().split())
-
-    @cached_property
-    def is_running(self) -> bool:
-        return self.run is not None and not self.run.ended and not self.run.quiet
 
     @property
     def started(self) -> str:
@@ -65,9 +64,9 @@ def run_lines(request: PageRequest) -> list[Line]:
     for name in request.cache.names():
         try:
             run = request.run_named(name)
-            line = Line(name=name, run=run, parts=run.parts())
+            line = Line(name=name, run=run, parts=run.parts(), is_running=activity_of(request, run) == RUNNING)
             # What a list shows of it must be there, so that one manifest cannot spoil the list.
-            _ = line.started, line.mentions(""), line.parts[0], run.manifest.access, line.is_running
+            _ = line.started, line.mentions(""), line.parts[0], run.manifest.access
         except Exception as error:
             line = Line(name=name, status="damaged", error=error_message(error))
         lines.append(line)
@@ -113,7 +112,7 @@ def one_run(request: PageRequest) -> Page:
     for line in lines:
         line.read(request)
     progress_of_parts = [line.progress for line in lines if line.progress]
-    status = status_of(run, all(line.status == "complete" for line in lines))
+    status = status_of(request, run, all(line.status == "complete" for line in lines))
     if status != "complete":
         request.keep_live()
     whole = len(progress_of_parts) == len(lines)

@@ -19,6 +19,7 @@ from bedside.runner.cluster.slurm.status import MERGED, ReportingProgress, expla
 from bedside.runner.progress import show_messages
 from bedside.runner.runner import Runner, default_concurrency, models_of
 from bedside.runner.shards import CLAIM_FILE, Shard
+from bedside.store.heartbeat import beating
 from bedside.store.manifest import Manifest
 from bedside.store.records import records_of
 
@@ -126,7 +127,8 @@ class Worker:
                 self._runners.append(runner)
                 if self._is_out_of_time:
                     raise RunStoppedError("Its time is up.")
-                loop.run(runner.run(keep=models_needed_after(position, batch.runs)))
+                with beating(run.folder, private=manifest.access != "open", worker=self._number):
+                    loop.run(runner.run(keep=models_needed_after(position, batch.runs)))
 
 
 def _merge(job: Job) -> bool:
