@@ -83,7 +83,8 @@ class _CitingPatient(Patient):
         if again:
             asked += prompts("patient.again", count=len(sentences))
         elif earlier := self._answered[-self._turns_remembered :]:
-            asked = prompts("patient.earlier", dialogue=dialogue(earlier)) + asked
+            told = sorted({number for turn in self._answered for number in turn.get("sentences", ())})
+            asked = prompts("patient.earlier", told=told, dialogue=dialogue(earlier)) + asked
         system = self._system(prompts(self._instructions, history=numbered, most=MOST_SENTENCES))
         reply = await self._call([system, Message("user", asked)], step, _schema(self._fields))
         if reply.detail == PLACEHOLDER:  # It stands for an answer, so that a dry run forecasts no second try.
