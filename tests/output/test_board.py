@@ -134,9 +134,11 @@ def test_a_site_is_written_again_but_nothing_else_is_replaced(triage, caplog):
 @pytest.mark.parametrize(
     ("text", "flag", "message"),
     [
-        ('{"bedside_summary": 2, "results": []}', None, "Upgrade Bedside"),
+        ('{"bedside_summary": 3, "results": []}', None, "Upgrade Bedside"),
         ('{"bedside_summary": 1, "results": [{"task": "x"}]}', None, r'result 1: "model" is missing'),
         ('{"bedside_summary": 1, "results": [3]}', None, "result 1"),
+        ('{"bedside_summary": 2, "hospital": 7, "results": []}', None, 'json: "hospital" must be a name'),
+        ('{"bedside_summary": 2, "hospital": " - ", "results": []}', None, '"hospital" must be a name'),
         ('{"bedside_summary": 1, "results": []}', None, "no run or summary"),
         ("[]", None, "neither a run nor a summary"),
         ("[]", "published", "not one of BRIDGE's leaderboard files"),
@@ -169,15 +171,15 @@ def test_a_role_that_only_some_tasks_take_does_not_split_a_bridge_row(role):
     assert [(len(row["cells"]), row["reader"]) for row in rows] == [(2, role == "reader")]
 
 
-def test_hospitals_are_named_after_their_folders_and_a_small_group_has_no_name():
+def test_each_hospital_has_its_ranking_and_a_small_group_has_no_name():
     departments = ["Urology", *["Neurology"] * 11, *["Cardiology"] * 15]
     for number, hospital in enumerate(("north", "south"), 2):
         cases = [answered(case(i, departments[i])) for i in range(number + 24)]
         run = bedside.score("clinicallab", write("r.json", cases), model_name="hf//home/someone/m", out=hospital)
-        bedside.export(run, format="summary", out=f"shared/{hospital}/m.json")
+        bedside.export(run, format="summary", out=f"shared/{hospital}/m.json", hospital=hospital)
     *tables, published = pages_of("shared")["clinicallab"]["sections"][0]["tables"]
     assert (published["reasons"], len(published["rows"])) == (["published figures"], 18)
-    assert [(table["site"], table["reasons"]) for table in tables] == [("south", []), ("north", ["other cases"])]
+    assert [(table["site"], table["reasons"]) for table in tables] == [("south", []), ("north", [])]
     (row,) = tables[0]["rows"]
     sizes = {name: cell[3] for name, cell in row["cells"].items() if name.startswith("department:")}
     assert (row["name"], sizes) == ("hf/m", {"department:neurology": 11, "department:cardiology + others": 16})

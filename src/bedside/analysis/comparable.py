@@ -18,6 +18,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from bedside.analysis.cases import CaseScores
+from bedside.catalog.general import TaskFiles
 from bedside.catalog.registry import benchmark_of_kind
 from bedside.core.benchmark import Condition
 from bedside.core.encoding import digest
@@ -225,6 +226,43 @@ def cautions(first: CaseScores, second: CaseScores, common: Sequence[str]) -> It
             yield condition.caution
 
 
+def _scoring_terms(scores: CaseScores) -> list[Any]:
+    """All that the primary metric depends on, apart from the cases. The scorer's settings come first."""
+    conditions, primary = Conditions.of(scores.part, scores.scoring), scores.result.primary
+    settings = {key: value for key, value in conditions.settings.items() if key != _BERTSCORE}
+    terms = [settings, conditions.score_code, primary, scores.metrics[primary].formula()]
+    return [*terms, conditions.judges] if _is_led_by_judges(scores) else terms
+
+
+def _fact_lists(scores: CaseScores) -> dict[str, str]:
+    lists = {key: case.listed for key, case in scores.cases.items() if case.listed}
+    return lists if _is_led_by_judges(scores) else {}
+
+
+def fact_lists_of(scores: CaseScores) -> str:
+    """A hash of the lists of wanted facts on which the primary metric rests. It is empty if there are none."""
+    return digest(lists) if (lists := _fact_lists(scores)) else ""
+
+
+def _in_any_order(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A task file's keys for its answer, without what changes no score: the order of names, and which metric leads."""
+    unordered = {key: value for key, value in spec.items() if key != "primary"}
+    if spec["answer"] != "choice":  # Its labels are dealt to the options in order.
+        unordered["labels"] = sorted(spec.get("labels", ()))
+    unordered["synonyms"] = {label: sorted(names) for label, names in spec.get("synonyms", {}).items()}
+    unordered["aliases"] = sorted(spec.get("aliases", ()))
+    unordered["fields"] = {name: _in_any_order(field) for name, field in spec.get("fields", {}).items()}
+    return unordered
+
+
+def measure_of(scores: CaseScores) -> str:
+    """A hash of what the primary metric measures. Two task files that differ only in their order have the same."""
+    settings, *others = _scoring_terms(scores)
+    if settings.get("kind") in TaskFiles.scorer_kinds:
+        settings["spec"] = _in_any_order(settings["spec"])
+    return digest([settings, *others])
+
+
 class Terms(BaseModel):
     """What results must share to rank together. It holds nothing of any case, and a later release may add keys."""
 
@@ -257,13 +295,9 @@ class Terms(BaseModel):
         """A language model's terms. With `by_reference`, a case is known by its reference and not by its input."""
         conditions, result = Conditions.of(scores.part, scores.scoring), scores.result
         cases = {key: case.reference if by_reference else case.digest for key, case in scores.cases.items()}
-        settings = {key: value for key, value in conditions.settings.items() if key != _BERTSCORE}
-        formula = scores.metrics[result.primary].formula()
-        scoring = [settings, conditions.score_code, result.primary, formula]
-        if _is_led_by_judges(scores):
-            scoring.append(conditions.judges)
-            if lists := {key: case.listed for key, case in scores.cases.items() if case.listed}:
-                scoring.append(lists)
+        scoring = _scoring_terms(scores)
+        if lists := _fact_lists(scores):
+            scoring.append(lists)
         return cls(
             version=conditions.version,
             rules=conditions.rules,

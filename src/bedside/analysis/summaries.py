@@ -28,7 +28,8 @@ _TalliesByRules = Mapping[str, tuple[Mapping[str, Metric], Units]]
 class Mean:
     """The mean over the tasks that have one `value` of a `field`: `tasks` were scored, `of` those there are.
 
-    `score` is of the primary metric, and `others` of any that the benchmark reports beside it.
+    `score` is of the primary metric, and `others` of any that the benchmark reports beside it. Under the paper rules,
+    `others` also has `paper_expected`, which is the figure to set beside published ones.
     """
 
     field: str
@@ -164,11 +165,13 @@ class Summaries:
         for rules, (metrics, units) in tallies.items():
             score = score_of(next(iter(metrics.values())), units)
             system.overall[rules].scores.append(score)
+            others = {}
             if rules == "paper" and suite.expected:
                 expected = metrics.get(suite.expected)
-                system.overall[EXPECTED].scores.append(score_of(expected, units) if expected else score)
+                others[EXPECTED] = score_of(expected, units) if expected else score
+                system.overall[EXPECTED].scores.append(others[EXPECTED])
             if rules == part.rules:
-                others = {name: score_of(metrics[name], units) for name in suite.others if name in result.metrics}
+                others |= {name: score_of(metrics[name], units) for name in suite.others if name in result.metrics}
                 system.add_to_facets(suite, score, others)
 
     def all(self, by: str | None) -> list[Summary]:

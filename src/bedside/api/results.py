@@ -134,12 +134,14 @@ def export(
     rules: Rules | None = None,
     sample: int | None = None,
     seed: int = 0,
+    hospital: str | None = None,
 ) -> Path:
     """Write a run, a study or several runs in another format, and return the path.
 
     jsonl, csv, xlsx and parquet have one row a case, bridge and clinicallab are those benchmarks' own files, and
     inspect is Inspect's logs. summary holds aggregates only, for `board`. code-check is a seeded `sample` of a coding
     run's diagnoses, and facts is a sheet of the wanted facts. Without `format`, the ending of `out` decides.
+    `hospital` is the name under which a summary stands on a board.
     """
     show_messages()
     path = expand_path(out)
@@ -150,21 +152,31 @@ def export(
         known_rules(rules),
         sample,
         seed,
+        hospital,
     )
     return path
 
 
 def board(
-    *paths: PathLike, out: PathLike, published: PathLike | None = None, title: str = "Bedside leaderboard"
+    *paths: PathLike,
+    out: PathLike,
+    published: PathLike | None = None,
+    title: str = "Bedside leaderboard",
+    hospital: str | None = None,
 ) -> Path:
     """Write a static leaderboard from runs, folders of runs and summaries, and return its index.html.
 
-    `published` holds BRIDGE's own leaderboard files. The site has aggregates only.
+    `published` holds BRIDGE's own leaderboard files. `hospital` names the runs beside others' summaries.
+    The site has aggregates only.
     """
     show_messages()
     if published == "":  # As from $(bedside data fetch ...) that failed.
         raise BedsideError("--published is empty. Name the folder with BRIDGE's leaderboard files.")
     write_site(
-        [expand_path(path) for path in paths], expand_path(out), expand_path(published) if published else None, title
+        [expand_path(path) for path in paths],
+        expand_path(out),
+        expand_path(published) if published else None,
+        title,
+        hospital,
     )
     return expand_path(out) / "index.html"

@@ -86,6 +86,7 @@ def compare(runs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 @rules_flag
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="code-check: the diagnoses to draw; 100.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="code-check: the seed of the draw.")
+@click.option("--hospital", metavar="NAME", help="summary: the name under which it stands on a leaderboard.")
 def export(runs: tuple[str, ...], **flags: Any) -> None:
     """Write a run, a study or several runs with one row a case, or as a benchmark's submission."""
     click.echo(f"Wrote {bedside.export(*runs, **flags)}", err=True)
@@ -96,6 +97,7 @@ def export(runs: tuple[str, ...], **flags: Any) -> None:
 @click.option("--out", required=True, metavar="SITE", help="The folder to write.")
 @click.option("--published", metavar="PATH", help="BRIDGE's own leaderboard files, to show as reference rows.")
 @click.option("--title", default="Bedside leaderboard", metavar="TEXT", help="The site's name.")
+@click.option("--hospital", metavar="NAME", help="The name of your own runs' hospital, beside others' summaries.")
 def board(paths: tuple[str, ...], **flags: Any) -> None:
     """Write a static leaderboard from runs, folders of runs and summaries. It holds aggregates only."""
     click.echo(f"Wrote {bedside.board(*paths, **flags)}", err=True)

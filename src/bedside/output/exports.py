@@ -15,7 +15,7 @@ from bedside.core.errors import BedsideError, did_you_mean
 from bedside.files.output import whole_file, writing_to
 from bedside.files.table_writer import Writer, write_csv, write_json_lines, write_parquet, write_xlsx, writer_for
 from bedside.output.board.aggregates import aggregates_of
-from bedside.output.board.summary import summary_text
+from bedside.output.board.summary import hospital_name, summary_text
 from bedside.output.case_rows import CaseTable, check_complete
 from bedside.output.destination import refuse_to_replace_input
 from bedside.output.document import file_name
@@ -39,6 +39,7 @@ class ExportRequest:
     rules: str | None
     sample: int | None
     seed: int
+    hospital: str
 
     @property
     def runs(self) -> list[StoredRun]:
@@ -113,7 +114,7 @@ class _InspectLogs(RunExport):
 class _Summary(RunExport):
     def export(self, request: ExportRequest) -> None:
         def write(path: Path) -> None:
-            path.write_bytes(summary_text(aggregates_of(request.parts)))
+            path.write_bytes(summary_text(aggregates_of(request.parts), request.hospital))
 
         check_complete(request.parts)
         request.write_file(write, shareable=True)
@@ -182,11 +183,22 @@ def _format_called(name: str, parts: Sequence[StoredPart]) -> RunExport:
 
 
 def export_runs(
-    paths: Sequence[Path], format: str, out: Path, rules: str | None, sample: int | None, seed: int
+    paths: Sequence[Path],
+    format: str,
+    out: Path,
+    rules: str | None,
+    sample: int | None,
+    seed: int,
+    hospital: str | None,
 ) -> None:
+    if hospital is not None and format != "summary":
+        raise BedsideError("--hospital names a summary. Add --format summary, or leave it out.")
+    name = hospital_name(hospital, "--hospital")
     layout = None if is_one_run(paths) else open_layout(paths, rules)
     parts = layout.parts if layout else open_run(paths[0]).parts(rules)
-    request = ExportRequest(parts=parts, layout=layout, format=format, out=out, rules=rules, sample=sample, seed=seed)
+    request = ExportRequest(
+        parts=parts, layout=layout, format=format, out=out, rules=rules, sample=sample, seed=seed, hospital=name
+    )
     export = _format_called(format, request.parts)
     if sample and not export.takes_sample:
         sampled = " or ".join(name for name, each in built_in_formats().items() if each.takes_sample)

@@ -12,8 +12,8 @@ from bedside.benchmarks.bridge.task import CREDIT
 from bedside.core.encoding import digest
 from bedside.output.board.pages import DrawnPage
 from bedside.output.board.rankings import why_unranked
+from bedside.output.board.rows import Drawn, described, unanswered_cells, unranked_rows, variants, with_corrections
 from bedside.output.board.summary import Aggregate
-from bedside.output.board.tables import Drawn, unanswered_cells, unranked_row, variants, with_corrections
 
 # A file may lack a few of the paper's rows, such as those with a blank output.
 _NEARLY_ALL = 0.95
@@ -26,10 +26,11 @@ def _card_of(result: Aggregate) -> Card | None:
 
 def _cell(result: Aggregate, card: Card) -> Drawn:
     figure = result.metrics.get(EXPECTED_ACCURACY) or result.metrics[result.primary]
-    terms, size = result.terms, card.test_size or 0
+    terms, size = result.ranking_terms, card.test_size or 0
     return {
         "score": [figure.value, figure.low, figure.high, result.n],
-        "terms": digest([terms.version, terms.cases, terms.scoring, terms.scoring_version, terms.reader], 8),
+        "withoutFallback": result.metrics[result.primary].value,
+        "terms": digest([terms.version, terms.cases, terms.scoring, terms.scoring_version], 8),
         "partial": result.partial,
         "fewer": result.n < _NEARLY_ALL * size,
         "oracle": terms.oracle,
@@ -48,29 +49,35 @@ def _fits(result: Aggregate, system: dict[str, Aggregate]) -> bool:
     """Whether a result can join a system. A task that takes no reader goes with those that had one."""
     first = next(iter(system.values()))
     has_other_reader = _takes_reader(result) and result.options.get("reader") != first.options.get("reader")
-    return result.task not in system and not has_other_reader
+    is_elsewhere = len({each.source for each in (result, *system.values())} - {""}) > 1
+    return result.task not in system and not has_other_reader and not is_elsewhere
 
 
 def _systems(results: Sequence[Aggregate]) -> Iterator[Drawn]:
-    """The page's systems, each one model with one set of settings. A second result for a task begins another."""
+    """The page's systems, each one model with one set of settings, at one hospital.
+
+    A second result for a task begins another.
+    """
     by_system = defaultdict[tuple[object, ...], list[dict[str, Aggregate]]](list)
     # A system's first result then says whether it had a reader.
     for result in sorted(results, key=_takes_reader, reverse=True):
         terms = result.terms
-        key = (result.system, terms.mode, terms.rules, terms.scoring_version)
+        key = (result.hospital, result.system, terms.mode, terms.rules, terms.scoring_version)
         if (system := next((each for each in by_system[key] if _fits(result, each)), None)) is None:
             by_system[key].append(system := {})
         system[result.task] = result
     by_board = defaultdict[tuple[str, str], list[list[Aggregate]]](list)
-    for own in (list(system.values()) for systems in by_system.values() for system in systems):
+    found = (list(system.values()) for systems in by_system.values() for system in systems)
+    # Two hospitals may hand in one and the same run.
+    for own in {frozenset(result.fingerprint for result in own): own for own in found}.values():
         by_board[own[0].terms.mode, own[0].terms.rules].append(own)
     for (mode, rules), systems in by_board.items():
         for own, variant in zip(
             systems, variants([own[0] for own in systems], ("mode", "shots", "judge", "rubric")), strict=True
         ):
-            yield own[0].model.model_dump(exclude_none=True) | {
+            yield described(own[0]) | {
                 "variant": with_corrections(variant, own),
-                "system": own[0].system,
+                "system": digest([own[0].hospital, own[0].system], 8),
                 "board": mode,
                 "rules": rules,
                 "reader": own[0].terms.reader,
@@ -80,10 +87,10 @@ def _systems(results: Sequence[Aggregate]) -> Iterator[Drawn]:
 
 
 def _published(row: PublishedRow) -> Drawn:
-    described = {key: getattr(row, key) for key in ("domain", "licence", "accessibility", "size")}
+    facts = {key: getattr(row, key) for key in ("domain", "licence", "accessibility", "size")}
     fixed = {"kind": "published", "variant": "", "rules": "paper"}
     cells = {task: {"score": [score]} for task, score in row.scores.items()}
-    return {"name": row.model, "system": row.model, "board": row.mode, "cells": cells, **described, **fixed}
+    return {"name": row.model, "system": row.model, "board": row.mode, "cells": cells, **facts, **fixed}
 
 
 def _task(card: Card) -> Drawn:
@@ -103,7 +110,8 @@ class BridgePage(DrawnPage):
         if not (results or rows):
             return None
         systems = [*_systems([each for each in results if not why_unranked(each)]), *map(_published, rows)]
-        modes = dict.fromkeys([*BOARDS, *sorted(system["board"] for system in systems)])
+        modes = dict.fromkeys([*BOARDS, *sorted(result.terms.mode for result in results)])
+        corrected = [result for result in results if result.terms.rules == "corrected"]
         return {
             "id": self.name,
             "title": self.title,
@@ -112,9 +120,9 @@ class BridgePage(DrawnPage):
             "tasks": list(map(_task, table().values())),
             "systems": systems,
             "unranked": [
-                unranked_row(each, why)
-                for each in results
-                if each.terms.rules == "corrected" and (why := why_unranked(each))
+                row | {"board": mode}
+                for mode in modes
+                for row in unranked_rows([each for each in corrected if each.terms.mode == mode])
             ],
             "credits": [CREDIT, f"Published rows: {data_set().credit}"] if rows else [CREDIT],
         }
@@ -126,6 +134,6 @@ PAGE = BridgePage(
     about="A model's score is the plain mean over tasks.",
     scripts=[
         Path(__file__).with_name("assets") / name
-        for name in ("bridge-scores.js", "bridge-filters.js", "bridge-analysis.js", "bridge.js")
+        for name in ("bridge-scores.js", "bridge-filters.js", "bridge-analysis.js", "bridge.js", "bridge-overview.js")
     ],
 )

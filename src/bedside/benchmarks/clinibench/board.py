@@ -11,8 +11,8 @@ from bedside.core.encoding import digest
 from bedside.core.metrics import Estimate
 from bedside.output.board.pages import DrawnPage, draw_sections, read_pages
 from bedside.output.board.rankings import why_unranked
+from bedside.output.board.rows import Drawn
 from bedside.output.board.summary import Aggregate, Figure
-from bedside.output.board.tables import Drawn
 from bedside.stats.intervals import mean_of
 
 
@@ -23,7 +23,8 @@ def _mean(one: Figure, other: Figure) -> Figure:
 
 
 def _system(result: Aggregate) -> object:
-    return result.system, result.options, result.primary, result.terms.model_dump(exclude={"cases", "scoring"})
+    terms = result.terms.model_dump(exclude={"cases", "scoring"})
+    return result.hospital, result.system, result.options, result.primary, terms
 
 
 def _unit_means(results: Sequence[Aggregate]) -> Iterator[Aggregate]:
@@ -39,6 +40,9 @@ def _unit_means(results: Sequence[Aggregate]) -> Iterator[Aggregate]:
             changes = {
                 "task": unit,
                 "terms": nine.terms.model_copy(update=hashes),
+                "measure": nine.measure + ten.measure,
+                "data": nine.data + ten.data,
+                "lacks_metrics": nine.lacks_metrics or ten.lacks_metrics,
                 "metrics": {name: _mean(nine.metrics[name], ten.metrics[name]) for name in both},
                 "unanswered": dict(Counter(nine.unanswered) + Counter(ten.unanswered)),
                 "unanswered_share": (nine.unanswered_share + ten.unanswered_share) / 2,

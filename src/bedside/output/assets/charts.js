@@ -1,4 +1,4 @@
-// Scatter plots and gains. Shape as well as colour tells a published model from one of ours.
+// Bar charts, forest plots, scatter plots and gains. Shape as well as colour tells a published model from one of ours.
 "use strict";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [400, 270, 36, 16, 14, 40];
@@ -11,6 +11,24 @@ function roundTicks(low, high) {
     last = Math.ceil(high / step);
   return Array.from({ length: last - first + 1 }, (_, index) => +((first + index) * step).toPrecision(10));
 }
+
+// Lines of a label, a figure and a bar, above an axis. Each has a `score`, or else a `status`.
+function intervalChart(kind, lines, ticks) {
+  const [bottom, top] = [ticks[0], ticks.at(-1)];
+  const line = ({ rank, label, score, status, style }) =>
+    el(
+      `li${style}`,
+      {},
+      el("div.who", {}, rank && el("span.rank", {}, rank), el("div", {}, label)),
+      el("div.number", {}, score ? figure(score, false) : statusWord(status)),
+      score && bar(score, top, null, bottom),
+    );
+  const tick = (value) => el("span", { "--at": `${(100 * (value - bottom)) / (top - bottom)}%` }, String(value));
+  return [el(`ol.chart.${kind}`, {}, lines.map(line)), el("div.axis", { "aria-hidden": "true" }, ticks.map(tick))];
+}
+
+const barChart = (lines, top) => intervalChart("bars", lines, roundTicks(0, top));
+const forestPlot = (lines, ticks) => intervalChart("dots", lines, ticks);
 
 const AXES = {
   log: {

@@ -33,7 +33,13 @@ function usageColumns(rows) {
 }
 
 const opened = new Set();
-const severalSites = (section) => section.tables.some((table) => table.reasons.includes("other cases"));
+
+function tableHeading(table) {
+  const reasons = table.reasons.join("; ");
+  if (table.rows.every(isPublished)) return el("h3", {}, "Published figures, which do not compare with the runs above");
+  if (!table.isMain) return el("h3", {}, `${table.site ? `${table.site}, ranked` : "Ranked"} apart: ${reasons}`);
+  return [table.site && el("h3", {}, table.site), reasons && el("p", {}, el("span.tag.warn", {}, reasons))];
+}
 
 function taskTable(section, table, index) {
   const id = `${section.task}${index ? `-${index}` : ""}`,
@@ -42,10 +48,16 @@ function taskTable(section, table, index) {
   const line = all.find((row) => row.line),
     models = rows.filter((row) => !isPublished(row));
   const columns = [
-    ...table.columns.map((key) => scoreColumn(key, titleOf(table, key).label, (row) => row.cells[key])),
+    ...table.columns.map((key) =>
+      scoreColumn(
+        key,
+        titleOf(table, key).label,
+        (row) => row.cells[key],
+        (row) => withheldIn(row, key),
+      ),
+    ),
     ...usageColumns(all),
   ];
-  const reasons = table.reasons.join("; ");
   // Colour would read as merit, so only tables of merits get it.
   const drawMatrix = (title, keys) =>
     matrix({
@@ -56,25 +68,15 @@ function taskTable(section, table, index) {
       describe: (key) => titleOf(table, key),
       shaded: keys !== table.metrics && !keys.some((key) => table.plain.includes(key)),
     });
-  const site = severalSites(section) && table.site;
   const remember = (event) => (event.target.open ? opened.add(id) : opened.delete(id));
   return [
-    index > 0 &&
-      el(
-        "h3",
-        {},
-        all.every(isPublished)
-          ? "Published figures, which do not compare with the runs above"
-          : `${site ? `${site}, ranked` : "Ranked"} apart: ${reasons}`,
-      ),
-    index === 0 && site && el("h3", {}, site),
-    index === 0 && reasons && el("p", {}, el("span.tag.warn", {}, reasons)),
+    tableHeading(table),
     leaderboard({
       id,
       all,
       rows,
       columns,
-      label: section.title,
+      label: present([section.title, table.site]).join(", "),
       scoreLabel: titleOf(table, table.primary).label,
       facts: table.facts.join(" · "),
       percent: !table.plain.includes(table.primary),
@@ -116,9 +118,10 @@ function drawSections(page, main) {
       ...page.sections.map((section) =>
         el(
           "section",
-          {},
-          el("h2", {}, section.title),
+          { "data-task": section.task },
+          el("h2", {}, breakable(section.title)),
           section.about && el("p.small.muted", {}, section.about),
+          section.hospitals.map((table, index) => hospitalsTable(section, table, index)),
           section.tables.map((table, index) => taskTable(section, table, index)),
           unrankedTable(
             `${section.task}-unranked`,

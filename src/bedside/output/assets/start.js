@@ -19,4 +19,9 @@
     );
   } else drawOverview(main);
   state.draw();
+  // The overview links to a task's section.
+  [...main.querySelectorAll("section")]
+    .slice(1)
+    .find((each) => each.dataset.task === state.get("to"))
+    ?.scrollIntoView();
 }

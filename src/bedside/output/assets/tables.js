@@ -8,6 +8,8 @@ const NAMES = new Map(Object.entries({ en: "English", zh: "Chinese" }));
 const OWN_PAGES = new Map();
 
 const LONG_TABLE = 40;
+// It marks a field of a CSV that is left out where no row has it.
+const OPTIONAL = true;
 
 function nameOf(key) {
   const name = key.replace(/^\w+:/, "");
@@ -18,11 +20,20 @@ function nameOf(key) {
 // A table's key is a metric, which has a title and a meaning, or else a group.
 const titleOf = (table, key) => (Object.hasOwn(table.titles, key) ? table.titles[key] : { label: nameOf(key) });
 
-const fixed = (value) => value.toFixed(2);
+// An exact half goes to the even digit, as it does in the terminal. Only eighths can be such a half.
+const toEven = new Intl.NumberFormat("en", {
+  minimumFractionDigits: 2,
+  maximumFractionDigits: 2,
+  roundingMode: "halfEven",
+  useGrouping: false,
+}).format;
+const fixed = (value) => (Number.isInteger(8 * value) ? toEven(value) : value.toFixed(2));
 const hasInterval = (score) => score.length > 1 && score[1] !== score[2];
 const withCount = (score, n) => [...score.slice(0, 3), n, ...score.slice(4)];
 const bounds = (score) => `${score[1].toFixed(1)}–${score[2].toFixed(1)}`;
 const isPublished = (row) => row.kind === "published";
+const isBaseline = (row) => row.kind === "baseline";
+const isClassifier = (row) => isBaseline(row) || row.kind === "encoder";
 const fullName = (row) => `${row.name} ${row.variant ?? ""}`.trim();
 
 // The 95% interval of the difference, from the two intervals (Zou and Donner's method), lies above 0.
@@ -34,40 +45,51 @@ function clearlyAbove(a, b) {
 }
 
 // Gives each row that `ranks` its places: from below all that are clearly better to above all that are clearly worse.
+// A row `leads` unless the first is clearly better.
 function ranked(rows, ranks = () => true) {
   const sorted = rows.toSorted((a, b) => b.score[0] - a.score[0] || a.name.localeCompare(b.name));
-  const field = sorted.filter(ranks);
+  const field = sorted.filter(ranks),
+    shown = new Map(field.map((row) => [row, +fixed(row.score[0])]));
   return sorted.map((row) => {
     if (!ranks(row)) return row;
-    if (isPublished(row))
-      return {
-        ...row,
-        places: Array(2).fill(1 + field.filter((other) => +fixed(other.score[0]) > +fixed(row.score[0])).length),
-      };
+    if (isPublished(row)) {
+      const count = (holds) => field.filter((other) => holds(shown.get(other), shown.get(row))).length;
+      return { ...row, places: [1 + count((a, b) => a > b), count((a, b) => a >= b)], of: field.length };
+    }
     const better = field.filter((other) => clearlyAbove(other.score, row.score)).length;
     const worse = field.filter((other) => clearlyAbove(row.score, other.score)).length;
-    return { ...row, places: [better + 1, field.length - worse] };
+    const leads = !better || !clearlyAbove(field[0].score, row.score);
+    return { ...row, places: [better + 1, field.length - worse], of: field.length, leads };
   });
 }
 
 const isTied = (row) => row.places && row.places[0] < row.places[1];
 const placeText = (row) => (row.places ? unique(row.places).join("–") : "");
 
-function modelCell(row, tag = "th") {
+function modelName(row) {
   const [, folder, name] = row.name.match(/^(.*\/(?=.))?(.*)$/s);
-  const marks = [
+  const marks = present([
     row.kind !== "language model" && row.kind && el(isPublished(row) ? "span.tag" : "span.tag.accent", {}, row.kind),
     row.caveat && el("span.tag.warn", {}, row.caveat),
+  ]);
+  return [
+    el("span.name", {}, folder && [el("span.folder", {}, breakable(folder)), el("wbr")], breakable(name)),
+    marks.map((mark) => [" ", mark]),
+    present([row.variant, row.served_as && `served as ${row.served_as}`, row.note]).map((line) =>
+      el("div.variant", {}, line),
+    ),
   ];
-  return el(
-    `${tag}.model`,
-    { scope: tag === "th" && "row" },
-    el("span.name", {}, folder && el("span.folder", {}, folder), name),
-    " ",
-    marks,
-    row.variant && el("div.variant", {}, row.variant),
-    row.served_as && el("div.variant", {}, `served as ${row.served_as}`),
-  );
+}
+
+const modelCell = (row) => el("th.model", { scope: "row" }, modelName(row));
+
+const WITHHELD = "withheld";
+const withheldIn = (row, key) => row.withheld?.includes(key) && WITHHELD;
+
+// The word that stands where a score is lacking for a reason.
+function statusWord(status) {
+  const title = status === WITHHELD && "It would rest on, or reveal, too few patients";
+  return el("span.status", { title }, status);
 }
 
 function figure(score, withN = true) {
@@ -77,8 +99,8 @@ function figure(score, withN = true) {
   return [el("span.value", {}, score.asPublished ?? value), " ", detail && el("span.interval", {}, detail)];
 }
 
-function bar(score, top, line) {
-  const at = (value) => `${Math.max(0, Math.min(100, (100 * value) / top))}%`;
+function bar(score, top, line, bottom = 0) {
+  const at = (value) => `${Math.max(0, Math.min(100, (100 * (value - bottom)) / (top - bottom)))}%`;
   const span = { "--value": at(score[0]), "--low": at(score[1] ?? score[0]), "--high": at(score[2] ?? score[0]) };
   return el(
     "span.bar",
@@ -89,16 +111,18 @@ function bar(score, top, line) {
   );
 }
 
-const scoreColumn = (key, label, scoreOf) => ({
+// `statusOf` gives the word for a row without a score, if there is one.
+const scoreColumn = (key, label, scoreOf, statusOf = () => null) => ({
   key,
   label,
   number: true,
   value: (row) => scoreOf(row)?.[0],
-  draw: (row) => figure(scoreOf(row)),
+  draw: (row) => (!scoreOf(row) && statusOf(row) ? statusWord(statusOf(row)) : figure(scoreOf(row))),
   csv: [
-    [label, (row) => scoreOf(row)?.[0]],
+    [label, (row) => scoreOf(row)?.[0] ?? (statusOf(row) || null)],
     [`${label} low`, (row) => scoreOf(row)?.[1]],
     [`${label} high`, (row) => scoreOf(row)?.[2]],
+    [`${label} if undecided are right`, (row) => scoreOf(row)?.[4], OPTIONAL],
   ],
 });
 
@@ -128,13 +152,7 @@ const UNANSWERED_COLUMN = {
   ],
 };
 
-const UNDECIDED_COLUMN = {
-  ...plainColumn("undecided", "Undecided", (row) => row.undecided, whole),
-  csv: [
-    ["Undecided", (row) => row.undecided],
-    ["Score if undecided are right", (row) => row.score[4]],
-  ],
-};
+const UNDECIDED_COLUMN = plainColumn("undecided", "Undecided", (row) => row.undecided, whole);
 
 function unansweredTag(row) {
   if (!(row.unansweredShare > MOST_UNREMARKED)) return null;
@@ -154,6 +172,7 @@ const MODEL_COLUMN = {
     ["Options", (row) => row.variant],
     ["Kind", (row) => row.kind],
     ["Caveat", (row) => row.caveat],
+    ["Note", (row) => row.note, OPTIONAL],
   ],
 };
 
@@ -165,7 +184,9 @@ function csvCell(value) {
 }
 
 function downloadCsv(name, columns, rows) {
-  const fields = columns.flatMap((column) => column.csv ?? [[column.label, column.value]]);
+  const fields = columns
+    .flatMap((column) => column.csv ?? [[column.label, column.value]])
+    .filter(([, value, isOptional]) => !isOptional || rows.some((row) => (value(row) ?? "") !== ""));
   const lines = [fields.map(([label]) => label), ...rows.map((row) => fields.map(([, value]) => value(row)))];
   const text = `\ufeff${lines.map((line) => line.map(csvCell).join(",")).join("\r\n")}\r\n`;
   const link = el("a", {
@@ -186,8 +207,26 @@ function sortedRows(rows, column, falling) {
   );
 }
 
+// Says how many of a table's columns lie beyond its frame, since a phone shows no scroll bar.
+function scrollHint(frame) {
+  const hint = el("p.small.hint", { hidden: true });
+  const update = () => {
+    const edge = frame.getBoundingClientRect().right;
+    const beyond = [...frame.querySelectorAll("thead th")].filter((th) => th.getBoundingClientRect().right > edge + 1);
+    hint.hidden = frame.scrollWidth <= frame.clientWidth + 1;
+    hint.textContent = beyond.length
+      ? `Scroll sideways for ${counted(beyond.length, "more column")} →`
+      : "← Scroll back";
+    frame.classList.toggle("cut", !hint.hidden && beyond.length > 0);
+  };
+  frame.addEventListener("scroll", update, { passive: true });
+  new ResizeObserver(update).observe(frame);
+  return hint;
+}
+
 // The address says by which column it is sorted. `forCsv` are columns that only the download has.
-function sortable({ id, label, columns, rows, facts, forCsv = [], order = "" }) {
+// On a phone, a table that `stacks` shows each row as a block.
+function sortable({ id, label, columns, rows, facts, forCsv = [], order = "", stacks = false }) {
   const key = `sort.${id}`,
     chosen = state.get(key) ?? order;
   const falling = chosen.startsWith("-"),
@@ -198,7 +237,7 @@ function sortable({ id, label, columns, rows, facts, forCsv = [], order = "" }) 
     const button = el(
       "button.sort",
       { type: "button", "data-key": `${key}.${column.key}`, onclick: () => state.set({ [key]: next }) },
-      column.label,
+      breakable(column.label),
     );
     return el(
       `th${column.number ? ".number" : ""}${column.style ?? ""}`,
@@ -213,7 +252,12 @@ function sortable({ id, label, columns, rows, facts, forCsv = [], order = "" }) 
       {},
       columns.map(
         (column) =>
-          column.cell?.(row) ?? el(`td${column.number ? ".number" : ""}${column.style ?? ""}`, {}, column.draw(row)),
+          column.cell?.(row) ??
+          el(
+            `td${column.number ? ".number" : ""}${column.style ?? ""}`,
+            { "data-label": stacks && column.label },
+            column.draw(row),
+          ),
       ),
     );
   const body = shown.length
@@ -230,7 +274,7 @@ function sortable({ id, label, columns, rows, facts, forCsv = [], order = "" }) 
   );
   const mixed = rows.some(isPublished) && !rows.every(isPublished);
   const table = el(
-    mixed ? "table.board.mixed" : "table.board",
+    `table.board${mixed ? ".mixed" : ""}${stacks ? ".stacks" : ""}`,
     { id },
     el("thead", {}, el("tr", {}, columns.map(heading))),
     el("tbody", {}, body),
@@ -240,7 +284,7 @@ function sortable({ id, label, columns, rows, facts, forCsv = [], order = "" }) 
     { tabindex: 0, role: "region", "aria-label": label },
     table,
   );
-  return [el("div.caption", {}, el("span.small.muted", {}, facts), download), frame];
+  return [el("div.caption", {}, el("span.small.muted", {}, facts), download), scrollHint(frame), frame];
 }
 
 const barScale = (rows, percent) =>
@@ -262,6 +306,7 @@ function leaderboard({ scoreLabel, columns, all, percent = true, line, better, .
     csv: [
       ["Rank from", (row) => row.places?.[0]],
       ["Rank to", (row) => row.places?.[1]],
+      ["Of", (row) => row.of],
     ],
   };
   const score = {
@@ -290,18 +335,23 @@ function leaderboard({ scoreLabel, columns, all, percent = true, line, better, .
 }
 
 // One hue from light to dark, and each cell has its number, so that colour is never the only signal.
-function heatCell(score, range) {
+function heatCell(score, range, status, ...more) {
   const heat = score && range && range[1] > range[0] ? (score[0] - range[0]) / (range[1] - range[0]) : 0;
-  return el("td.heat", { "--heat": `${Math.round(56 * heat)}%` }, figure(score));
+  return el("td.heat", { "--heat": `${Math.round(56 * heat)}%` }, status ? statusWord(status) : figure(score), more);
 }
 
 function matrix({ id, label, models, keys, shaded, describe }) {
   const modelColumn = (model, index) => ({
-    ...scoreColumn(`m${index}`, fullName(model), (row) => model.cells[row.key]),
+    ...scoreColumn(
+      `m${index}`,
+      fullName(model),
+      (row) => model.cells[row.key],
+      (row) => withheldIn(model, row.key),
+    ),
     label: model.name,
     note: present([isPublished(model) && "published", model.variant, `n ${whole(model.n)}`]).join(", "),
     style: ".wrap",
-    cell: (row) => heatCell(model.cells[row.key], shaded && [0, 100]),
+    cell: (row) => heatCell(model.cells[row.key], shaded && [0, 100], withheldIn(model, row.key)),
   });
   const names = {
     key: "name",
@@ -322,20 +372,34 @@ function matrix({ id, label, models, keys, shaded, describe }) {
   });
 }
 
-function unrankedTable(id, rows) {
+function unrankedTable(id, rows, heading = el("h3", {}, "Not ranked")) {
   const text = (key, label) => ({ key, label, rising: true, value: (row) => row[key], draw: (row) => row[key] });
+  const score = scoreColumn(
+    "score",
+    "Score",
+    (row) => row.score,
+    (row) => row.status === WITHHELD && WITHHELD,
+  );
   const columns = [
     MODEL_COLUMN,
-    rows.some((row) => row.task) && text("task", "Task"),
-    scoreColumn("score", "Score", (row) => row.score),
-    plainColumn("n", "n", (row) => row.n, whole),
+    rows.some((row) => row.task) && {
+      ...text("task", "Task"),
+      draw: (row) => el(row.href ? "a" : "span", { href: row.href }, breakable(row.task)),
+    },
+    rows.some((row) => row.site) && text("site", "Hospital"),
+    { ...text("reason", "Why"), style: ".why" },
+    {
+      ...score,
+      draw: (row) => [score.draw(row), row.measure && el("div.variant", {}, row.measure)],
+      csv: [...score.csv, ["Metric", (row) => row.measure, OPTIONAL]],
+    },
+    {
+      ...plainColumn("n", "n", (row) => row.n, whole),
+      draw: (row) => (row.n == null ? (row.status === WITHHELD ? statusWord(WITHHELD) : figure(null)) : whole(row.n)),
+      csv: [["n", (row) => row.n ?? (row.status === WITHHELD ? WITHHELD : null)]],
+    },
     rows.some(unansweredCount) && UNANSWERED_COLUMN,
-    text("reason", "Why"),
   ];
-  return (
-    rows.length > 0 && [
-      el("h3", {}, "Not ranked"),
-      sortable({ id, label: "Results that are not ranked", rows, columns: present(columns) }),
-    ]
-  );
+  const label = "Results that are not ranked";
+  return rows.length > 0 && [heading, sortable({ id, label, rows, columns: present(columns), stacks: true })];
 }

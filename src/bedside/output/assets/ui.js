@@ -25,6 +25,14 @@ const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const whole = new Intl.NumberFormat("en").format;
 const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+const LONGEST_UNBROKEN = 22;
+
+// A name that wraps only after a slash, a hyphen, an underscore or a space, and not at all if it is short.
+function breakable(name) {
+  if (name.length <= LONGEST_UNBROKEN && !/\s/.test(name)) return el("span.unbroken", {}, name);
+  return name.split(/(?<=[/_-])/).map((part, index) => [index > 0 && el("wbr"), part]);
+}
+
 function groupBy(items, keyOf) {
   const groups = new Map();
   for (const item of items) (groups.get(keyOf(item)) ?? groups.set(keyOf(item), []).get(keyOf(item))).push(item);

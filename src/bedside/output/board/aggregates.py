@@ -1,16 +1,18 @@
 """From a run to its aggregates. What goes in is chosen by name: notes, ids, paths and users' fields never do."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from bedside.analysis.cases import CaseScores, read_cases
-from bedside.analysis.comparable import Terms
+from bedside.analysis.comparable import Terms, fact_lists_of, measure_of
 from bedside.analysis.groups import Grouping
 from bedside.analysis.results import Result, answering_usage
 from bedside.analysis.samples import units_of_rows
 from bedside.analysis.sharing.gate import Gate
-from bedside.catalog.glossary import describe
+from bedside.catalog.general import TaskFiles
+from bedside.catalog.glossary import describe, descriptions_of
 from bedside.catalog.registry import benchmark_of_kind
 from bedside.core.benchmark import Benchmark, BoardTerms
 from bedside.core.deviations import as_applied
@@ -34,6 +36,7 @@ _SHOWN_OF_ANY_TASK = ("repeats", "temperature", "top_p", "max_tokens", "thinking
 _SHOWN_OF_TASK_FILES = ("mode", "shots", "split")
 _OWN_FILES = ("prompt", "prompts")
 _GIVEN = ("baseline", "encoder", "predictions")
+_PLACEHOLDER = re.compile(r"\{\{.*?\}\}")
 
 
 def _described(spec: PartSpec, result: Result) -> Described:
@@ -57,7 +60,7 @@ def _options(spec: PartSpec, result: Result, benchmark: Benchmark, reader: str |
     settings, shown = spec.settings, [*_SHOWN_OF_ANY_TASK, *benchmark.board_options]
     if spec.scorer:
         shown += _SHOWN_OF_TASK_FILES
-    applied = as_applied(spec.options, result.call_deviations.get(CANDIDATE, ()))
+    applied = as_applied(spec.options, result.call_deviations.get(CANDIDATE, ()), is_function=spec.is_function)
     options = {key: value for key, value in applied.items() if isinstance(value, bool) or key in shown}
     options |= {key: "own" for key in (*_OWN_FILES, *benchmark.board_file_options) if spec.options.get(key)}
     selection = {"seed": settings.seed, "sample": settings.sample, "limit": settings.limit}
@@ -84,6 +87,34 @@ def _system(spec: PartSpec) -> str:
     return digest([models, options, settings.limit, settings.sample, settings.seed, settings.repeats], 12)
 
 
+def _setup(spec: PartSpec, benchmark: Benchmark) -> str:
+    """A hash of what must be the same for two hospitals to have run one system, besides the model's name.
+
+    Its provider may differ, and so may their examples and the names of their columns. A prompt counts by its words
+    and not by their order, since it may list the labels.
+    """
+    settings = spec.settings
+    models = {
+        role: {key: value for key, value in model.items() if key not in ("provider", "name")}
+        for role, model in settings.models.items()
+        if model["provider"] not in (*_GIVEN, "function")
+    }
+    files = (*_OWN_FILES, *benchmark.board_file_options)
+    options = {key: value for key, value in settings.options.items() if key not in files}
+    prompts = [_PLACEHOLDER.sub(" ", str(settings.definition.get(key, ""))) for key in ("system", "prompt")]
+    words = [sorted(re.findall(r"\w+", prompt)) for prompt in prompts]
+    # A classifier reads no prompt.
+    is_prompted = settings.models[CANDIDATE]["provider"] not in _GIVEN
+    return digest([models, options, words if is_prompted else None], 12)
+
+
+def _all_metrics(spec: PartSpec, result: Result, scoring: Scoring) -> list[str]:
+    """A task file's metrics, if some are withheld. They follow from the file, and so tell nothing of the cases."""
+    if not result.lacks_metrics or spec.scorer_kind not in TaskFiles.scorer_kinds:
+        return []
+    return [name for name in scoring.metrics if name not in scoring.header.get("bounds", ())]
+
+
 def _terms(scores: CaseScores, model: Described, own: BoardTerms) -> Terms:
     constrained = scores.result.applied_options.get("constrain")
     terms = Terms.of(
@@ -98,7 +129,8 @@ def _terms(scores: CaseScores, model: Described, own: BoardTerms) -> Terms:
 
 
 def _figure(estimate: Estimate, **more: Any) -> Figure:
-    return Figure.model_validate({key: round(value, 6) for key, value in vars(estimate).items()} | more)
+    """It is not rounded, since a mean of rounded scores can differ from `bedside show`'s in the last digit shown."""
+    return Figure.model_validate(vars(estimate) | more)
 
 
 def _figures(result: Result, scoring: Scoring, units: Units) -> Iterator[tuple[str, Figure]]:
@@ -118,7 +150,9 @@ def _groups(part: StoredPart, fields: Sequence[str], gate: Gate) -> dict[str, di
     for field, analysis in zip(fields, gate.by_groups(part, [Grouping(field) for field in fields]), strict=True):
         scores = ((group, group.metrics.get(analysis.result.primary)) for group in analysis.result.groups)
         figures[field] = {
-            group.value: _figure(score, n=group.n) for group, score in scores if score and score.value is not None
+            group.value: score and _figure(score, n=group.n)
+            for group, score in scores
+            if score is None or score.value is not None
         }
     return figures
 
@@ -133,12 +167,19 @@ def _aggregate(part: StoredPart, gate: Gate) -> Aggregate:
     usage = answering_usage(result)
     benchmark = benchmark_of_kind(spec.scorer_kind) or Benchmark()
     own = benchmark.board_terms(replace(part.stored_task, options=result.options), scores.result.metrics)
+    all_metrics = _all_metrics(spec, result, scoring)
+    named = {name: scoring.metrics[name] for name in (*result.metrics, *all_metrics)}
+    descriptions = descriptions_of(named, spec.scorer_kind)
     aggregate = Aggregate(
         task=result.task,
         model=model,
         options=_options(spec, result, benchmark, part.reader),
         system=_system(spec),
         terms=_terms(scores, model, own),
+        measure=measure_of(scores),
+        fact_lists=fact_lists_of(scores),
+        setup=_setup(spec, benchmark),
+        data=spec.data.sha256[:16],
         n=result.n,
         selected=result.selected,
         # A part of a benchmark's result file knows the size of the whole.
@@ -155,7 +196,7 @@ def _aggregate(part: StoredPart, gate: Gate) -> Aggregate:
         better=result.better,
         primary=result.primary,
         metrics=dict(_figures(result, scoring, units)),
-        descriptions={name: each for name in result.metrics if (each := result.descriptions[name]) != describe(name)},
+        descriptions={name: each for name, each in descriptions.items() if each != describe(name)},
         groups=_groups(part, own.groups, gate),
         calls=usage.calls if usage else 0,
         tokens=usage.input_tokens + usage.output_tokens if usage else 0,
@@ -165,6 +206,7 @@ def _aggregate(part: StoredPart, gate: Gate) -> Aggregate:
         withheld=result.withheld,
         lacks_metrics=result.lacks_metrics,
         stand_in=result.stand_in,
+        all_metrics=all_metrics,
     )
     return aggregate.without_counts() if result.lacks_counts else aggregate
 

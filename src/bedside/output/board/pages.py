@@ -7,8 +7,9 @@ from bedside.catalog.registry import built_in_benchmarks
 from bedside.catalog.tasks import installed_pages
 from bedside.core.benchmark import BoardPage, BoardSection
 from bedside.files.text import read_toml
+from bedside.output.board.rows import Drawn
 from bedside.output.board.summary import Aggregate
-from bedside.output.board.tables import Drawn, section
+from bedside.output.board.tables import section
 
 OVERVIEW, OTHER_TASKS = "index", "tasks"
 

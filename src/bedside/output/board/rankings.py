@@ -1,13 +1,19 @@
 """Which results of one task rank together, and why the others do not."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bedside.analysis.comparable import Terms
 from bedside.core.errors import pluralize
 from bedside.core.roles import JUDGE, READER
 from bedside.output.board.summary import Aggregate
+
+
+def site_of(results: Iterable[Aggregate]) -> str:
+    """What the hospital of these results is called, or each of them if several ran the same cases."""
+    names, sources = zip(*((result.hospital, result.source) for result in results), strict=True)
+    return ", ".join(sorted(set(names) - {""})) or next(filter(None, sources), "")
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,15 @@ class Ranking:
     @property
     def first(self) -> Aggregate:
         return self.results[0]
+
+    @property
+    def sites(self) -> set[str]:
+        """The hospitals that its results came from."""
+        return {result.site for result in self.results} - {""}
+
+    def main_among(self, rankings: Sequence["Ranking"]) -> "Ranking":
+        """The first of a task's rankings that has any of its hospitals. Without a hospital, it is the first of all."""
+        return next((other for other in rankings if other.sites & self.sites), rankings[0])
 
     def _order(self, among: Sequence["Ranking"]) -> tuple[object, ...]:
         """A sort key that puts first the ranking of the most models on the whole of the newest task."""
@@ -53,7 +68,8 @@ class Ranking:
         yield from self.caveats()
         # A sample's cases differ, and an oracle's input, by what they are.
         has_own_caveat = not set(self.caveats()) <= set(main.caveats())
-        yield from self.terms.differences(main.terms, cases_are_explained=has_own_caveat)
+        is_elsewhere = bool(self.sites) and self.sites.isdisjoint(main.sites)
+        yield from self.terms.differences(main.terms, cases_are_explained=has_own_caveat or is_elsewhere)
 
 
 def why_unranked(result: Aggregate) -> str | None:
@@ -83,7 +99,7 @@ def rankings(results: Sequence[Aggregate]) -> list[Ranking]:
     """One task's rankings, the main one first. Classifiers join each ranking of language models on their cases."""
     by_terms = defaultdict[Terms, list[Aggregate]](list)
     for result in results:
-        by_terms[result.terms].append(result)
+        by_terms[result.ranking_terms].append(result)
     generative = [terms for terms in by_terms if terms != terms.for_classifiers()]
     found = [Ranking(terms, by_terms[terms] + by_terms.get(terms.for_classifiers(), [])) for terms in generative]
     placed = {*generative, *(terms.for_classifiers() for terms in generative)}

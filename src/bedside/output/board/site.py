@@ -2,68 +2,23 @@
 
 import html
 import json
-import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from string import Template
 
-from bedside.analysis.common_references import with_common_references
-from bedside.analysis.sharing.gate import Gate
 from bedside.core.encoding import well_formed
-from bedside.core.errors import BedsideError, first_line_of
+from bedside.core.errors import BedsideError
 from bedside.core.version import __version__
 from bedside.files.output import replacing, writing_to
-from bedside.output.board.aggregates import aggregates_of
 from bedside.output.board.pages import OVERVIEW, draw_pages, pages_for
-from bedside.output.board.summary import Aggregate, is_summary, read_summary
-from bedside.output.board.tables import Drawn
-from bedside.output.board.unscreened import screened
+from bedside.output.board.rows import Drawn
+from bedside.output.board.sources import results_in
+from bedside.output.board.summary import hospital_name
 from bedside.store.manifest import FILE_NAME, find_runs, now
-from bedside.store.run import StoredPart, open_run
-
-_log = logging.getLogger("bedside")
 
 _HERE = Path(__file__).parent
 ASSETS = _HERE.parent / "assets"
 _OURS = b'<meta name="generator" content="Bedside'
-
-
-@contextmanager
-def _left_off_if_damaged(folder: Path, named: Sequence[Path]) -> Iterator[None]:
-    """A run that cannot be read is an error only if it was named itself."""
-    try:
-        yield
-    except BedsideError as error:
-        if folder in named:
-            raise
-        _log.warning("Left off the board: %s", first_line_of(error))
-
-
-def _runs_in(paths: Sequence[Path]) -> list[Aggregate]:
-    runs: dict[Path, Sequence[StoredPart]] = {}
-    for path in paths:
-        if not path.exists():
-            raise BedsideError(f"{path}: there is no such run, folder or summary. Check the path.")
-        for folder in find_runs(path):
-            with _left_off_if_damaged(folder, paths):
-                runs[folder] = open_run(folder).parts()
-    runs = dict(zip(runs, with_common_references(list(runs.values())), strict=True))
-    gate, results = Gate(part for parts in runs.values() for part in parts), []
-    for folder, parts in runs.items():
-        with _left_off_if_damaged(folder, paths):
-            results += aggregates_of(parts, gate)
-    return results
-
-
-def _summaries_in(paths: Sequence[Path]) -> Iterator[Aggregate]:
-    """A summary is named after its folder where they lie in several, and otherwise after its file."""
-    inside = (file for path in paths for file in sorted(path.rglob("*.json")) if file.is_file() and is_summary(file))
-    files = [*(path for path in paths if path.is_file()), *inside]
-    in_folders = len({file.resolve().parent for file in files}) > 1
-    for file in files:
-        for result in read_summary(file, file.resolve().parent.name if in_folders else file.stem):
-            yield result if result.access else screened(result, file)
 
 
 def _links(titles: Mapping[str, str], current: str) -> str:
@@ -113,12 +68,10 @@ def _write(out: Path, files: dict[str, str]) -> None:
         stale.unlink()
 
 
-def write_site(paths: Sequence[Path], out: Path, published: Path | None, title: str) -> None:
+def write_site(paths: Sequence[Path], out: Path, published: Path | None, title: str, hospital: str | None) -> None:
     if (out / FILE_NAME).exists() or (out.is_dir() and find_runs(out)):
         raise BedsideError(f"{out} holds runs, whose case text would be published with it. Give --out another folder.")
-    # A run that is named twice, or beside its own summary, counts once.
-    found = [*_runs_in(paths), *_summaries_in(paths)]
-    results = list({result.model_dump_json(): result for result in found}.values())
+    results = results_in(paths, hospital_name(hospital, "--hospital"))
     pages = pages_for(result.task for result in results)
     drawn = list(draw_pages(pages, results, published))
     if not drawn:

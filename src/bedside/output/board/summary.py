@@ -1,22 +1,28 @@
-"""The summary file: a run's aggregates, and nothing that could hold or name a case."""
+"""The summary file: a hospital's name and the aggregates of its runs, and nothing that could hold or name a case."""
 
 import json
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
+import regex
 from pydantic import BaseModel, ConfigDict, Field
 
 from bedside.analysis.comparable import Terms
+from bedside.core.calls import Decoding
+from bedside.core.encoding import UNPRINTABLE, digest
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import Better, Description, standard_direction
 from bedside.core.options import validate
 from bedside.core.version import refuse_newer
 from bedside.files.text import open_text, read_text
+from bedside.scoring.judging.verdicts import PREFIX as OF_JUDGES
 from bedside.store.manual_corrections import CorrectedCounts
 
-FORMAT = 1
+FORMAT = 2
 _MARK = "bedside_summary"
+_LONGEST_NAME = 80
 
 Kind = Literal["language model", "encoder", "baseline", "person"]
 
@@ -57,6 +63,15 @@ class Aggregate(_Stored):
     # A hash of the settings but for the task and the mode, which tells one system's results from another's.
     system: str
     terms: Terms
+    # The next four are hashes, which a summary of format 1 lacks.
+    # Of what the score measures. Unlike `terms.scoring`, it depends neither on the cases nor on the labels' order.
+    measure: str = ""
+    # Of the lists of wanted facts, if judges went by any. With `measure`, it decides what ranks together.
+    fact_lists: str = ""
+    # Of the system as two hospitals can share it: its settings and its prompt's words, without any choice of cases.
+    setup: str = ""
+    # Of the whole data set, which is the same for any two samples of it.
+    data: str = ""
     n: int = Field(ge=0)
     selected: int = Field(ge=0)
     cases: int = Field(ge=0)
@@ -75,7 +90,7 @@ class Aggregate(_Stored):
     metrics: dict[str, Figure]
     # Of those metrics that the glossary does not describe so by their names.
     descriptions: dict[str, Description] = {}
-    # The primary metric by a field that the benchmark itself defines. Version 0.1.0 gave None for a small group.
+    # The primary metric by a field that the benchmark itself defines. It is None where it is withheld.
     groups: dict[str, dict[str, Figure | None]] = {}
     calls: int = 0
     tokens: int = 0
@@ -87,14 +102,18 @@ class Aggregate(_Stored):
     withheld: str = ""
     lacks_metrics: bool = False
     stand_in: str = ""
-    # Where its summary came from.
+    # All of a task file's metrics in order, if some are withheld. The names of a benchmark's could tell of a disease.
+    all_metrics: list[str] = []
+    # The name that its hospital chose, which a summary gives once for all its results.
+    hospital: str = Field("", exclude=True)
+    # What stands for that name where there is none.
     source: str = Field("", exclude=True)
 
     def without_counts(self) -> "Aggregate":
         """The same result with nothing that tells of its cases. A hash of a few cases could be guessed."""
-        kept = ("task", "model", "system", "complete", "better", "primary", "credit", "access", "withheld", "source")
+        kept = ("task", "model", "system", "setup", "complete", "better", "primary", "credit", "access", "withheld")
         return Aggregate(
-            **{key: getattr(self, key) for key in kept},
+            **{key: getattr(self, key) for key in (*kept, "hospital", "source")},
             options={key: value for key, value in self.options.items() if key not in ("limit", "sample")},
             terms=self.terms.model_copy(update={"cases": "", "scoring": "", "subset": ""}),
             n=0,
@@ -103,6 +122,36 @@ class Aggregate(_Stored):
             unreadable=0,
             metrics={},
         )
+
+    def withholds(self, name: str) -> bool:
+        """Whether it lacks this metric because of the rule on sharing."""
+        if name in self.metrics or not self.lacks_metrics:
+            return False
+        if self.all_metrics:
+            return name in self.all_metrics
+        return "judge" in self.options or not name.startswith(OF_JUDGES)
+
+    @property
+    def site(self) -> str:
+        """What its hospital is called on the board."""
+        return self.hospital or self.source
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash that is the same for a run and for its summary, whichever release wrote that."""
+        scores = {name: round(figure.value, 6) for name, figure in self.metrics.items()}
+        counts = self.n, self.selected, self.complete, self.unreadable, self.calls, self.tokens
+        # The `system` covers the decoding, which releases show differently.
+        options = {key: value for key, value in self.options.items() if key not in Decoding.__optional_keys__}
+        run = self.task, self.model.name, self.system, options, self.terms
+        # Without its cases, a result of too few patients looks like any other hospital's.
+        cases = self.terms.cases or self.source
+        return digest([run, cases, counts, scores, self.withheld])
+
+    @property
+    def ranking_terms(self) -> Terms:
+        """The terms on which it ranks. A baseline is the floor to beat, even if it is of the cases' own labels."""
+        return self.terms.model_copy(update={"oracle": False}) if self.model.kind == "baseline" else self.terms
 
     @property
     def partial(self) -> bool:
@@ -122,9 +171,28 @@ class Aggregate(_Stored):
         return self.unreadable > 0 and self.direction == "lower"
 
 
-def summary_text(results: Iterable[Aggregate]) -> bytes:
+def hospital_key(name: str) -> str:
+    """What two spellings of a hospital's name have in common, such as "St. Mary's" and "st marys"."""
+    folded = regex.sub("['’]", "", unicodedata.normalize("NFKC", name).casefold())
+    return " ".join(regex.split(r"[\p{P}\s]+", folded)).strip()
+
+
+def hospital_name(name: object, where: str) -> str:
+    """A hospital's name, once it is checked. None gives the empty name. `where` says where it was given."""
+    if name is None:
+        return ""
+    text = " ".join(name.split()) if isinstance(name, str) else ""
+    if not hospital_key(text) or len(text) > _LONGEST_NAME or UNPRINTABLE.search(text):
+        raise BedsideError(
+            f'{where} must be a name of 1 to {_LONGEST_NAME} characters, such as "North General". Correct it.'
+        )
+    return text
+
+
+def summary_text(results: Iterable[Aggregate], hospital: str) -> bytes:
+    heading = json.dumps({_MARK: FORMAT} | ({"hospital": hospital} if hospital else {})).removesuffix("}")
     rows = ",\n".join(json.dumps(result.model_dump(exclude_defaults=True)) for result in results)
-    return f'{{"{_MARK}": {FORMAT}, "results": [\n{rows}\n]}}\n'.encode()
+    return f'{heading}, "results": [\n{rows}\n]}}\n'.encode()
 
 
 def is_summary(path: Path) -> bool:
@@ -136,6 +204,7 @@ def is_summary(path: Path) -> bool:
 
 
 def read_summary(path: Path, source: str) -> list[Aggregate]:
+    """A summary's results. `source` stands for its hospital's name if it has none."""
     try:
         stored = json.loads(read_text(path))
         refuse_newer(path, "summary", stored[_MARK], FORMAT)
@@ -144,5 +213,6 @@ def read_summary(path: Path, source: str) -> list[Aggregate]:
         raise BedsideError(
             f"{path} is neither a run nor a summary.\nA summary is written by `bedside export RUN --format summary`."
         ) from None
+    names = {"hospital": hospital_name(stored.get("hospital"), f'{path}: "hospital"'), "source": source}
     results = (validate(Aggregate, row, f"{path}, result {number}") for number, row in enumerate(rows, 1))
-    return [result.model_copy(update={"source": source}) for result in results]
+    return [result.model_copy(update=names) for result in results]

@@ -10,7 +10,7 @@ from pathlib import Path
 from bedside.analysis.sharing.cohort import FEWEST_SHARED, is_too_few
 from bedside.analysis.sharing.gate import RULE, SMALL_DENOMINATOR, TOO_FEW_PATIENTS
 from bedside.output.board.summary import Aggregate, Figure
-from bedside.stats.intervals import Z
+from bedside.stats.pooling import cases_behind
 
 _log = logging.getLogger("bedside")
 
@@ -25,8 +25,8 @@ def _patients_behind(figure: Figure) -> float | None:
     """The number of independent patients that a share's interval stands for, by Wilson's formula solved for it."""
     if not figure.percent or figure.low is None or figure.high is None or figure.low == figure.high:
         return None
-    value, end = figure.value / 100, (figure.low if figure.value > 50 else figure.high) / 100
-    return Z**2 * end * (1 - end) / (value - end) ** 2 if value != end else None
+    end = figure.low if figure.value > 50 else figure.high
+    return cases_behind(figure.value / 100, end / 100) if figure.value != end else None
 
 
 def _is_small(figure: Figure) -> bool:

@@ -13,21 +13,29 @@ function firstRows(id, rows) {
   ];
 }
 
-function heatMap(key, title, rows, tasks) {
+function heatMap(key, title, rows, tasks, rules) {
   const [shown, more] = firstRows(key, rows);
   const columns = facetCounts(tasks, key).map(([value, count]) => {
     const own = tasks.filter((task) => task.facets[key].includes(value));
     const scores = new Map(shown.map((row) => [row, meanOver(row, own)]));
     const values = [...scores.values()].map(([score]) => score);
     const range = [Math.min(...values), Math.max(...values)];
+    const column = scoreColumn(value, value, (row) => scores.get(row));
+    // `bedside show` leads with this mean under the paper rules, and gives the other as paper_expected.
+    const bare = (row) => {
+      const mean = isPublished(row) ? null : sum(own.map((task) => row.cells[task.name].withoutFallback)) / count;
+      return mean != null && fixed(mean) !== fixed(scores.get(row)[0]) ? mean : null;
+    };
+    const note = (row) => bare(row) != null && el("span.interval", {}, `${fixed(bare(row))} without the fallback`);
     return {
-      ...scoreColumn(value, value, (row) => scores.get(row)),
+      ...column,
+      csv: [...column.csv, [`${value} without the fallback`, bare, OPTIONAL]],
       note: counted(count, "task"),
       style: ".wrap",
-      cell: (row) => heatCell(scores.get(row), range),
+      cell: (row) => heatCell(scores.get(row), range, null, note(row)),
     };
   });
-  const facts = "In each column, the colour runs from the lowest score shown to the highest.";
+  const facts = `By the ${BASES[rules]}. In each column, the colour runs from the lowest score shown to the highest.`;
   return [
     el("h2", {}, title),
     sortable({ id: key, label: title, rows: shown, columns: [MODEL_COLUMN, ...columns], facts }),

@@ -61,7 +61,7 @@ function scoredOn(system, tasks, besidePublished, latestScoring) {
     readByReader: sum(cells.map((cell) => cell.readByReader)),
     cost,
     caveat,
-    terms: caveat + cells.map((cell) => cell.terms).join(),
+    terms: cells.map((cell) => cell.terms).join(),
   };
 }
 
@@ -74,21 +74,43 @@ const REASONS = {
   "": "other cases, or another version of a task",
 };
 
+// Classifiers join each group of language models on their cases, whether or not those had a reader.
+function rankingGroups(rows) {
+  const groupsOf = (some) => [...groupBy(some, (row) => [row.terms, row.caveat, row.reader].join()).values()];
+  const classifiers = rows.filter(isClassifier);
+  const joined = groupsOf(rows.filter((row) => !isClassifier(row))).map((group) => [
+    ...group,
+    ...classifiers.filter((row) => row.terms === group[0].terms),
+  ]);
+  return [...joined, ...groupsOf(classifiers.filter((row) => !joined.some((group) => group.includes(row))))];
+}
+
+function lackingRow(system, tasks) {
+  const own = tasksOf(system, tasks),
+    score = meanOver(system, own);
+  const reason = `Partial: it has ${own.length} of the ${counted(tasks.length, "task")}.`;
+  return { ...system, score: score?.slice(0, 3), n: score?.[3], status: "partial", reason };
+}
+
+// A run's place among the published models that have these tasks, and the places that its interval reaches.
+function placeAmong(published, score, tasks) {
+  const theirs = present(published.map((other) => meanOver(other, tasks)?.[0])).map((mean) => +fixed(mean));
+  const above = (value) => theirs.filter((other) => other > +fixed(value)).length;
+  const notBelow = theirs.filter((other) => other >= +fixed(score[1])).length;
+  return { place: 1 + above(score[0]), reach: [1 + above(score[2]), 1 + notBelow], of: theirs.length + 1 };
+}
+
+const tiedText = ({ reach }) => reach[0] < reach[1] && `tied ${reach.join("–")}`;
+const placeAmongText = (among) => present([`${among.place} of ${among.of}`, tiedText(among)]).join(", ");
+
 // The main ranking, those that stand apart, and the systems that lack a task.
-function standings(systems, tasks) {
+function standings(systems, tasks, besidePublished = systems.some(isPublished)) {
   const complete = (system) => tasks.length > 0 && tasksOf(system, tasks).length === tasks.length;
   const latestScoring = Math.max(...systems.filter(complete).map((system) => system.scoringVersion ?? 0));
-  const rows = systems
-    .filter(complete)
-    .map((system) => scoredOn(system, tasks, systems.some(isPublished), latestScoring));
+  const rows = systems.filter(complete).map((system) => scoredOn(system, tasks, besidePublished, latestScoring));
   const published = rows.filter(isPublished);
-  const onlyBaselines = (group) => group.every((row) => row.kind === "baseline");
-  const groups = [
-    ...groupBy(
-      rows.filter((row) => !isPublished(row)),
-      (row) => row.terms,
-    ).values(),
-  ];
+  const onlyBaselines = (group) => group.every(isBaseline);
+  const groups = rankingGroups(rows.filter((row) => !isPublished(row)));
   groups.sort((a, b) => onlyBaselines(a) - onlyBaselines(b) || !!a[0].caveat - !!b[0].caveat || b.length - a.length);
   const joins = groups.length > 0 && !(published.length && groups[0][0].caveat);
   return {
@@ -98,24 +120,38 @@ function standings(systems, tasks) {
   };
 }
 
+// A baseline takes no prompt, so it also stands on each other board that has a run and no baseline of its name.
+function systemsOn(page, board, rules) {
+  const alike = page.systems.filter((system) => system.rules === rules),
+    here = alike.filter((system) => system.board === board);
+  if (here.every(isPublished)) return here;
+  const isMissing = (system) => isBaseline(system) && !here.some((other) => other.name === system.name);
+  return [...here, ...[...groupBy(alike.filter(isMissing), fullName).values()].map(([first]) => first)];
+}
+
+// Only systems with all the tasks are ranked, so the widest sets them; a trial run or a baseline does so last.
+function widestOf(systems, tasks) {
+  const isTrial = (system) => isBaseline(system) || Object.values(system.cells).some((cell) => cell.partial);
+  const width = (system) => tasksOf(system, tasks).length;
+  return systems.filter(width).sort((a, b) => isTrial(a) - isTrial(b) || width(b) - width(a))[0];
+}
+
 function bridgeView(page, chosen = {}, passes = () => true) {
   const has = (key, value) => page.systems.some((system) => system[key] === value);
   const boards = Object.keys(page.boards);
   const own = page.systems.filter((system) => !isPublished(system));
+  const deciding = [own.filter((system) => !isBaseline(system)), own, page.systems].find((some) => some.length) ?? [];
   const board = boards.includes(chosen.board)
     ? chosen.board
-    : (boards.find((each) => (own.length ? own : page.systems).some((system) => system.board === each)) ?? boards[0]);
+    : (boards.find((each) => deciding.some((system) => system.board === each)) ?? boards[0]);
   const rules = ["paper", "corrected"].includes(chosen.rules)
     ? chosen.rules
     : has("kind", "published")
       ? "paper"
       : "corrected";
-  const systems = page.systems.filter((system) => system.board === board && system.rules === rules);
+  const systems = systemsOn(page, board, rules);
   const scope = systems.find((system) => !isPublished(system) && fullName(system) === chosen.scope);
-  // Only systems with all the tasks are ranked, so the widest sets them; a trial run or a baseline does so last.
-  const wanted = page.tasks.filter(passes);
-  const isTrial = (system) => system.kind === "baseline" || Object.values(system.cells).some((cell) => cell.partial);
-  const width = (system) => tasksOf(system, wanted).length;
-  const widest = systems.filter(width).sort((a, b) => isTrial(a) - isTrial(b) || width(b) - width(a))[0];
+  const wanted = page.tasks.filter(passes),
+    widest = widestOf(systems, wanted);
   return { board, rules, systems, scope, tasks: scope || widest ? tasksOf(scope ?? widest, wanted) : [] };
 }

@@ -1,6 +1,8 @@
 // BRIDGE's page: its controls and its rankings.
 "use strict";
 
+const BASES = { paper: "paper rules, with the random fallback's expected share", corrected: "corrected rules" };
+
 function bridgeTable(id, rows, tasks, facts) {
   const text = (key, label) => ({
     ...plainColumn(key, label, (row) => row[key]),
@@ -32,36 +34,35 @@ function bridgeTable(id, rows, tasks, facts) {
   });
 }
 
-function amongPublished(view, tasks) {
-  const published = view.systems.filter(isPublished);
-  const rows = view.systems
+// It is of the paper rules whichever are chosen, since the published scores are.
+function amongPublished(page, view, tasks) {
+  const systems = systemsOn(page, view.board, "paper"),
+    published = systems.filter(isPublished);
+  if (!published.length) return null;
+  const rows = systems
     .filter((system) => !isPublished(system) && tasksOf(system, tasks).length)
     .map((system) => {
       const shared = tasksOf(system, tasks),
         row = scoredOn(system, shared, true);
-      const theirs = published.map((other) => meanOver(other, shared)).filter(Boolean);
-      const place = (value) => 1 + theirs.filter(([other]) => +fixed(other) > +fixed(value)).length;
-      return {
-        ...row,
-        shared: shared.length,
-        place: place(row.score[0]),
-        reach: [place(row.score[2]), place(row.score[1])],
-        of: theirs.length + 1,
-      };
-    });
-  if (!published.length || !rows.length) return null;
+      return { ...row, shared: shared.length, ...placeAmong(published, row.score, shared) };
+    })
+    .sort((a, b) => a.place - b.place);
+  if (!rows.length) return null;
   const place = {
     ...plainColumn("place", "Place", (row) => row.place),
     rising: true,
-    draw: (row) => [
-      el("span.value", {}, `${row.place} of ${row.of}`),
-      " ",
-      el("span.interval", {}, row.reach[0] < row.reach[1] && `tied ${row.reach.join("–")}`),
+    draw: (row) => [el("span.value", {}, `${row.place} of ${row.of}`), " ", el("span.interval", {}, tiedText(row))],
+    csv: [
+      ["Place", (row) => row.place],
+      ["Of", (row) => row.of],
+      ["Place from", (row) => row.reach[0]],
+      ["Place to", (row) => row.reach[1]],
     ],
   };
   const scope = (row) =>
     toggle("Rank on these tasks", `scope.${fullName(row)}`, view.scope?.cells === row.cells, {
       scope: view.scope?.cells !== row.cells && fullName(row),
+      rules: "paper",
     });
   const columns = [
     MODEL_COLUMN,
@@ -70,7 +71,8 @@ function amongPublished(view, tasks) {
     plainColumn("shared", "Tasks", (row) => row.shared),
     { key: "scope", label: "Ranking below", value: () => 0, draw: scope, csv: [] },
   ];
-  const facts = "Each over the tasks that both have. With fewer cases than theirs, the place is only a guide.";
+  const facts =
+    "By the paper rules, each over the tasks that both have. With fewer cases than theirs, the place is only a guide.";
   return [
     el("h2", {}, "Among the published models"),
     sortable({
@@ -91,28 +93,19 @@ function bridgeResults(page, view) {
   if (!tasks.length) return el("p.notice", {}, "No task that was run passes all of these filters.");
   const { main, apart, lacking } = standings(view.systems, tasks);
   // The model whose tasks were chosen is shown in its place, even where it may not be ranked.
-  const guests = apart.flat().filter((row) => row.cells === view.scope?.cells);
+  const isChosen = (row) => row.cells === view.scope?.cells;
+  const guests = main.some(isChosen) ? [] : apart.flat().filter(isChosen).slice(0, 1);
   const rows = ranked([...main, ...guests], (row) => !guests.includes(row)),
     visible = rows.filter(passesModelFilters);
-  const basis = view.rules === "paper" ? "paper rules, with the random fallback's expected share" : "corrected rules";
   const facts = present([
     `${tasks.length} of ${page.tasks.length} tasks`,
     `${visible.length} of ${counted(rows.length, "model")}`,
-    basis,
+    BASES[view.rules],
     main[0]?.caveat && REASONS[main[0].caveat],
   ]).join(" · ");
-  const missing = lacking.filter(passesModelFilters).map((system) => {
-    const own = tasksOf(system, tasks),
-      score = meanOver(system, own);
-    return {
-      ...system,
-      score: score?.slice(0, 3),
-      n: score?.[3],
-      reason: `Partial: it has ${own.length} of the ${counted(tasks.length, "task")}.`,
-    };
-  });
+  const missing = lacking.filter(passesModelFilters).map((system) => lackingRow(system, tasks));
   return [
-    amongPublished(view, page.tasks.filter(passesTaskFilters)),
+    amongPublished(page, view, page.tasks.filter(passesTaskFilters)),
     el("h2", { "aria-live": "polite" }, `${page.boards[view.board]} ranking`),
     bridgeTable("bridge", rows, tasks, facts),
     apart.map((group, index) => [
@@ -122,8 +115,8 @@ function bridgeResults(page, view) {
     unrankedTable("partial", missing),
     incomplete,
     visible.length > 0 && [
-      heatMap("language", "By language", visible, tasks),
-      heatMap("type", "By task type", visible, tasks),
+      heatMap("language", "By language", visible, tasks, view.rules),
+      heatMap("type", "By task type", visible, tasks, view.rules),
       plots(visible),
     ],
     gains(page, view, tasks),
@@ -216,27 +209,3 @@ function drawBridge(page, main) {
     results.replaceChildren(...present([bridgeResults(page, view)]));
   };
 }
-
-// Each board has a column in the overview.
-function bridgeContests(page) {
-  return Object.keys(page.boards).flatMap((board) => {
-    const own = page.systems.some((system) => system.board === board && !isPublished(system)),
-      rules = own ? "corrected" : "paper";
-    const view = bridgeView(page, { board, rules }),
-      { main, apart, lacking } = standings(view.systems, view.tasks);
-    const partial = lacking.map((system) => scoredOn(system, tasksOf(system, page.tasks)));
-    const contest = {
-      page,
-      label: `BRIDGE: ${page.boards[board]}`,
-      part: page.boards[board],
-      main: ranked(main),
-      apart: [...apart.flat(), ...partial],
-      measure: `${counted(view.tasks.length, "task")}, ${rules} rules`,
-      caveat: main[0]?.caveat,
-      href: `bridge.html#board=${board}&rules=${rules}`,
-    };
-    return main.length ? [contest] : [];
-  });
-}
-
-OWN_PAGES.set("bridge", { draw: drawBridge, contests: bridgeContests });
