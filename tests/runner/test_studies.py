@@ -72,7 +72,7 @@ def test_weights_are_loaded_once_whatever_the_decoding(grid, monkeypatch):
     from bedside.models.local.checkpoint import Checkpoint
 
     loads, load = [], Checkpoint.load
-    monkeypatch.setattr(Checkpoint, "load", lambda self: loads.append(self.source) or load(self))
+    monkeypatch.setattr(Checkpoint, "load", lambda self: loads.append(self.source.name) or load(self))
     Path(grid).write_text(f"{GRID}\ntemperature = [0, 0.8]")
     study = bedside.study(grid, models=[tiny_model("one"), tiny_model("two", seed=1)], max_tokens=2, sample=2)
     assert (study.complete, loads) == (True, ["one", "two"])

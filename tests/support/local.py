@@ -24,6 +24,11 @@ def plainly_generated(source, requests, device="cpu", **settings):
         transformers.AutoConfig.from_pretrained(source),
     )
     network = loader_for(config).from_pretrained(source, dtype=torch.float32, use_kernels=False).to(device)
+    return generated_by(network, tokenizer, requests, **settings)
+
+
+def generated_by(network, tokenizer, requests, **settings):
+    config, device = network.config, network.device
     for each in requests:
         turns = [message.to_dict() for message in each.messages]
         prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt").to(device)

@@ -4,10 +4,12 @@ import os
 import sys
 import threading
 import traceback
+from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
 from bedside.core.errors import BedsideError
+from bedside.files.plugins import LOADED_VERSIONS
 
 # Hold this while transformers loads weights. It then replaces `tie_weights` and torch's default dtype for the whole
 # process, and two loads that overlap leave them replaced: every later model with tied weights would be refused.
@@ -27,6 +29,20 @@ def require_local(what: str, *more: str) -> None:
     """Refuse unless the `local` extra is installed. Nothing is imported, since that takes seconds."""
     if not all(map(find_spec, ("torch", "transformers", *more))):
         raise missing_extra(what, "local")
+
+
+def require_packages(what: str, *packages: str) -> None:
+    """Refuse unless these packages are installed. Their versions go into the record of the run."""
+    missing = []
+    for package in packages:
+        try:
+            LOADED_VERSIONS[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            missing.append(package)
+    if missing:
+        raise BedsideError(
+            f"{what} needs {' and '.join(missing)}.\nIn the same environment, run: pip install {' '.join(missing)}"
+        )
 
 
 def advice_on_own_code(error: Exception) -> str | None:

@@ -41,7 +41,7 @@ _ONLY_FOR = {
     "server_env": _MANAGED,
     "server_args": _MANAGED,
 }
-_ONLY_IN_PROCESS = frozenset({"device", "device_map", "batch_size", "cache_gb"})
+_ONLY_IN_PROCESS = frozenset({"device", "device_map", "batch_size", "cache_gb", "base_model"})
 _NOT_FOR_MANAGED = SERVER_SETTINGS - {"extra_body"} | {"api_key", "api_key_env"}
 
 

@@ -113,7 +113,10 @@ class ModelSettings(Options):
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | None = Field(
         None, description="hf/: spread the layers over all GPUs."
     )
-    batch_size: int | None = Field(None, ge=1, description="hf/: replies generated at once; 8 on a CPU, else 32.")
+    base_model: str | None = Field(None, description="hf/: an adapter's base, in place of the one that it names.")
+    batch_size: int | None = Field(
+        None, ge=1, description="hf/: most replies generated at once; 256 with CUDA, 32 on Apple's GPUs, 8 on a CPU."
+    )
     cache_gb: float | None = Field(
         None, ge=0, description="hf/: memory for prompts kept between calls; by default a quarter of what is free."
     )

@@ -1,10 +1,10 @@
-"""Finding a model's files, telling them from any other's, and loading them."""
+"""A model's configuration, tokenizer and weights, with any adapter, and loading them."""
 
-import hashlib
 import logging
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,46 +12,15 @@ from typing import Any
 import torch
 
 from bedside.core.errors import BedsideError, first_line_of
-from bedside.files.paths import expand_path
 from bedside.models.devices import gpus_elsewhere
 from bedside.models.extras import LOADING_WEIGHTS, advice_on_own_code, import_transformers
+from bedside.models.local.adapter import Adapter
+from bedside.models.local.quantization import quantization_of, unpacking, without_downloaded_kernels
+from bedside.models.local.sources import Source
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import load_tokenizer
 
 _log = logging.getLogger("bedside")
-
-_FINGERPRINTED = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
-_SAMPLES = 1024
-_SAMPLE_BYTES = 4096
-
-
-def _fingerprint(folder: Path) -> str:
-    """A hash of a model's folder.
-
-    Small files are hashed whole, and weights at evenly spaced places: all of a 70B model would take minutes.
-    """
-    hashed = hashlib.sha256()
-    for path in sorted(path for path in folder.iterdir() if path.suffix in _FINGERPRINTED and path.is_file()):
-        size = path.stat().st_size
-        hashed.update(f"{path.name} {size}".encode())
-        with path.open("rb") as file:
-            for place in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
-                file.seek(place)
-                hashed.update(file.read(_SAMPLE_BYTES))
-    return hashed.hexdigest()[:40]
-
-
-def _commit_of(name: str, revision: str | None) -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
-    except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
-        raise BedsideError(
-            f"hf/{name} is neither a folder with config.json nor a model that the hub gives out: "
-            f"{first_line_of(error)}\n"
-            "Check the name. A gated model needs HF_TOKEN; without internet access, give the model's folder."
-        ) from None
 
 
 def device_for(settings: ModelSettings) -> str:
@@ -72,11 +41,11 @@ def device_for(settings: ModelSettings) -> str:
 class Checkpoint:
     """A model's configuration and tokenizer, and the place of its weights, which are not loaded yet."""
 
-    source: str
-    # A commit on the hub, or the fingerprint of a folder.
-    revision: str
-    on_hub: bool
+    # The whole weights, which are the base if there is an adapter.
+    source: Source
+    adapter: Adapter | None
     config: Any
+    quantization: str | None
     tokenizer: Any
     device: str
     dtype: str
@@ -88,29 +57,34 @@ class Checkpoint:
         transformers = import_transformers()
         if not sys.stderr.isatty():
             transformers.utils.logging.disable_progress_bar()
-        path = folder / expand_path(name)
-        on_hub = not (path / "config.json").is_file()
-        source, revision = (name, _commit_of(name, settings.revision)) if on_hub else (str(path), _fingerprint(path))
-        how: dict[str, Any] = {
-            "revision": revision if on_hub else None,
-            "trust_remote_code": settings.trust_remote_code,
-        }
+        named = Source.find(name, folder, settings.revision)
+        adapter = Adapter.find(named, folder, settings.base_model)
+        source = adapter.base if adapter else named
         try:
-            config = transformers.AutoConfig.from_pretrained(source, **how)
+            config = transformers.AutoConfig.from_pretrained(source.name, **_options(source, settings))
         except Exception as error:
-            raise _unloadable(name, error) from None
-        device = device_for(settings)
-        own_dtype = "float32" if device == "cpu" else str(config.dtype or "float32").removeprefix("torch.")
+            raise _unloadable(source.name, error) from None
+        # A fine-tune may bring new tokens, or a chat template that its base lacks.
+        words = named if adapter and named.file("tokenizer_config.json") else source
+        device, quantization = device_for(settings), quantization_of(source.name, config)
         return cls(
             source=source,
-            revision=revision,
-            on_hub=on_hub,
+            adapter=adapter,
             config=config,
-            tokenizer=load_tokenizer(settings.tokenizer) if settings.tokenizer else load_tokenizer(source, **how),
+            quantization=quantization,
+            tokenizer=load_tokenizer(settings.tokenizer)
+            if settings.tokenizer
+            else load_tokenizer(words.name, **_options(words, settings)),
             device=device,
-            dtype=own_dtype if settings.dtype == "auto" else settings.dtype,
+            dtype=_dtype_for(config, quantization, device, settings),
             settings=settings,
         )
+
+    def identity(self) -> dict[str, Any]:
+        """What tells these weights from any others."""
+        if self.adapter:
+            return {**self.adapter.source.identity(), "base": self.source.identity(), "dtype": self.dtype}
+        return {**self.source.identity(), "dtype": self.dtype}
 
     @property
     def context_length(self) -> int | None:
@@ -118,55 +92,72 @@ class Checkpoint:
 
     def load(self) -> Any:
         """Load the weights, and return the network."""
+        try:
+            with LOADING_WEIGHTS, nullcontext() if self.settings.trust_remote_code else without_downloaded_kernels():
+                network = self._load_whole_weights()
+                if self.adapter:
+                    self.adapter.apply(network)
+                network.eval()
+                if self.quantization and not self.config.is_encoder_decoder:
+                    # Quantised layers unpack themselves, or look for their kernels, when they are first used.
+                    network(torch.zeros(1, 1, dtype=torch.long, device=network.device))
+        except BedsideError:
+            raise
+        except Exception as error:  # Missing files, damaged ones and lack of memory all end here.
+            raise _unloadable((self.adapter or self).source.name, error) from None
+        if spilled := spilled_to(getattr(network, "hf_device_map", {})):
+            _log.warning(
+                "hf/%s does not fit on the GPUs, so part of it is on the %s and replies will be very slow. "
+                "Use more GPUs, or quantised weights.",
+                self.source.name,
+                spilled,
+            )
+        return network
+
+    def _load_whole_weights(self) -> Any:
         transformers = import_transformers()
         kind = (
             transformers.AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else transformers.AutoModelForCausalLM
         )
-        try:
-            with LOADING_WEIGHTS:
-                network, report = kind.from_pretrained(
-                    self.source,
-                    revision=self.revision if self.on_hub else None,
-                    trust_remote_code=self.settings.trust_remote_code,
-                    dtype=getattr(torch, self.dtype),
-                    device_map=self.settings.device_map or self.device,
-                    output_loading_info=True,
-                    # On a GPU, transformers would otherwise download compiled code and run it beside the cases.
-                    use_kernels=False,
-                    **self._unpacking(transformers),
-                )
-        except Exception as error:  # Missing files, damaged ones and lack of memory all end here.
-            raise _unloadable(self.source, error) from None
+        network, report = kind.from_pretrained(
+            self.source.name,
+            dtype=getattr(torch, self.dtype),
+            device_map=self.settings.device_map or self.device,
+            output_loading_info=True,
+            # On a GPU, transformers would otherwise download compiled code and run it beside the cases.
+            use_kernels=False,
+            # config.json may name such code too.
+            **({} if self.settings.trust_remote_code else {"attn_implementation": None}),
+            **_options(self.source, self.settings),
+            **unpacking(self.source.name, self.quantization, trusted=self.settings.trust_remote_code),
+        )
         # transformers fills missing weights with random numbers, and would give scores for those.
         if missing := sorted(report["missing_keys"]):
             raise BedsideError(
-                f"hf/{self.source} lacks {len(missing)} of the weights that generating text needs, such as "
+                f"hf/{self.source.name} lacks {len(missing)} of the weights that generating text needs, such as "
                 f"{missing[0]}.\n"
-                "Give a complete language model, with any adapter merged into it."
+                "Give a complete language model. A quantised one needs a quantization_config in its config.json."
             )
-        if spilled := spilled_to(getattr(network, "hf_device_map", {})):
-            _log.warning(
-                "hf/%s does not fit on the GPUs, so part of it is on the %s and replies will be very slow. "
-                "Use more GPUs, or a server with quantised weights.",
-                self.source,
-                spilled,
-            )
-        return network.eval()
+        if self.adapter and (decoding := self.adapter.source.json("generation_config.json")):
+            network.generation_config = transformers.GenerationConfig.from_dict(decoding)
+        return network
 
-    def _unpacking(self, transformers: Any) -> dict[str, Any]:
-        """The argument that expands 4-bit MXFP4 weights, such as gpt-oss's, unless downloaded code may run.
 
-        To keep them packed, transformers fetches a kernel from the hub, whatever `use_kernels` says.
-        """
-        quantization = getattr(self.config, "quantization_config", None) or {}
-        if quantization.get("quant_method") != "mxfp4" or self.settings.trust_remote_code:
-            return {}
-        _log.warning(
-            "The 4-bit weights of hf/%s are expanded, to about four times the memory. "
-            "On a GPU, trust_remote_code=true keeps them packed, with a kernel that is downloaded.",
-            self.source,
-        )
-        return {"quantization_config": transformers.Mxfp4Config(dequantize=True)}
+def _options(source: Source, settings: ModelSettings) -> dict[str, Any]:
+    """The arguments that each `from_pretrained` takes."""
+    return {"revision": source.commit, "trust_remote_code": settings.trust_remote_code}
+
+
+def _dtype_for(config: Any, quantization: str | None, device: str, settings: ModelSettings) -> str:
+    """The type that the network will compute in."""
+    own = "float32" if device == "cpu" else str(config.dtype or "float32").removeprefix("torch.")
+    dtype = own if settings.dtype == "auto" else settings.dtype
+    # transformers makes this change, so the run must record it.
+    if quantization == "awq" and dtype == "bfloat16" and device.startswith("cuda"):
+        if settings.dtype != "auto":
+            raise BedsideError("AWQ weights cannot be used in bfloat16 on a GPU. Leave dtype= out, or give float16.")
+        return "float16"
+    return dtype
 
 
 def spilled_to(device_map: Mapping[str, int | str]) -> str | None:
@@ -180,7 +171,11 @@ def spilled_to(device_map: Mapping[str, int | str]) -> str | None:
 def _unloadable(name: str, error: Exception) -> BedsideError:
     remedy = advice_on_own_code(error) or "Check that it is a language model which this version of transformers knows."
     if "trust_remote_code" in str(error):
-        remedy = "It comes with code of its own. If you trust that code, add trust_remote_code=true."
+        remedy = "It needs code from outside transformers. If you trust that code, add trust_remote_code=true."
+    elif "size mismatch" in str(error):
+        remedy = "Its weights do not fit. If it is an adapter, name the model that it was trained on with base_model=."
+    elif isinstance(error, ImportError) and "pip install" in str(error):
+        remedy = "Install that package in the same environment."
     elif "out of memory" in str(error).casefold():
         remedy = "Spread it over all GPUs with device_map=auto, or use dtype=bfloat16."
     return BedsideError(f"hf/{name} cannot be loaded: {first_line_of(error)}\n{remedy}")

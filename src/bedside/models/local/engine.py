@@ -1,6 +1,7 @@
 """The inference engine: a thread that loads the weights and generates every reply."""
 
 import atexit
+import gc
 import queue
 import threading
 from collections import deque
@@ -37,7 +38,7 @@ class Engine:
         self._thread = threading.Thread(target=self._serve, name="bedside-engine", daemon=True)
         self._thread.start()
         # Python must not shut down under a thread that is inside torch.
-        atexit.register(self._shut_down)
+        atexit.register(self.close)
 
     def submit(self, begin: Callable[[Any], Generation], turn: int) -> "Future[tuple[Generation, int]]":
         """Queue a call. `begin` gets the network, and the result also says how many prompt tokens were cached."""
@@ -46,12 +47,11 @@ class Engine:
         return job.future
 
     def close(self) -> None:
+        """Stop after the pass that is under way, and wait until the memory has been given back."""
         self._closing = True
         self._inbox.put(None)
-
-    def _shut_down(self) -> None:
-        self.close()
         self._thread.join()
+        atexit.unregister(self.close)
 
     def _has_work(self, *, busy: bool = False) -> bool:
         """Take in the new jobs, and wait for one if there is nothing to do. False once the engine is closing."""
@@ -67,6 +67,7 @@ class Engine:
         except BaseException as error:  # A Rust library's panic is no Exception, and its callers would wait for ever.
             while self._has_work():
                 self._waiting.popleft().fail(error)
+        gc.collect()  # A network's hooks refer to each other.
         release_memory(torch.device("cpu"))
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             release_memory(torch.device("cuda"))

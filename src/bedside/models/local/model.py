@@ -54,13 +54,9 @@ class LocalModel(Model):
         self._constraints: Constraints | None = None
 
     def identity(self) -> dict[str, Any]:
-        checkpoint = self._checkpoint
         return {
             "provider": "hf",
-            # A folder may move; its fingerprint is the revision.
-            "name": checkpoint.source if checkpoint.on_hub else Path(checkpoint.source).resolve().name,
-            "revision": checkpoint.revision,
-            "dtype": checkpoint.dtype,
+            **self._checkpoint.identity(),
             **self.settings.changed("tokenizer", "context_length"),
             **format_identity(self.settings),
         }
@@ -193,5 +189,5 @@ class LocalModel(Model):
 
     async def close(self) -> None:
         if self._engine:
-            self._engine.close()
-            self._engine = None
+            engine, self._engine = self._engine, None
+            await asyncio.to_thread(engine.close)

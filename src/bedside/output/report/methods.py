@@ -81,6 +81,7 @@ def _model(described: ModelInfo, identity: Mapping[str, Any], served: Sequence[s
     facts = [
         f"served as {served_names(served)}" if served else None,
         revision and f"revision {revision[:12]}",
+        (base := identity.get("base")) and f"a LoRA adapter on {base['name']} at revision {base['revision'][:12]}",
         f"{described.size:g} billion parameters" if described.size else None,
         described.release_date and f"released {described.release_date}",
         identity.get("dtype"),

@@ -47,6 +47,8 @@ def _typed_options(spec: PartSpec, rules: str) -> dict[str, Any]:
     # A folder's revision is its fingerprint, which cannot be asked for.
     if identity.get("revision") and (identity["provider"] != "hf" or "/" in identity["name"]):
         typed["revision"] = identity["revision"]
+    if "/" in (base := identity.get("base", {}).get("name", "")):
+        typed["base_model"] = base
     return typed
 
 
