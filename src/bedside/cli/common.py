@@ -64,7 +64,9 @@ asking_flags = together(
     dry_run_flag,
 )
 model_flags = together(
-    click.option("--model", metavar="MODEL", help="hf/ORG/NAME, openai/NAME, human, a name from bedside.toml, ..."),
+    click.option(
+        "--model", metavar="MODEL", help="hf/ORG/NAME, vllm/ORG/NAME, openai/NAME, a name from bedside.toml, ..."
+    ),
     server_flags,
 )
 

@@ -194,6 +194,10 @@ class CaseView:
         """The case's row and column in the confusion matrix."""
         return _shortened(self.reference_text(case)) or "(blank)", _shortened(self.answer_text(case)) or NO_ANSWER
 
+    def searched_text(self, case: StoredCase) -> str | None:
+        """What a search takes for the case in place of its first prompt, where that holds other cases too."""
+        return case.texts.get(PROMPT)
+
     # For judges and raters
 
     @property

@@ -6,7 +6,9 @@ from typing import Any
 
 from bedside.store.manifest import PartSpec
 
-_LOCAL_PATH = re.compile(r"^(encoder/|hf/(?=.*/.*/)|(?:\w+/)?(?=[/\\~.]|[A-Za-z]:[/\\]))(?:.*[/\\])?(?=[^/\\])", re.S)
+_LOCAL_PATH = re.compile(
+    r"^(encoder/|llamacpp/|(?:hf|vllm)/(?=.*/.*/)|(?:\w+/)?(?=[/\\~.]|[A-Za-z]:[/\\]))(?:.*[/\\])?(?=[^/\\])", re.S
+)
 _ONE_WORD = re.compile(r"[\w+,:@.-]{1,60}")
 _MODELS = re.compile(r"[\w+,:@./\\~-]{1,300}")
 # An admission's id, and a user's own label for a run.

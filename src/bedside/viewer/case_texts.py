@@ -7,7 +7,6 @@ from typing import Any
 
 from rapidfuzz.distance import Prefix
 
-from bedside.core.calls import Outcome
 from bedside.core.roles import CANDIDATE, CONFIDENCE, follows_the_answers
 from bedside.store.journal import CallRecord
 from bedside.store.stored_case import scored_case
@@ -103,12 +102,9 @@ class CaseTexts:
         """All that any model was sent."""
         return (text for _, messages, before in self._sent() for _, text in _news(messages, before))
 
-    def _as_kept(self) -> str | None:
-        """The case as its task has kept it, if it has. A prompt may hold other cases too, as examples."""
-        if not self._record.get("texts") or self._record["outcome"] == Outcome.FAILED:
-            return None
+    def _from_view(self) -> str | None:
         row: Any = {}
-        return self._index.part.view.material(scored_case(self._journal, self._record, row)).case
+        return self._index.part.view.searched_text(scored_case(self._journal, self._record, row))
 
     @cached_property
     def told(self) -> dict[Step, str]:
@@ -122,8 +118,8 @@ class CaseTexts:
         for call, messages, before in self._sent():
             if call["role"] == CONFIDENCE or follows_the_answers(call["role"]):
                 continue
-            if not texts and (kept := self._as_kept()):
-                new = [kept]
+            if not texts and (own_text := self._from_view()):
+                new = [own_text]
             elif before:
                 new = [_without_lines(text, written) for role, text in _news(messages, before) if role != "assistant"]
             else:

@@ -86,6 +86,9 @@ class BridgeView(CaseView):
     def review_rubric(self) -> str:
         return "clinical" if self._corrected.form.group == "generation" else "answer"
 
+    def searched_text(self, case: StoredCase) -> str:
+        return _input_of(case)
+
     def material(self, case: StoredCase) -> Material:
         """The answer has no analysis, which would tell the mode."""
         shown = f"{case.texts.get('instruction', '')}\n\n{_input_of(case)}".strip()

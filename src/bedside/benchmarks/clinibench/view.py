@@ -76,6 +76,9 @@ class CodingView(CaseView):
     def review_rubric(self) -> str:
         return "code-check"
 
+    def searched_text(self, case: StoredCase) -> str:
+        return _note_of(case)
+
     def material_for_raters(self, case: ScoredCase) -> Material:
         """The answer as titles of codes, so that a language model and a classifier look alike. It has no judges."""
         return Material(case=_note_of(case), answer=self._titled(case.answer), reference=self._titled(case.reference))

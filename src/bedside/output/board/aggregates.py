@@ -28,7 +28,7 @@ from bedside.store.tallies import Scoring
 
 _KINDS: dict[str, Kind] = {"baseline": "baseline", "encoder": "encoder", "human": "person"}
 _ACCESSIBILITY = {
-    **dict.fromkeys(("hf", "ollama", "encoder"), "Open Source"),
+    **dict.fromkeys(("hf", "vllm", "llamacpp", "ollama", "encoder"), "Open Source"),
     **dict.fromkeys(("azure", "anthropic", "gemini", "vertex"), "Proprietary"),
 }
 # The options that are shown, besides every switch and those that a benchmark names.
