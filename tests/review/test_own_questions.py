@@ -214,7 +214,7 @@ def test_a_rater_checks_facts_by_keyboard_beside_the_answer(page):
         page.goto(viewer.rater_urls["rater-1"])
         page.get_by_role("link", name="Begin").click()
         expect(page.locator("fieldset.marked")).to_have_count(1, timeout=20_000)
-        answer, form = (page.locator(each).bounding_box() for each in (".answers", "#rating"))
+        answer, form = (page.locator(each).bounding_box() for each in (".answer", "#rating"))
         assert answer["x"] + answer["width"] < form["x"]
         page.keyboard.type("xn?" + "y" * (len(item.questions) - 3))
         page.keyboard.press("Enter")

@@ -41,7 +41,7 @@ def test_a_score_is_the_mean_over_raters_and_then_cases_and_agreement_is_krippen
     rate("rater-1", by_merit)
     rate("rater-2", lambda row: harsher(row) if visit_in(row["answer"]) < 9 else {})
     result = review.show("review")
-    assert (result.cases, result.items, result.rated, result.complete) == (12, 24, 24, True)
+    assert (result.cases, result.items, result.rated, result.complete) == (12, 24, 24, False)
     assert result.raters == {"rater-1": 24, "rater-2": 18}
     answers = [system(n) for system in (thorough, terse) for n in range(12)]
     given = [[merit(text), *[harsher({"answer": text})["fluency"]] * (visit_in(text) < 9)] for text in answers]

@@ -35,8 +35,9 @@ class Client:
     def __init__(self, url):
         address = urlsplit(url)
         self.url, self.port, self.token = url, address.port, address.query.removeprefix("token=")
-        cookie, *attributes = self.ask(f"/none?token={self.token}").headers["Set-Cookie"].split("; ")
-        self.cookie, self.prefix = cookie, next(each[5:] for each in attributes if each.startswith("Path="))
+        cookies = self.ask(f"/none?token={self.token}").headers.get_all("Set-Cookie")
+        self.cookie = "; ".join(each.partition(";")[0] for each in cookies)
+        self.prefix = re.search("Path=([^;]+)", cookies[0])[1]
 
     def ask(self, target, method="GET", **headers):
         """With no credentials but those given."""

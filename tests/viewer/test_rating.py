@@ -75,13 +75,14 @@ def test_a_raters_token_reaches_no_system_no_run_and_no_other_rater(served):
     received = [first.page(), *map(first.follow, set(first.page().links)), first.page("rate", item="none")]
     assert sum("Visit" in answer.text for answer in received) == 4
     query = f"name={FOLDER}&run=runs/terse&rater=rater-2"
-    for name in (*filter(None, PAGES), "review.json", "ratings.jsonl", "assets/../review.json"):
+    for name in (*filter(None, PAGES), "review.json", "ratings.jsonl", "raters.jsonl", "assets/../review.json"):
         for target in (
             f"{first.prefix}{name}?{query}",
-            f"/{name}?{query}&token={first.token}",
-            f"{owner.prefix}{name}?{query}&token={first.token}",
+            f"/{name}?{query}&token=TOKEN",
+            f"{owner.prefix}{name}?{query}&token=TOKEN",
         ):
-            received.append(first.ask(target, Cookie=first.cookie))
+            unused = viewer.rater_urls["rater-1"].partition("token=")[2]
+            received.append(first.ask(target.replace("TOKEN", unused), Cookie=first.cookie))
             assert received[-1].status == 404
     assert all(first.ask(other.prefix, Cookie=first.cookie).status == 403 for other in (owner, second))
     everything = "".join(f"{answer.headers}{answer.html}" for answer in received)
@@ -152,7 +153,7 @@ def test_two_raters_go_through_a_review_by_keyboard_and_one_continues_after_the_
             expect(page.locator("h1")).to_have_text(f"Item {number} of 6")
             page.wait_for_load_state()
             assert not [word for word in SECRETS if word in html.unescape(page.content()).casefold()]
-            answer = page.locator(".answers .text").inner_text()
+            answer = page.locator(".answer .text").inner_text()
             given[rater][answer] = merit(answer) - (rater == "rater-2" and "Rest" in answer)
             page.keyboard.type(str(given[rater][answer]) * 4)
             page.keyboard.press("Enter")

@@ -93,7 +93,10 @@ class CriterionResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewResult:
-    """Of the `items` from its `cases`, some rater has finished `rated`. `raters` counts what each has finished."""
+    """Of the `items` from its `cases`, some rater has finished `rated`. `raters` counts what each has finished.
+
+    It is `complete` when every item is rated, and it is `waiting_for` no rater.
+    """
 
     path: Path
     task: str
@@ -111,6 +114,11 @@ class ReviewResult:
     raters: dict[str, int]
     notes: list[str]
     criteria: list[CriterionResult]
+    """A targeted review has none, since its ratings are no estimate of anything."""
+    waiting_for: dict[str, int]
+    """The named raters who have not finished, each with the number of items that they have."""
+    only: list[str]
+    """The kinds of answer that a targeted review was drawn from. It is empty for a random sample."""
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -11,6 +11,7 @@ from bedside.core.task import Rules
 from bedside.files.paths import PathLike, expand_path
 from bedside.output.report.folder import Brief, write_report
 from bedside.review.folder import find_reviews
+from bedside.review.results import of_random_samples
 from bedside.runner.progress import show_messages
 from bedside.store.manifest import find_runs
 
@@ -23,7 +24,7 @@ def _reviews_in(paths: Sequence[Path]) -> list[review.ReviewResult]:
         if not (found or find_runs(path)):
             raise BedsideError(f"There is no run or review in {path}. Give the folder that `bedside run` printed.")
         folders |= {folder.resolve(): folder for folder in found}
-    return [review.show(folder) for folder in folders.values()]
+    return of_random_samples([review.show(folder) for folder in folders.values()], alone=not any(map(find_runs, paths)))
 
 
 def _as_flags(

@@ -18,10 +18,21 @@ def serve(path: str, port: int, raters: tuple[str, ...]) -> None:
     """Browse runs and reviews, or have a review rated, on loopback and behind a token."""
     with contextlib.suppress(KeyboardInterrupt), bedside.serve(path, port=port, raters=raters) as viewer:
         click.echo(viewer.url)
-        click.echo("Open this address, and keep it to yourself: it shows case text. Ctrl-C ends the viewer.", err=True)
+        click.echo(
+            "Open this address, and keep it to yourself: it shows case text. "
+            f"Your passcode, to sign in again, is {viewer.passcode}. Ctrl-C ends the viewer.",
+            err=True,
+        )
         if raters:
-            click.echo("\nGive each rater their own address, which names no system:", err=True)
+            click.echo(
+                "\nGive each rater their own address and passcode. They name no system. "
+                "An address signs in once, and after that the passcode does.",
+                err=True,
+            )
         for rater, url in viewer.rater_urls.items():
             click.echo(f"{rater}\t{url}")
+            click.echo(
+                f"    Passcode {viewer.rater_passcodes[rater]}. {rater}: {viewer.rater_standings[rater]}.", err=True
+            )
         while True:
             time.sleep(3600)

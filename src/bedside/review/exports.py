@@ -13,6 +13,7 @@ from bedside.files.cells import escape_formula
 from bedside.review.folder import Answer, Review
 from bedside.review.form import COMMENT, Form, Marks
 from bedside.review.own_questions import items_by_name
+from bedside.review.rater_feedback import disputed_questions, quoted_sentences, rater_means
 from bedside.review.ratings import Ratings
 from bedside.scoring.judging.findings import jury_verdict
 
@@ -27,10 +28,17 @@ def _verdict_rows(form: Form, answer: Answer, marks: Marks) -> Iterator[dict[str
 
 
 def rating_rows(review: Review, ratings: Ratings) -> Iterator[dict[str, Any]]:
-    form = review.form
-    for source in review.key:
+    form, means = review.form, list(rater_means(review, ratings))
+
+    def means_for(rater: str, system: str, name: str = "rater_mean") -> dict[str, float | None]:
+        return {f"{name}.{each.criterion}": each.by_system.get(system) for each in means if each.rater == rater}
+
+    for source in (each for each in review.key if each.item):
+        item = form.by_code[source.item or ""]
+        disputed = ", ".join(disputed_questions(form, item, ratings)) or None
         for rater, items in sorted(ratings.by_rater.items()):
-            if not (source.item and (marks := items.get(source.item))):
+            marks, sentences = items.get(item.code, {}), quoted_sentences(form, item, ratings, rater)
+            if not (marks or sentences):
                 continue
             opening = {
                 "task": review.task,
@@ -43,13 +51,18 @@ def rating_rows(review: Review, ratings: Ratings) -> Iterator[dict[str, Any]]:
                 name: marks.get(name) if each.scale else form.written(name, marks.get(name)) or None
                 for name, each in form.criteria.items()
             }
-            rest = {**given, COMMENT: marks.get(COMMENT), **form.by_code[source.item].answers}
+            remarks = {"wrong_sentences": "\n".join(sentences) or None, "raters_disagree_on": disputed}
+            rest = {**given, COMMENT: marks.get(COMMENT), **item.answers}
             if form.choice:
-                yield opening | {"system_a": source.answers[0].system, "system_b": source.answers[1].system} | rest
+                a, b = (answer.system for answer in source.answers)
+                own_means = means_for(rater, a, "rater_mean_a") | means_for(rater, b, "rater_mean_b")
+                yield opening | {"system_a": a, "system_b": b} | rest | remarks | own_means
                 continue
             for answer in source.answers:
                 scores = {f"scores.{name}": value for name, value in answer.metrics.items()}
-                yield opening | {"system": answer.system} | rest | scores
+                drawn_as = {"drawn_as": answer.mistake.kind} if answer.mistake else {}
+                own_means = means_for(rater, answer.system)
+                yield opening | {"system": answer.system} | drawn_as | rest | scores | remarks | own_means
                 yield from (opening | {"system": answer.system} | row for row in _verdict_rows(form, answer, marks))
 
 

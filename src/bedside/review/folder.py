@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
@@ -16,10 +16,28 @@ from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.store.manifest import FILE_NAME as MANIFEST
 from bedside.store.manifest import now
 
-FORMAT = 1
+FORMAT = 2
+# Only a targeted review needs format 2, since an earlier Bedside would take its ratings for a random sample's.
+RANDOM_SAMPLE_FORMAT = 1
 FILE_NAME = "review.json"
 RATINGS = "ratings.jsonl"
+RATERS = "raters.jsonl"
 SHEETS = "sheets.txt"
+
+MistakeKind = Literal["wrong", "unreadable", "undecided"]
+
+
+class Mistake(BaseModel):
+    """Why a targeted review drew an answer, and where its run has it."""
+
+    kind: MistakeKind
+    part: str
+    """A hash that identifies the run's part."""
+    run: str
+    """The run's folder, as the command named it."""
+    repeat: int
+    seen: str
+    """A hash of the case, the reference and the reply as they were rated."""
 
 
 class Answer(BaseModel):
@@ -29,6 +47,7 @@ class Answer(BaseModel):
     metrics: dict[str, float]
     findings: dict[str, Any] = {}
     """By rubric, the jury's `Findings`: the item's own questions, with their points and the jury's verdicts."""
+    mistake: Mistake | None = None
 
 
 def cluster_of(case: str, patient: str | None) -> tuple[str, str]:
@@ -101,7 +120,7 @@ class Review(BaseModel):
     `scoring_version` is that of the key's metrics, or None if Bedside's readers had no part in them.
     """
 
-    format: int = FORMAT
+    format: int = RANDOM_SAMPLE_FORMAT
     task: str
     rubric: str
     access: str
@@ -118,6 +137,8 @@ class Review(BaseModel):
     measures: dict[str, Measure] = {}
     population: Population | None = None
     """Early reviews lack it, and so do a choice and a benchmark's own check."""
+    only: list[MistakeKind] = []
+    """The kinds of answer that a targeted review was drawn from. It is empty for a random sample."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -6,11 +6,12 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from bedside.core.encoding import digest
-from bedside.scoring.judging.rubric import Criterion
+from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Criterion
 
 # A rating is a number, or this. It finishes the question, and is in no score.
 UNSURE = "unsure"
 COMMENT = "comment"
+SAME_ANSWER = "same_answer"
 NO_ANSWER = "(no answer was given)"
 
 Value = int | str
@@ -20,6 +21,11 @@ Marks = Mapping[str, Value]
 _VERDICTS = {1: "yes", 0: "no"}
 # The share of the point that goes to answer B, in halves.
 _PICKS = {0: "A", 1: "same", 2: "B"}
+
+
+def verdict_question(criteria: Mapping[str, Criterion]) -> str | None:
+    """The one of these criteria that asks whether an answer is the same as its reference."""
+    return next((name for name in (SAME_ANSWER, SAME_DIAGNOSIS) if name in criteria and not criteria[name].scale), None)
 
 
 class QuestionKind(BaseModel):
@@ -57,6 +63,11 @@ class Form(BaseModel):
     @cached_property
     def by_code(self) -> dict[str, Item]:
         return {item.code: item for item in self.items}
+
+    @property
+    def verdict_question(self) -> str | None:
+        """The criterion that asks whether an answer is right, if there is one."""
+        return verdict_question(self.criteria)
 
     def kind_of(self, name: str) -> QuestionKind | None:
         """The kind of an item's own question. None for a criterion, whose name has no space."""

@@ -1,11 +1,11 @@
 """From sampled answers to blinded items and their key, and from those to a review folder."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
@@ -14,8 +14,22 @@ from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.options import Options
 from bedside.review.blinding import NameMasker, mentions
-from bedside.review.folder import RATINGS, SHEETS, Population, Review, Source, is_review, read_review, write_review
-from bedside.review.form import NO_ANSWER, Form, Item
+from bedside.review.folder import (
+    FORMAT,
+    RATERS,
+    RATINGS,
+    SHEETS,
+    MistakeKind,
+    Population,
+    Review,
+    Source,
+    is_review,
+    read_review,
+    write_review,
+)
+from bedside.review.form import NO_ANSWER, Form, Item, QuestionKind, verdict_question
+from bedside.review.mistakes import MistakeSampler, verdict_rubric
+from bedside.review.openings import telling_openings, without_openings
 from bedside.review.own_questions import OwnQuestions
 from bedside.review.ratings import stored_changes
 from bedside.review.rubrics import default_rubric, questions
@@ -38,6 +52,8 @@ class Draw(Options):
     seed: int = Field(ge=0)
     reference: bool
     hide: list[Annotated[str, Field(pattern=r"\w")]]
+    remove_openings: list[Annotated[str, Field(pattern=r"\S")]]
+    only: list[MistakeKind]
 
 
 class _Items:
@@ -74,7 +90,7 @@ class _Items:
         """An answer that several systems gave is rated once."""
         alike = defaultdict[str, list[Sampled]](list)
         for each in sampled:
-            alike[digest([each.case, each.texts, each.questions])].append(each)
+            alike[digest([each.case, each.context, each.texts, each.questions])].append(each)
         for several in alike.values():
             self._add(several, several[0].texts)
 
@@ -134,6 +150,8 @@ def _rubric_name(parts: Sequence[StoredPart], draw: Draw, out: Path) -> str:
     """By default, raters check the criteria or facts that the judges of all the runs checked."""
     if draw.rubric:
         return draw.rubric
+    if draw.only:
+        return verdict_rubric(parts[0])
     judged_by = [name for name in parts[0].spec.item_rubrics if all(name in each.spec.item_rubrics for each in parts)]
     # A review that was drawn before the runs were judged keeps its questions.
     if judged_by and not draw.choice and not (_is_handed_out(out) and not read_review(out).item_rubrics):
@@ -141,60 +159,124 @@ def _rubric_name(parts: Sequence[StoredPart], draw: Draw, out: Path) -> str:
     return default_rubric(parts[0], draw.choice)
 
 
-def drawn_review(folders: Sequence[Path], draw: Draw, out: Path) -> Review:
-    systems = systems_of(folders, draw.task)
-    parts = list(systems.values())
-    if draw.choice and len(systems) < 2:
-        raise BedsideError("A choice needs the answers of two systems. Name another run, or leave out --choice.")
-    name = _rubric_name(parts, draw, out)
-    rubric = questions(name, draw.choice)
-    own = OwnQuestions([each for each in listed(name) if each in ITEM_RUBRICS], parts)
-    sampler = Sampler(systems, draw.sample, draw.seed, own)
-    masker = NameMasker((model for part in parts for model in model_names(part.spec)), draw.hide)
-    check = checks().get(listed(name)[0])
+class _Drawing:
+    """What every review has in common: its systems and rubric, and the way from sampled answers to a `Review`."""
+
+    def __init__(self, folders: Sequence[Path], draw: Draw, out: Path) -> None:
+        self.draw = draw
+        self.systems = systems_of(folders, draw.task, common_references=not draw.only)
+        self.parts = list(self.systems.values())
+        if draw.choice and len(self.systems) < 2:
+            raise BedsideError("A choice needs the answers of two systems. Name another run, or leave out --choice.")
+        self.rubric_name = _rubric_name(self.parts, draw, out)
+        self.rubric = questions(self.rubric_name, draw.choice)
+        self.item_rubrics = [each for each in listed(self.rubric_name) if each in ITEM_RUBRICS]
+        self._is_open = all(part.spec.access == "open" for part in self.parts)
+
+    def _blinded(self, found: Iterable[Sampled]) -> tuple[list[Sampled], list[str]]:
+        """The answers as raters see them, and notes on what may still give a system away."""
+        masker = NameMasker((model for part in self.parts for model in model_names(part.spec)), self.draw.hide)
+        sampled, notes = without_openings([_blinded(each, masker) for each in found], self.draw.remove_openings)
+        notes += _giveaways(sampled, masker.stems)
+        notes += telling_openings(sampled, is_open=self._is_open)
+        return sampled, notes
+
+    def _items(self, sampled: Sequence[Sampled]) -> _Items:
+        draw = self.draw
+        runs = [[part.run.manifest.created, part.spec.settings.to_dict()] for part in self.parts]
+        settings = [runs, draw.seed, draw.choice, self.rubric.model_dump(exclude_defaults=True)]
+        # With other codes, the ratings of a targeted review can never be taken into a random one.
+        made = _Items(digest([*settings, "targeted"] if draw.only else settings, 64))
+        if draw.choice:
+            made.add_pairs(sampled)
+        else:
+            made.add_answers(sampled)
+        if not made.items:
+            raise BedsideError(
+                "The runs gave the same answers to the sampled cases, so there is no choice. Raise --sample."
+            )
+        return made
+
+    def review(self, found: Iterable[Sampled], kinds: Mapping[str, QuestionKind]) -> Review:
+        """The review of these answers, as yet without what judges and rules gave the other cases."""
+        rubric, (sampled, notes) = self.rubric, self._blinded(found)
+        made = self._items(sampled)
+        asks_for_it = any("reference" in criterion.question for criterion in rubric.criteria.values())
+        if asks_for_it and (cases := {each.case for each in sampled if "reference" not in each.context}):
+            notes.append(
+                f"The rubric asks about the reference, and raters see none in {pluralize(len(cases), 'case')}."
+            )
+        if ties := sum(source.item is None for source in made.key):
+            notes.append(
+                f"Counted as ties and not shown, since the two answers are the same: {pluralize(ties, 'pair')}."
+            )
+        items = [made.items[code] for code in sorted(made.items)]
+        asked = {name.partition(" ")[0] for item in items for name in item.questions}
+        if not (asked or rubric.criteria):
+            raise BedsideError(
+                "The judges listed nothing for these cases, so raters have nothing to check. See the run's notes."
+            )
+        form = Form(
+            instructions=rubric.instructions,
+            criteria=rubric.criteria,
+            choice=self.draw.choice,
+            items=items,
+            kinds={name: kind for name, kind in kinds.items() if name in asked},
+        )
+        return Review(
+            task=self.parts[0].spec.task,
+            rubric=",".join(Path(each.strip()).name for each in self.rubric_name.split(",")),
+            access="open" if self._is_open else "restricted",
+            credit=self.parts[0].spec.credit,
+            seed=self.draw.seed,
+            systems=list(self.systems),
+            notes=notes,
+            judged={},
+            form=form,
+            key=made.key,
+        )
+
+
+def _random_review(drawing: _Drawing) -> Review:
+    draw, rubric = drawing.draw, drawing.rubric
+    own = OwnQuestions(drawing.item_rubrics, drawing.parts)
+    sampler = Sampler(drawing.systems, draw.sample, draw.seed, own)
+    check = checks().get(listed(drawing.rubric_name)[0])
     found = sampler.items_of(check) if check else sampler.answers(rubric, reference=draw.reference)
-    sampled = [_blinded(each, masker) for each in found]
-    runs = [[part.run.manifest.created, part.spec.settings.to_dict()] for part in parts]
-    made = _Items(digest([runs, draw.seed, draw.choice, rubric.model_dump(exclude_defaults=True)], 64))
-    if draw.choice:
-        made.add_pairs(sampled)
-    else:
-        made.add_answers(sampled)
-    if not made.items:
-        raise BedsideError(
-            "The runs gave the same answers to the sampled cases, so there is no choice. Raise --sample."
-        )
-    notes = [*sampler.notes, *_giveaways(sampled, masker.stems)]
-    asks_for_it = any("reference" in criterion.question for criterion in rubric.criteria.values())
-    if asks_for_it and (cases := {each.case for each in sampled if "reference" not in each.context}):
-        notes.append(f"The rubric asks about the reference, and raters see none in {pluralize(len(cases), 'case')}.")
-    if ties := sum(source.item is None for source in made.key):
-        notes.append(f"Counted as ties and not shown, since the two answers are the same: {pluralize(ties, 'pair')}.")
-    items = [made.items[code] for code in sorted(made.items)]
-    asked = {name.partition(" ")[0] for item in items for name in item.questions}
-    if not (asked or rubric.criteria):
-        raise BedsideError(
-            "The judges listed nothing for these cases, so raters have nothing to check. See the run's notes."
-        )
-    kinds = {name: kind for name, kind in own.kinds().items() if name in asked}
-    return Review(
-        task=parts[0].spec.task,
-        rubric=",".join(Path(each.strip()).name for each in name.split(",")),
-        access="open" if all(part.spec.access == "open" for part in parts) else "restricted",
-        credit=parts[0].spec.credit,
-        seed=draw.seed,
-        systems=list(systems),
-        notes=notes,
-        judged={} if draw.choice else sampler.judged,
-        form=Form(
-            instructions=rubric.instructions, criteria=rubric.criteria, choice=draw.choice, items=items, kinds=kinds
-        ),
-        key=made.key,
-        scoring_version=sampler.scoring_version,
-        item_rubrics=own.settings,
-        measures=own.measures(),
-        population=None if draw.choice or check else sampler.population(rubric),
+    review = drawing.review(found, own.kinds())
+    return review.model_copy(
+        update={
+            "notes": [*sampler.notes, *review.notes],
+            "judged": {} if draw.choice else sampler.judged,
+            "scoring_version": sampler.scoring_version,
+            "item_rubrics": own.settings,
+            "measures": own.measures(),
+            "population": None if draw.choice or check else sampler.population(rubric),
+        }
     )
+
+
+def _targeted_review(drawing: _Drawing, earlier: Review | None) -> Review:
+    draw = drawing.draw
+    if drawing.item_rubrics or not verdict_question(drawing.rubric.criteria):
+        raise BedsideError(
+            "With --only, raters say whether each answer is right. Give --rubric answer or --rubric diagnosis, "
+            "to which a comma may join rubrics of your own."
+        )
+    only = [kind for kind in get_args(MistakeKind) if kind in draw.only]
+    sampler = MistakeSampler(drawing.systems, only, earlier)
+    review = drawing.review(sampler.answers(drawing.rubric, draw.sample, draw.seed), {})
+    return review.model_copy(update={"format": FORMAT, "only": only, "notes": [*sampler.notes, *review.notes]})
+
+
+def drawn_review(folders: Sequence[Path], draw: Draw, out: Path) -> Review:
+    if not draw.only:
+        return _random_review(_Drawing(folders, draw, out))
+    if draw.choice or not draw.reference:
+        raise BedsideError(
+            "With --only, raters compare one answer with its reference. Leave out --choice and --no-reference."
+        )
+    return _targeted_review(_Drawing(folders, draw, out), read_review(out) if _is_handed_out(out) else None)
 
 
 def _is_handed_out(folder: Path) -> bool:
@@ -227,7 +309,7 @@ def store(review: Review, folder: Path) -> None:
     elif is_review(folder):
         read_review(folder)  # Another program's review.json is not ours to replace.
         earlier = set()
-    elif any(not path.name.startswith(".") and path.name not in (RATINGS, SHEETS) for path in folder.glob("*")):
+    elif any(not path.name.startswith(".") and path.name not in (RATINGS, RATERS, SHEETS) for path in folder.glob("*")):
         raise BedsideError(f"{folder} holds other files, and is not a review. Give --out a new or empty folder.")
     else:
         earlier = {change.item for _, change in stored_changes(folder) if change}

@@ -11,6 +11,7 @@ from bedside.core.metrics import CASES, Metric, Tally
 from bedside.core.roles import JUDGE
 from bedside.core.undecided import same_metric_of
 from bedside.review.folder import Graded, Population
+from bedside.review.form import SAME_ANSWER
 from bedside.review.own_questions import OwnQuestions
 from bedside.scoring.judging.rubric import SAME_DIAGNOSIS, Criterion
 from bedside.scoring.judging.verdicts import PREFIX
@@ -18,7 +19,7 @@ from bedside.stats.metrics import pooled
 from bedside.store.rows import TallyRow
 from bedside.store.run import StoredPart
 
-_SAME_ANSWER, _ACCURACY = "same_answer", "accuracy"
+_ACCURACY = "accuracy"
 
 
 def jury_name(part: StoredPart) -> str:
@@ -51,7 +52,7 @@ class _System:
         """The rule's metric that asks what a built-in rubric asks."""
         spec = self._part.spec
         of_diagnosis = same_metric_of(restore_scorer(spec.scorer, self._part.rules))
-        names = {_SAME_ANSWER: (_ACCURACY, of_diagnosis), SAME_DIAGNOSIS: (of_diagnosis, _ACCURACY)}.get(criterion, ())
+        names = {SAME_ANSWER: (_ACCURACY, of_diagnosis), SAME_DIAGNOSIS: (of_diagnosis, _ACCURACY)}.get(criterion, ())
         # A Python task's "accuracy" may mean anything.
         return next((name for name in names if spec.scorer and name in self._metrics), None)
 
@@ -102,7 +103,7 @@ def population_of(
     """`patients` has every case that could have been drawn."""
     graded = list[Graded]()
     for name, part in parts.items():
-        if part.spec.jury or criteria.keys() & {_SAME_ANSWER, SAME_DIAGNOSIS}:
+        if part.spec.jury or criteria.keys() & {SAME_ANSWER, SAME_DIAGNOSIS}:
             system = _System(name, part, list(patients))
             graded += (each for pair in criteria.items() for each in system.on_criterion(*pair))
             graded += system.on_measures(own)

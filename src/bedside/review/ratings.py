@@ -1,21 +1,20 @@
 """ratings.jsonl: a line for each change that a rater made. Lines are only ever added, and a later one counts."""
 
 import json
-import os
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bedside.core.encoding import to_json
 from bedside.core.errors import BedsideError
 from bedside.review.folder import RATINGS
-from bedside.review.form import Form, Value
-from bedside.store.manifest import now
+from bedside.review.form import Form, Item, Value
+from bedside.review.line_files import add_lines, read_lines
+from bedside.review.sentences import Sentence
 
 _LONGEST_NAME = 60
-_LOCK_SECONDS = 30
+_WRONG_SENTENCES = "wrong_sentences"
 
 
 def rater_name(given: object) -> str:
@@ -32,6 +31,13 @@ class Change:
     rater: str
     item: str
     marks: Mapping[str, Value | None]
+    wrong_sentences: Mapping[str, bool] = field(default_factory=dict)
+    """By a sentence's name, whether it is now marked as wrong. No score depends on these."""
+
+    def fits(self, form: Form, item: Item) -> bool:
+        marks = (value is None or form.accepts(item, name, value) for name, value in self.marks.items())
+        sentences = (Sentence.named(name, item) and isinstance(on, bool) for name, on in self.wrong_sentences.items())
+        return all(marks) and all(sentences)
 
 
 @dataclass
@@ -40,88 +46,66 @@ class Ratings:
 
     by_rater: dict[str, dict[str, dict[str, Value]]] = field(default_factory=dict)
     damaged_lines: list[int] = field(default_factory=list)
+    _sentences: defaultdict[tuple[str, str], set[str]] = field(default_factory=lambda: defaultdict(set))
 
-    def _known_as(self, rater: str) -> str:
+    def known_as(self, rater: str) -> str:
+        """The name with the capitals that it first had."""
         return next((name for name in self.by_rater if name.casefold() == rater.casefold()), rater)
 
     def of(self, rater: str) -> Mapping[str, Mapping[str, Value]]:
-        return self.by_rater.get(self._known_as(rater), {})
+        return self.by_rater.get(self.known_as(rater), {})
+
+    def wrong_sentences(self, rater: str, item: Item) -> list[Sentence]:
+        """The sentences that a rater has marked in an item, in their order."""
+        names = self._sentences.get((self.known_as(rater), item.code), ())
+        return sorted(sentence for name in names if (sentence := Sentence.named(name, item)))
 
     def apply(self, change: Change) -> None:
-        items = self.by_rater.setdefault(self._known_as(change.rater), {})
+        rater = self.known_as(change.rater)
+        items = self.by_rater.setdefault(rater, {})
         marks = {**items.get(change.item, {}), **change.marks}
         items[change.item] = {name: value for name, value in marks.items() if value is not None}
+        for name, is_wrong in change.wrong_sentences.items():
+            if is_wrong:
+                self._sentences[rater, change.item].add(name)
+            else:
+                self._sentences[rater, change.item].discard(name)
 
     def numbers(self, item: str, criterion: str) -> list[int]:
         values = (items.get(item, {}).get(criterion) for items in self.by_rater.values())
         return [value for value in values if isinstance(value, int)]
 
 
+def _change_in(line: bytes) -> Change | None:
+    try:
+        stored = json.loads(line)
+        marks, sentences = dict(stored["marks"]), dict(stored.get(_WRONG_SENTENCES, {}))
+        return Change(rater_name(stored["rater"]), str(stored["item"]), marks, sentences)
+    except (ValueError, LookupError, TypeError, RecursionError, BedsideError):
+        return None
+
+
 def stored_changes(folder: Path) -> Iterator[tuple[int, Change | None]]:
     """Each line's number and its change; None for one that is damaged."""
-    try:
-        lines = (folder / RATINGS).read_bytes().split(b"\n")
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except OSError as error:
-        raise BedsideError(f"{folder / RATINGS} cannot be read: {error.strerror}. Restore it from a copy.") from None
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                stored = json.loads(line)
-                yield number, Change(rater_name(stored["rater"]), str(stored["item"]), dict(stored["marks"]))
-        except (ValueError, LookupError, TypeError, RecursionError, BedsideError):
-            yield number, None
+    return ((number, _change_in(line)) for number, line in read_lines(folder / RATINGS))
 
 
 def read_ratings(folder: Path, form: Form) -> Ratings:
     ratings = Ratings()
     for number, change in stored_changes(folder):
-        if (
-            change
-            and (item := form.by_code.get(change.item))
-            and all(value is None or form.accepts(item, name, value) for name, value in change.marks.items())
-        ):
+        if change and (item := form.by_code.get(change.item)) and change.fits(form, item):
             ratings.apply(change)
         else:
             ratings.damaged_lines.append(number)
     return ratings
 
 
-@contextmanager
-def _appending(folder: Path) -> Iterator[int]:
-    """The file of ratings, open to be added to.
-
-    Under a lock, since appends from two machines can overwrite one another on a network file system.
-    """
-    from filelock import FileLock
-
-    if not folder.is_dir():  # The lock would make it again, and the rating would lie apart from its review.
-        raise FileNotFoundError(0, "its folder is gone")
-    with FileLock(folder / ".lock", timeout=_LOCK_SECONDS, mode=0o600):
-        file = os.open(folder / RATINGS, os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o600)
-        try:
-            yield file
-        finally:
-            os.close(file)
+def _record(change: Change) -> dict[str, object]:
+    record: dict[str, object] = {"rater": change.rater, "item": change.item, "marks": change.marks}
+    # Beside the marks, and not among them, so that an earlier Bedside still reads the line's ratings.
+    return record | {_WRONG_SENTENCES: change.wrong_sentences} if change.wrong_sentences else record
 
 
 def add_ratings(folder: Path, changes: Sequence[Change]) -> None:
     """Store the changes. All of them are on the disk when this returns, and none if it raises."""
-    data = b"".join(to_json({**vars(change), "time": now()}) + b"\n" for change in changes)
-    try:
-        with _appending(folder) as file:
-            if size := os.fstat(file).st_size:
-                os.lseek(file, size - 1, os.SEEK_SET)
-                # Half a line, left by a crash, would spoil the next one.
-                data = data if os.read(file, 1) == b"\n" else b"\n" + data
-            try:
-                while data:
-                    data = data[os.write(file, data) :]
-                os.fsync(file)
-            except OSError:
-                os.ftruncate(file, size)
-                raise
-    except OSError as error:
-        reason = error.strerror or "another process holds its lock"
-        raise BedsideError(f"{folder / RATINGS} cannot be written: {reason}. Mend that, and try again.") from None
+    add_lines(folder / RATINGS, map(_record, changes))

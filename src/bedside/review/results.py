@@ -1,21 +1,25 @@
 """What the ratings come to. It holds aggregates only."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
 
 from bedside.analysis.ratings import CriterionResult, MetricAgreement, ReviewResult, SystemDifference
 from bedside.catalog.registry import checks
-from bedside.core.errors import pluralize, some_of
+from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.metrics import Estimate
 from bedside.review.correction import corrected_scores
 from bedside.review.folder import RATINGS, Review
 from bedside.review.form import COMMENT, UNSURE
 from bedside.review.rated import Rated, Share
 from bedside.review.ratings import Ratings
+from bedside.review.roster import Roster
 from bedside.scoring.version import SCORING_VERSION
 from bedside.stats.agreement import Point, ordinal_alpha, pearson, spearman
+
+_log = logging.getLogger("bedside")
 
 
 class _Criterion:
@@ -94,19 +98,12 @@ class _Criterion:
         )
 
 
-def progress(review: Review, ratings: Ratings) -> tuple[int, dict[str, int]]:
-    """How many items some rater has finished, and how many each has."""
-    done = {
-        rater: [code for code, marks in items.items() if review.form.is_done(review.form.by_code[code], marks)]
-        for rater, items in sorted(ratings.by_rater.items())
-        if any(items.values())
-    }
-    # An answer without any fact or claim has no question, and needs no rater.
-    unasked = {item.code for item in review.form.items if not review.form.asked(item)} if done else set()
-    return len(unasked.union(*done.values())), {rater: len(unasked.union(codes)) for rater, codes in done.items()}
-
-
 def _notes(review: Review, ratings: Ratings, rated: int) -> Iterator[str]:
+    if review.only:
+        yield (
+            f"Only {' or '.join(review.only)} answers were drawn, so these ratings give no score. "
+            "They serve to correct the runs."
+        )
     yield from review.notes
     has_metrics = any(answer.metrics for source in review.key for answer in source.answers)
     if has_metrics and (review.scoring_version or SCORING_VERSION) < SCORING_VERSION:
@@ -116,17 +113,19 @@ def _notes(review: Review, ratings: Ratings, rated: int) -> Iterator[str]:
         )
     if review.population is None and review.judged:
         yield "To have the judges' scores corrected by these ratings, repeat the `bedside review draw` command."
-    if rated and (left := len(review.form.items) - rated):
+    if rated and not review.only and (left := len(review.form.items) - rated):
         yield f"No rater has finished {pluralize(left, 'item')}. What is not rated is in no score."
     marks = [each for items in ratings.by_rater.values() for each in items.values()]
-    if unsure := sum(value == UNSURE for each in marks for name, value in each.items() if name != COMMENT):
+    unsure = sum(value == UNSURE for each in marks for name, value in each.items() if name != COMMENT)
+    if unsure and not review.only:
         yield f'"Unsure" is in no score, and was given {pluralize(unsure, "time")}.'
     if ratings.damaged_lines:
         yield f"{RATINGS} is damaged in line {some_of(ratings.damaged_lines)}. What stood there is in no score."
 
 
 def review_result(folder: Path, review: Review, ratings: Ratings) -> ReviewResult:
-    rated, raters = progress(review, ratings)
+    roster = Roster(folder, review.form, ratings)
+    rated, scored = roster.rated, () if review.only else (*review.measures, *review.form.criteria)
     return ReviewResult(
         path=folder,
         task=review.task,
@@ -139,9 +138,24 @@ def review_result(folder: Path, review: Review, ratings: Ratings) -> ReviewResul
         patients=len({source.cluster for source in review.key}),
         items=len(review.form.items),
         rated=rated,
-        complete=rated == len(review.form.items),
+        complete=rated == len(review.form.items) and not roster.waiting_for,
         systems=review.systems,
-        raters=raters,
+        raters=roster.begun,
         notes=list(_notes(review, ratings, rated)),
-        criteria=[_Criterion(review, ratings, name).result() for name in (*review.measures, *review.form.criteria)],
+        criteria=[_Criterion(review, ratings, name).result() for name in scored],
+        waiting_for=roster.waiting_for,
+        only=list(review.only),
     )
+
+
+def of_random_samples(results: Sequence[ReviewResult], *, alone: bool) -> list[ReviewResult]:
+    """The reviews that a report may give. With `alone`, it has nothing else to give."""
+    kept = [result for result in results if not result.only]
+    for result in (each for each in results if each.only):
+        why = f"{result.path} has only {' or '.join(result.only)} answers, so its ratings are no estimate of the whole."
+        if alone and not kept:
+            raise BedsideError(
+                f"{why}\nApply them with `bedside review corrections`, and report on the corrected runs."
+            )
+        _log.warning("%s The report leaves it out.", why)
+    return kept

@@ -24,7 +24,7 @@ _PERSONA = "You are a senior physician. "
 # A sheet or an export has columns of these names.
 _TAKEN = (
     COMMENT, "item", "rater", "case", "reference", "answer", "answer_a", "answer_b",
-    "system", "system_a", "system_b", "id", "task", "access",
+    "system", "system_a", "system_b", "id", "task", "access", "drawn_as", "wrong_sentences", "raters_disagree_on",
 )  # fmt: skip
 _TAKEN_BY_OWN_QUESTIONS = ("question", "statement", "verdict", "points", "judges_verdict")
 

@@ -78,15 +78,20 @@ def _told_apart(names: Sequence[str], marks: Sequence[object]) -> list[str]:
     return [f"{name} ({mark})" if counts[name] > 1 else name for name, mark in zip(names, marks, strict=True)]
 
 
-def systems_of(folders: Sequence[Path], task: str | None) -> dict[str, StoredPart]:
-    """The parts that ran the `task`, or the one task that the runs have in common, by their names."""
+def systems_of(folders: Sequence[Path], task: str | None, *, common_references: bool) -> dict[str, StoredPart]:
+    """The parts that ran the `task`, or the one task that the runs have in common, by their names.
+
+    With `common_references`, a reference that was corrected in one of them counts in all.
+    """
     if not folders:
         raise BedsideError("A review needs at least one run. Name its folder.")
     if twice := [folder for folder, count in Counter(folder.resolve() for folder in folders).items() if count > 1]:
         raise BedsideError(f"{twice[0]} is named twice. Name each run once.")
     runs = [open_run(folder) for folder in folders]
     chosen = _task_of([(run.folder, [part.task for part in run.parts()]) for run in runs], task)
-    (parts,) = with_common_references([[part for run in runs for part in run.parts() if part.task == chosen]])
+    parts = [part for run in runs for part in run.parts() if part.task == chosen]
+    if common_references:
+        (parts,) = with_common_references([parts])
     if len({part.spec.settings.version for part in parts}) > 1:
         raise BedsideError(f"The runs ran different versions of {chosen}. Run them all with one version.")
     return dict(zip(_names(parts), parts, strict=True))
@@ -102,6 +107,8 @@ class Sampled:
     texts: dict[str, str]
     answer: Answer
     questions: dict[str, str] = field(default_factory=dict)
+    reference: str = ""
+    """The case's reference, whether or not raters see it."""
 
 
 def place_in_draw(seed: int, task: str, case: str, key: str) -> str:
@@ -289,6 +296,7 @@ class Sampler:
                     texts={"answer": each["answer"]},
                     answer=Answer(system=system.name, metrics=metrics, findings=findings),
                     questions={name: item["text"] for name, item in items_by_name(findings).items()},
+                    reference=each["reference"],
                 )
         if not alike:
             self.notes.append("The runs were scored by different rules or settings, so their metrics are left out.")

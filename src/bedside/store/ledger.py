@@ -83,6 +83,10 @@ class Ledger:
         in_force = self._in_force[case_id].items()
         return corrected_case(stored, (self.corrections[at] for place, at in in_force if place.column not in without))
 
+    def corrected(self, case_id: str, repeat: int) -> CaseRecord:
+        """A case with all the corrections so far."""
+        return self._case(case_id, repeat)
+
     def _repeat(self, row: SheetRow, column: Column) -> int:
         """The repeat that a cell is about. For a reference, any will do that has a reply."""
         repeats = self._units[row.id]

@@ -1,14 +1,20 @@
-"""Who may see the viewer: a browser on loopback that has shown a token."""
+"""Who may see the viewer: a browser on loopback that has signed in with a token or a passcode."""
 
-import hmac
 import re
-import secrets
+from collections.abc import Iterable, Mapping
+from urllib.parse import parse_qs
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from bedside.viewer.passes import Pass, Turn, is_same
+from bedside.viewer.rendering import asset_handlers, render
+from bedside.viewer.request import Address
+
 TOKEN = "token"
 
+# Under this path lie the page to sign in and its styles, which need no pass.
+_PUBLIC = "sign-in"
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.I)
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -25,10 +31,6 @@ _HEADERS = {
 }
 
 
-def _same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(given.encode("utf-8", "replace"), secret.encode())
-
-
 def _from_own_pages(request: web.Request, host: str) -> bool:
     origin = request.headers.get("Origin")
     if origin is None:
@@ -39,35 +41,26 @@ def _from_own_pages(request: web.Request, host: str) -> bool:
     return origin.lower() == f"http://{host.lower()}"
 
 
-class Pass:
-    """A browser sends a host's cookies to all of its ports, and so to other users' servers on a shared node.
+def _see_other(address: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": address})
 
-    Hence the cookie is not the token, and is bound to a random `prefix` of the path, which they cannot guess.
-    """
 
-    def __init__(self) -> None:
-        self.token, self._secret = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
-        self.prefix = secrets.token_hex(12)
-        # A name of its own, so that no other server can set a cookie in its place.
-        self._cookie = f"bedside-{secrets.token_hex(8)}"
-
-    def is_shown_as_token(self, request: web.Request) -> bool:
-        return _same(request.query.get(TOKEN, ""), self.token)
-
-    def is_shown_as_cookie(self, request: web.Request) -> bool:
-        prefix = request.path.removeprefix("/").partition("/")[0]
-        return _same(prefix, self.prefix) & _same(request.cookies.get(self._cookie, ""), self._secret)
-
-    def set_cookie(self, response: web.StreamResponse) -> None:
-        response.set_cookie(self._cookie, self._secret, path=f"/{self.prefix}/", httponly=True, samesite="Strict")
+def _sign_in_page(reason: str, status: int = 403) -> web.Response:
+    html = render(Address(_PUBLIC, "", []), ("sign_in.html", {"reason": reason}))
+    return web.Response(status=status, text=html, content_type="text/html")
 
 
 class Access:
-    """The owner's pass opens the application's routes. A guest's opens that guest's one handler, and no route."""
+    """The owner's pass opens the application's routes. A guest's opens that guest's one handler, and no route.
+
+    Where there are guests, people may share a browser. An address then signs in only once, since it stays in the
+    browser's history, and a passcode is the way back in.
+    """
 
     def __init__(self) -> None:
-        self.owner = Pass()
+        self.owner = Pass("owner")
         self._guests: dict[Pass, Handler] = {}
+        self._assets = {f"/{_PUBLIC}/{name}": handler for name, handler in asset_handlers().items()}
 
     def invite(self, guest: Pass, handler: Handler) -> None:
         self._guests[guest] = handler
@@ -77,6 +70,37 @@ class Access:
         app.middlewares.append(self._admit)
         app.on_response_prepare.append(self._seal)
 
+    def _sign_in(self, holder: Pass, request: web.Request, response: web.StreamResponse) -> web.StreamResponse:
+        turn = Turn.of(request)
+        # An owner's several viewers go on side by side. Anyone else's turn ends.
+        goes_on = holder.role == "owner" and (turn.role == "owner" or not (turn.role or self._guests))
+        holder.sign_in(response, turn if goes_on else Turn.new(holder.role))
+        return response
+
+    async def _by_token(self, request: web.Request, handlers: Mapping[Pass, Handler]) -> web.StreamResponse | None:
+        token = request.query.get(TOKEN, "")
+        for holder, allowed in handlers.items():
+            # Someone else has had this browser since, and may have taken the address from its history.
+            if is_same(token, holder.token) and holder.token_is_used and Turn.of(request).role in ("rater", "nobody"):
+                holder.spend_token()
+            if is_same(token, holder.token):
+                response = await allowed(request)
+                holder.token_is_used = True
+                if self._guests:
+                    holder.spend_token()
+                return self._sign_in(holder, request, response)
+            if holder.had_token(token):
+                # The cookie, if its holder is still signed in here, is sent only to this path.
+                return _see_other(f"/{holder.prefix}/")
+        return None
+
+    async def _by_passcode(self, request: web.Request, holders: Iterable[Pass]) -> web.StreamResponse:
+        typed = parse_qs((await request.read()).decode(errors="replace")).get("passcode", [""])[0]
+        holder = next((each for each in holders if each.has_passcode(typed)), None)
+        if holder is None:
+            return _sign_in_page("wrong")
+        return self._sign_in(holder, request, _see_other(f"/{holder.prefix}/"))
+
     @web.middleware
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         # Any port, since a tunnel may end at another one.
@@ -84,17 +108,20 @@ class Access:
             raise web.HTTPForbidden(text="The viewer answers only at 127.0.0.1 or localhost. Use an SSH tunnel.\n")
         if not _from_own_pages(request, host):
             raise web.HTTPForbidden(text="The viewer takes no request from another site.\n")
-        handlers = {self.owner: handler, **self._guests}
-        for each, allowed in handlers.items():
-            if each.is_shown_as_token(request):
-                each.set_cookie(response := await allowed(request))
-                return response
-        for each, allowed in handlers.items():
-            if each.is_shown_as_cookie(request):
-                return await allowed(request)
-        raise web.HTTPForbidden(
-            text="Open the whole address that `bedside serve` printed, with its token. It is new after each start.\n"
-        )
+        handlers, is_post = {self.owner: handler, **self._guests}, request.method == "POST"
+        if request.path in self._assets:
+            return await self._assets[request.path](request)
+        if request.path == f"/{_PUBLIC}/":
+            return await self._by_passcode(request, handlers) if is_post else _sign_in_page("signed out", 200)
+        if (response := await self._by_token(request, handlers)) is not None:
+            return response
+        holder = next((each for each in handlers if each.is_signed_in(request)), None)
+        if holder is None:
+            return _sign_in_page("not signed in")
+        if is_post and request.path == f"/{holder.prefix}/sign-out":
+            holder.sign_out(response := _see_other(f"/{_PUBLIC}/"))
+            return response
+        return await handlers[holder](request)
 
     async def _seal(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from bedside.core.encoding import well_formed
 from bedside.core.errors import BedsideError
 from bedside.review.folder import FILE_NAME as REVIEW_FILE
-from bedside.review.folder import RATINGS, find_reviews
+from bedside.review.folder import RATERS, RATINGS, find_reviews
 from bedside.store.manifest import FILE_NAME, find_runs, read_manifest
 from bedside.viewer.part_index import PartIndex
 from bedside.viewer.parts import ServedPart, ServedRun, file_mark, require_inside
@@ -68,7 +68,7 @@ class RunCache:
 
     def review_mark(self, folder: Path) -> object:
         """A value that changes when the review's files do."""
-        paths = [folder / name for name in (REVIEW_FILE, RATINGS)]
+        paths = [folder / name for name in (REVIEW_FILE, RATINGS, RATERS)]
         for path in paths:
             require_inside(path, self._root)
         return [file_mark(path) for path in paths]

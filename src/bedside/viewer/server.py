@@ -5,6 +5,7 @@ import logging
 import socket
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from aiohttp import web
 from bedside.core.errors import BedsideError
 from bedside.models.model import in_daemon_thread
 from bedside.review.rater_session import rater_sessions
-from bedside.viewer.access import TOKEN, Access, Pass
+from bedside.viewer.access import TOKEN, Access
 from bedside.viewer.pages import PAGES
+from bedside.viewer.passes import Pass
 from bedside.viewer.rater_site import RaterSite
 from bedside.viewer.rendering import View, asset_handlers, respond
 from bedside.viewer.request import NotFoundError, PageRequest
@@ -72,18 +74,26 @@ class Server:
     """The running viewer. Serves from a thread with its own event loop, so that it also works beside a notebook's."""
 
     def __init__(self, path: Path, port: int, raters: Sequence[str] = ()) -> None:
-        access, passes = Access(), {}
-        for session in rater_sessions(path, raters):
-            passes[session.rater] = guest = Pass()
-            access.invite(guest, RaterSite(session, guest.prefix))
-        app = _application(RunCache(path), access)
+        access = Access()
+        # The port comes first, so that a review does not wait for raters who were never given an address.
         listening = _listen(port)
-        opening = f"http://{_HOST}:{listening.getsockname()[1]}/?{TOKEN}="
-        self.url = opening + access.owner.token
-        self.rater_urls = {rater: opening + guest.token for rater, guest in passes.items()}
+        with ExitStack() as on_failure:
+            on_failure.enter_context(listening)
+            sessions = rater_sessions(path, raters)
+            app = _application(RunCache(path), access)
+            on_failure.pop_all()
+        self.owner, self.guests = access.owner, {session.rater: Pass("rater") for session in sessions}
+        self.standings = {session.rater: session.standing for session in sessions}
+        for session in sessions:
+            guest = self.guests[session.rater]
+            access.invite(guest, RaterSite(session, guest.prefix))
+        self.origin = f"http://{_HOST}:{listening.getsockname()[1]}/"
         self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run, args=(app, listening), daemon=True)
         self._thread.start()
+
+    def url_of(self, holder: Pass) -> str:
+        return f"{self.origin}?{TOKEN}={holder.token}"
 
     def _run(self, app: web.Application, listening: socket.socket) -> None:
         with listening, asyncio.Runner(loop_factory=lambda: self._loop) as runner:

@@ -1,7 +1,8 @@
 """The tables of a review by clinicians: scores, differences, and the agreement of raters and of metrics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from bedside.analysis.rater_feedback import Disagreement, RaterFeedback
 from bedside.analysis.ratings import FEWEST_RATED, CorrectedScore, CriterionResult, MetricAgreement, ReviewResult
 from bedside.core.errors import pluralize
 from bedside.core.metrics import Estimate
@@ -14,6 +15,7 @@ UNIT = Column("Unit")
 GRADER = Column("Grader")
 BY = Column("By")
 WORTH = Column("Worth, in ratings", "count", optional=True)
+RATER = Column("Rater")
 
 _MOST_METRICS = 5
 
@@ -147,3 +149,55 @@ def metric_agreement_table(review: ReviewResult) -> Table:
         for each in leading_metrics(criterion)[0]
     ]
     return Table("metrics", "The automatic metrics and judges that agree best with the raters.", rows, folded=True)
+
+
+# For the review's owner alone, since these name raters and cases
+
+
+def rater_means_table(review: ReviewResult, feedback: RaterFeedback, criterion: CriterionResult) -> Table:
+    n, overall = Column("Items", "count"), Column("All answers", "number", optional=True)
+    systems = {system: Column(system, "number") for system in review.systems}
+    rows: list[Row] = []
+    for each in (each for each in feedback.means if each.criterion == criterion.name):
+        by_system: Row = {column: each.by_system.get(system) for system, column in systems.items()}
+        # With one system, its column says the same.
+        rows.append({RATER: each.rater, n: each.n, overall: each.mean if len(systems) > 1 else None, **by_system})
+    return Table("raters", "Each rater's own mean.", rows)
+
+
+def systems_in_words(systems: Sequence[str], *, choice: bool) -> str:
+    """Who gave an item's answer, or in a choice its two answers."""
+    return "A: {}, B: {}".format(*systems) if choice else ", ".join(systems)
+
+
+def ratings_in_words(ratings: Mapping[str, str]) -> str:
+    return ", ".join(f"{rating} by {rater}" for rater, rating in ratings.items())
+
+
+def disagreements_table(review: ReviewResult, disagreements: Sequence[Disagreement]) -> Table:
+    case, question, ratings = Column("Case"), Column("Question"), Column("Ratings")
+    rows: list[Row] = [
+        {
+            case: each.case,
+            SYSTEM: systems_in_words(each.systems, choice=review.choice),
+            question: name,
+            ratings: ratings_in_words(given),
+        }
+        for each in disagreements
+        for name, given in each.ratings.items()
+    ]
+    return Table("disagreements", "The items on which raters disagree.", rows)
+
+
+def verdict_counts_table(feedback: RaterFeedback) -> Table:
+    drawn_as = Column("Scored as")
+    counts = [Column(heading, "count") for heading in ("Raters: right", "Raters: wrong", "Disagree", "No verdict")]
+    rows: list[Row] = [
+        {
+            SYSTEM: each.system,
+            drawn_as: each.drawn_as,
+            **dict(zip(counts, (each.right, each.wrong, each.disputed, each.no_verdict), strict=True)),
+        }
+        for each in feedback.verdicts
+    ]
+    return Table("verdicts", "What the raters made of the drawn answers.", rows)

@@ -1,21 +1,28 @@
 // Saves each rating as it is given, and adds keys. Without this, the form is saved by its button.
 "use strict";
 
-document.addEventListener("DOMContentLoaded", () => {
+Unsaved.ready.then(() => {
   const form = document.getElementById("rating");
-  if (!form) return;
+  if (!form) return document.querySelector("[autofocus]")?.focus();
 
-  const RETRY_MS = 2000;
   const TYPING_MS = 500;
-  const PATIENCE_MS = 10000;
+  const MOST_TRIED = 5;
   const status = document.getElementById("saved");
   const questions = [...form.querySelectorAll("fieldset")];
   const comment = form.querySelector("textarea");
+  const sentences = [...document.querySelectorAll(".sentence")];
+  const caseFold = document.getElementById("case");
   // Not through `dataset`, which a criterion of that name would hide.
-  const [saveAddress, nextAddress] = ["data-save", "data-next"].map((name) => form.getAttribute(name));
+  const [item, nextAddress] = ["data-item", "data-next"].map((name) => form.getAttribute(name));
 
+  const isWrong = (sentence) => sentence.getAttribute("aria-checked") === "true";
+  // By field: what the viewer is known to have, what it has yet to get, and what was sent without an answer.
+  const saved = new Map([...new FormData(form)].filter(([, value]) => value));
+  for (const sentence of sentences.filter(isWrong)) saved.set(sentence.dataset.name, "1");
   const unsaved = new Map();
-  let sending = false;
+  const tried = new Map();
+  let isKept = false;
+  let sending;
   let timer;
   let destination;
   let marked = 0;
@@ -25,39 +32,57 @@ document.addEventListener("DOMContentLoaded", () => {
     status.className = `small ${tone}`;
   }
 
-  async function troubleWith(sent) {
-    try {
-      const body = new URLSearchParams([...sent]);
-      const response = await fetch(saveAddress, { method: "POST", body, signal: AbortSignal.timeout(PATIENCE_MS) });
-      if (response.status === 403) return "The viewer was restarted. Ask for your new address, and rate this item again.";
-      return response.ok ? "" : await response.text();
-    } catch {
-      return "The viewer does not answer. Keep this page open: it tries again.";
-    }
+  // A field goes with each value that the viewer may have, so that a later rating from elsewhere is not overwritten.
+  async function keep() {
+    const history = (name, value) => [saved.get(name) ?? "", ...(tried.get(name) ?? []), value];
+    isKept = false;
+    isKept = await Unsaved.keep(item, [...unsaved].flatMap(([name, value]) => history(name, value).map((each) => [name, each])));
+  }
+
+  function noteTried(name, value) {
+    const [first, ...later] = new Set([...(tried.get(name) ?? []), value]);
+    tried.set(name, [first, ...later.slice(-MOST_TRIED)]);
+  }
+
+  // It promises nothing, since the page cannot know whether the viewer will come back at this address.
+  async function troubleWith(response) {
+    const again = "If you are given a new address, check this item there, and rate it again if need be.";
+    const kept = isKept ? "Your rating is kept in this browser." : "Keep this page open.";
+    if (!response) return `The viewer does not answer. ${kept} ${again}`;
+    if (response.status === 403) return `You are no longer signed in. Reload to sign in. ${again}`;
+    return response.text();
   }
 
   // One request at a time, so that the last change is also the last to arrive.
-  async function send() {
-    clearTimeout(timer);
-    if (sending) return;
-    sending = true;
+  async function sendAll() {
     while (unsaved.size) {
-      const sent = new Map(unsaved);
-      const trouble = await troubleWith(sent);
-      if (trouble) {
-        say(`Not saved. ${trouble}`, "trouble");
-        [sending, destination, timer] = [false, undefined, setTimeout(send, RETRY_MS)];
+      const sent = [...unsaved];
+      for (const [name, value] of sent) noteTried(name, value);
+      const [response] = await Promise.all([Unsaved.post("save", item, sent), keep()]);
+      if (!response?.ok) {
+        say(`Not saved. ${await troubleWith(response)}`, "trouble");
+        [destination, timer] = [undefined, setTimeout(send, Unsaved.RETRY_MS)];
         return;
       }
-      for (const [name, value] of sent) if (unsaved.get(name) === value) unsaved.delete(name);
+      for (const [name, value] of sent) {
+        saved.set(name, value);
+        tried.delete(name);
+        if (unsaved.get(name) === value) unsaved.delete(name);
+      }
+      await keep();
       if (!unsaved.size && !complains()) say("✓ Saved");
     }
-    sending = false;
     if (destination) location.assign(destination);
+  }
+
+  function send() {
+    clearTimeout(timer);
+    return (sending ??= sendAll().finally(() => (sending = undefined)));
   }
 
   function change(name, value, delay = 0) {
     unsaved.set(name, value);
+    keep();
     if (!status.matches(".trouble")) say("Saving…", "waiting");
     clearTimeout(timer);
     timer = setTimeout(send, delay);
@@ -87,7 +112,7 @@ document.addEventListener("DOMContentLoaded", () => {
     highlight(Math.max(0, Math.min(place, questions.length)));
     const question = questions[marked];
     const field = question?.querySelector("[type=number]");
-    (field ?? question ?? form.querySelector("button")).focus(options);
+    (field ?? question ?? form.querySelector("#next")).focus(options);
     field?.select();
   }
 
@@ -111,16 +136,31 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 
   function scroll(direction) {
-    const long = document.querySelector(".long");
-    const before = long?.scrollTop;
-    long?.scrollBy(0, direction * long.clientHeight * 0.85);
-    if (long?.scrollTop === before) scrollBy(0, direction * innerHeight * 0.6);
+    const scrolls = (text) => {
+      const before = text.scrollTop;
+      text.scrollBy(0, direction * text.clientHeight * 0.85);
+      return text.scrollTop !== before;
+    };
+    if (caseFold?.open && scrolls(caseFold.querySelector(".text"))) return;
+    if (![...document.querySelectorAll(".panes .text")].filter(scrolls).length) scrollBy(0, direction * innerHeight * 0.6);
+  }
+
+  function toggle(sentence) {
+    sentence.setAttribute("aria-checked", String(!isWrong(sentence)));
+    change(sentence.dataset.name, isWrong(sentence) ? "1" : "");
+  }
+
+  function actionInSentence(key, sentence) {
+    const step = (by) => () => sentences[sentences.indexOf(sentence) + by]?.focus();
+    return { ArrowDown: step(1), ArrowUp: step(-1), " ": () => toggle(sentence), Escape: () => mark(marked) }[key];
   }
 
   function actionFor({ key, target, shiftKey }) {
     if (target === comment) return key === "Escape" && (() => mark(marked));
     if (target.type === "number" && /^(\d|Backspace|Delete)$/.test(key)) return undefined;
-    if (target.closest("a, #theme") && (key === "Enter" || key === " ")) return undefined;
+    const inSentence = sentences.includes(target) && actionInSentence(key, target);
+    if (inSentence) return inSentence;
+    if (target.closest("a, summary, .top button, .clear") && (key === "Enter" || key === " ")) return undefined;
     if (target.type === "radio" && key === " ") return undefined;
     const question = questions[marked];
     const option = [...(question?.querySelectorAll("[data-key]") ?? [])].find((each) => each.dataset.key === key.toLowerCase());
@@ -137,25 +177,44 @@ document.addEventListener("DOMContentLoaded", () => {
       c: () => comment.focus(),
       j: follow("next"),
       k: follow("prev"),
+      m: () => (sentences.find(isWrong) ?? sentences[0])?.focus(),
+      o: () => caseFold?.toggleAttribute("open"),
       u: follow("up"),
     }[key];
   }
 
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    // The page has been blanked, and these keys are someone else's.
+    if (!form.isConnected) return;
     event.stopPropagation();
     // A key meant for the next item must not land on this one.
     if (destination) return event.preventDefault();
     const action = actionFor(event);
     if (!action) return;
     event.preventDefault();
-    if (!event.repeat || event.key === " ") action();
+    const moves = sentences.includes(event.target) ? event.key.startsWith("Arrow") : event.key === " ";
+    if (!event.repeat || moves) action();
   }, true);
 
   form.addEventListener("input", ({ target }) => {
     if (target === comment) change(comment.name, comment.value, TYPING_MS);
     else answer(target.closest("fieldset"), target);
   });
+  form.addEventListener("click", ({ target }) => {
+    if (!target.matches(".clear")) return;
+    const question = target.closest("fieldset");
+    answer(question);
+    highlight(questions.indexOf(question));
+    question.focus({ preventScroll: true });
+  });
+  for (const sentence of sentences) {
+    // A click gives it no focus, so that Space goes on scrolling, and does not take the mark back.
+    sentence.addEventListener("click", () => {
+      if (getSelection().isCollapsed) toggle(sentence);
+      sentence.blur();
+    });
+  }
   form.addEventListener("focusin", ({ target }) => {
     const question = target.closest("fieldset");
     if (question) highlight(questions.indexOf(question));
@@ -172,11 +231,14 @@ document.addEventListener("DOMContentLoaded", () => {
   addEventListener("beforeunload", (event) => {
     if (!unsaved.size) return;
     send();
-    event.preventDefault();
+    if (!isKept && form.isConnected) event.preventDefault();
   });
-  // A page that the browser kept would show old ratings.
-  addEventListener("pageshow", (event) => event.persisted && location.reload());
+  beforeSignOut.push(async () => {
+    await send();
+    return !unsaved.size || confirm("Your last rating is not saved. Sign out all the same?");
+  });
 
   const open = questions.findIndex((question) => !isAnswered(question));
   mark(open < 0 ? questions.length : open, { preventScroll: true });
+  document.documentElement.classList.add("rates");
 });
