@@ -3,7 +3,7 @@
 
 Unsaved.ready.then(() => {
   const form = document.getElementById("rating");
-  if (!form) return document.querySelector("[autofocus]")?.focus();
+  if (!form) return document.getElementById("begin")?.focus();
 
   const TYPING_MS = 500;
   const MOST_TRIED = 5;
