@@ -19,6 +19,7 @@ from bedside.analysis.sharing.overlap import exposed_cell
 from bedside.stats.intervals import Z
 from tests.output.test_board import pages_of
 from tests.output.test_report import all_text, table
+from tests.support.reports import _no_drawing  # noqa: F401
 from tests.support.reviews import by_merit, rate, two_runs
 from tests.support.scripted import echo, error
 
@@ -32,12 +33,6 @@ answer = "label"
 labels = ["urgent", "routine"]
 positive = "urgent"
 """
-
-
-@pytest.fixture
-def _no_drawing(monkeypatch):
-    """Saving figures takes most of a report's time, and they are drawn from the same scores as its tables."""
-    monkeypatch.setattr("bedside.output.report.folder.saved", lambda figure, format: b"")
 
 
 pytestmark = pytest.mark.usefixtures("_no_drawing")
@@ -228,7 +223,11 @@ def test_no_difference_in_a_mean_error_leaves_a_few_patients_errors_over():
     bedside.report(*silences, out="report")
     assert [float(row["Score"]) for row in table("scores")] == [5, 2, 2, 2, 2]
     # The first run's error on 88 cases, set against that on 87, would be one patient's.
-    assert {row["System"]: float(row["Difference"]) for row in table("differences")} == {"twelve": -3, "thirty": -3}
+    assert {(row["System"], row["Against"]): float(row["Difference"]) for row in table("differences")} == {
+        **{(system, "all"): -3 for system in ("twelve", "thirty")},
+        ("twelve", "one"): 0,
+        **{("thirty", earlier): 0 for earlier in ("one", "twelve", "thirteen")},
+    }
 
 
 def test_accuracy_stands_in_for_a_sensitivity_that_the_groups_cannot_have():
@@ -362,8 +361,11 @@ def test_two_runs_on_nearly_the_same_cases_do_not_reveal_the_difference():
     bedside.report("all", "most", "other", "half", by="sex", out="report")
     assert [row["Score"] for row in table("scores")] == ["100.0", "", "100.0", "100.0"]
     assert {row["Metric"] for row in table("all-metrics") if row["System"] == "other"} == {"accuracy"}
-    assert [row["System"] for row in table("differences")] == ["half"]
-    assert {row["System"] for row in table("by-sex")} == {"m"}
+    assert [(row["System"], row["Against"]) for row in table("differences")] == [
+        ("half", "m cases=all"),
+        ("half", "other"),
+    ]
+    assert {row["System"] for row in table("by-sex")} == {"m cases=all"}
     (row,) = pages_of("most", "all")["tasks"]["sections"][0]["unranked"]
     assert "differ from those of another run" in row["reason"]
 

@@ -49,7 +49,7 @@ def test_a_tasks_own_words_reach_the_terminal_the_report_and_a_board_made_from_i
     bedside.run(task, lambda _: "Hello.", out="run")
     assert f"Replied: {sentence}" in cli("show", "run").stdout
     page = bedside.report("run", out="report").read_text()
-    assert "Replied: The share of &lt;b&gt;cases" in page
+    assert "<dt>Replied</dt><dd>The share of &lt;b&gt;cases" in page
     with Path("report/tables/scores.csv").open(encoding="utf-8-sig") as file:
         (row,) = csv.DictReader(file)
     assert (row["Metric"], row["Metric title"]) == ("answered", "Replied (%)")

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -26,9 +27,18 @@ def table(name, folder="report"):
         return list(csv.DictReader(file))
 
 
+def word_text(path):
+    """All the text of a Word file, with that of its headers and properties. Each paragraph is a line."""
+    with zipfile.ZipFile(path) as file:
+        parts = [name for name in file.namelist() if re.search(r"(document|header\d*|footer\d*|core)\.xml$", name)]
+        roots = [ElementTree.fromstring(file.read(name).replace(b"</w:p>", b"\n</w:p>")) for name in parts]
+    return "\n".join("".join(root.itertext()) for root in roots)
+
+
 def all_text(folder="report"):
     files = [path for path in Path(folder).rglob("*.*") if path.suffix != ".pdf"]
-    return re.sub(r"base64,[\w+/=]+", "", "\n".join(path.read_text(encoding="utf-8") for path in files))
+    texts = (word_text(path) if path.suffix == ".docx" else path.read_text(encoding="utf-8") for path in files)
+    return re.sub(r"base64,[\w+/=]+", "", "\n".join(texts))
 
 
 def test_a_report_has_the_figures_of_show_and_compare_and_nothing_of_any_case(triage, serve, cli, tmp_path):

@@ -1,6 +1,7 @@
 """`report`: a written report on runs, studies and reviews."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bedside import review
@@ -15,6 +16,8 @@ from bedside.review.results import of_random_samples
 from bedside.runner.progress import show_messages
 from bedside.store.manifest import find_runs
 
+_TITLE = "Evaluation report"
+
 
 def _reviews_in(paths: Sequence[Path]) -> list[review.ReviewResult]:
     """The results of the reviews in these folders, each once. A folder without a review must hold a run."""
@@ -28,6 +31,7 @@ def _reviews_in(paths: Sequence[Path]) -> list[review.ReviewResult]:
 
 
 def _as_flags(
+    title: str,
     fields: Sequence[str],
     groups: PathLike | None,
     costs: PathLike | None,
@@ -38,7 +42,7 @@ def _as_flags(
     private: bool,
 ) -> list[str]:
     """The arguments as words of the command that the report quotes. Files are named without their folders."""
-    words = []
+    words = [] if title == _TITLE else ["--title", title]
     for field in filter(None, fields):
         words += ["--by", field]
     if groups:
@@ -59,7 +63,7 @@ def _as_flags(
 def report(
     *runs: PathLike,
     out: PathLike,
-    title: str = "Evaluation report",
+    title: str = _TITLE,
     rules: Rules | None = None,
     by: str | Sequence[str] = (),
     groups: PathLike | None = None,
@@ -67,11 +71,13 @@ def report(
     costs: PathLike | None = None,
     metric: str | None = None,
     margin: float | None = None,
+    names: Mapping[str, str] | None = None,
     private: bool = False,
 ) -> Path:
     """Write a report on runs, studies and reviews, and return its index.html. It holds aggregates only.
 
-    Each task's first run is what the others are compared with. The other arguments are those of `show` and `compare`.
+    It opens with its findings, and also comes as report.docx. `names` says what to call a model, a variant or a run's
+    folder. The other arguments are those of `show` and `compare`.
     Of restricted data it withholds what would reveal under 11 patients, unless it is `private` and restricted too.
     """
     show_messages()
@@ -88,8 +94,9 @@ def report(
         costs=error_costs(costs),
         metric=metric,
         questions=Questions(margin=margin),
+        names={os.fspath(old): new for old, new in (names or {}).items()},
         private=private,
-        flags=_as_flags(fields, groups, costs, bands, margin, metric, private=private),
+        flags=_as_flags(title, fields, groups, costs, bands, margin, metric, private=private),
     )
     paths = [expand_path(run) for run in runs]
     write_report(paths, _reviews_in(paths), expand_path(out), brief)

@@ -114,10 +114,13 @@ def board(paths: tuple[str, ...], **flags: Any) -> None:
 @costs_flag
 @metric_flag
 @margin_flag
+@click.option(
+    "--name", "names", nargs=2, multiple=True, metavar="OLD NEW", help="Call a model, a variant or a run by this name."
+)
 @click.option("--private", is_flag=True, help="Hide no small group or figure. The report is then restricted.")
-def report(runs: tuple[str, ...], **flags: Any) -> None:
-    """Write a report with tables, figures, methods and a draft checklist. It holds aggregates only.
+def report(runs: tuple[str, ...], names: tuple[tuple[str, str], ...], **flags: Any) -> None:
+    """Write a report with findings, tables, figures and methods, as a page and for Word. It holds aggregates only.
 
-    RUN is a run, a study or a review. Each task's first run is what the others are compared with.
+    RUN is a run, a study or a review. The systems of each task are compared with one another.
     """
-    click.echo(f"Wrote {bedside.report(*runs, **flags)}", err=True)
+    click.echo(f"Wrote {bedside.report(*runs, names=dict(names), **flags)}", err=True)

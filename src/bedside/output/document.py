@@ -1,11 +1,11 @@
 """The blocks that output is made of: tables, figures and text, in no particular format.
 
 A table keeps its numbers unrounded, and each column says what kind of number it holds. `cell_text` is the one place
-where a cell becomes text, for the terminal, HTML, Markdown and LaTeX alike.
+where a cell becomes text, for the terminal, HTML, Markdown, LaTeX and Word alike.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -14,7 +14,7 @@ from bedside.core.metrics import Description, Estimate
 from bedside.output.formatting import money, number, p_value, with_interval
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Drawing
+    from matplotlib.figure import Figure as Plot
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,24 +113,56 @@ class Table:
         return self._with_rows(joined.values()).only(*others[:place], *by_name.values(), *others[place:])
 
 
+# Gives the text to draw in the place of a name.
+Lettering = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A plot that is yet to be drawn. Its `names` are users' words, in any script, for which a font must be found."""
+
+    names: Sequence[str]
+    draw: Callable[[Lettering], "Plot"]
+    stamp: str = ""
+    """A warning to write above it."""
+
+
 @dataclass(frozen=True)
 class Figure:
     """A drawing with its caption. `name` is that of its files."""
 
     name: str
     caption: str
-    drawing: "Drawing"
+    drawing: Drawing
 
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph, a notice that stands out, or a piece of code."""
+    """A paragraph, a notice that stands out, a piece of code, the heading of a subsection, or a main conclusion."""
 
     text: str
-    style: Literal["plain", "notice", "code"] = "plain"
+    style: Literal["plain", "notice", "code", "heading", "headline"] = "plain"
 
 
-Block = Table | Figure | Text
+@dataclass(frozen=True)
+class Point:
+    """A few sentences. They begin with the `lead`, which stands out, and go on with the `text`."""
+
+    text: str
+    lead: str = ""
+
+    def __str__(self) -> str:
+        return self.lead + self.text
+
+
+@dataclass(frozen=True)
+class Topics:
+    """Points by their topic, or explanations by their term."""
+
+    points: Mapping[str, Sequence[Point]]
+
+
+Block = Table | Figure | Text | Topics
 
 
 @dataclass(frozen=True)
@@ -144,12 +176,28 @@ class Section:
         return cls(title, [block for block in blocks if not isinstance(block, Table) or block.rows])
 
 
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """All that a report says. The page and the Word file are each rendered from it."""
+
+    title: str
+    byline: str
+    warning: str
+    """What stands above all else in a restricted one."""
+    sections: Sequence[Section]
+
+
+def one_line(text: str) -> str:
+    """A text without line breaks or control characters."""
+    return UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
+
+
 def cell_text(cell: Cell, column: Column) -> str:
     """A cell as a reader sees it: rounded, on one line, and without control characters."""
     if isinstance(cell, MetricName):
         cell = cell.description.label
     if isinstance(cell, str):
-        return UNPRINTABLE.sub("\ufffd", " ".join(cell.split()))
+        return one_line(cell)
     if isinstance(cell, Estimate):
         return with_interval(cell, column.sign)
     match column.kind:

@@ -10,8 +10,9 @@ from bedside.core.roles import CANDIDATE
 from bedside.files.text import read_toml
 from bedside.output.document import Column, Row, Section, Table, Text
 from bedside.output.report.evidence import Evidence
-from bedside.output.report.methods import OUTCOMES, TESTS, Methods, listed
+from bedside.output.report.methods import OUTCOMES, TESTS, Methods
 from bedside.output.report.sections import review_in_words
+from bedside.output.report.wording import listed
 
 OPEN, PARTLY_OPEN, FILLED = "OPEN", "PARTLY OPEN", "Filled"
 
@@ -25,7 +26,7 @@ _STATUS, _ANSWER = Column("Status", "status"), Column("From the runs")
 
 def _compute(evidence: Evidence) -> str:
     """What the runs took, or nothing if they used no tokens."""
-    usage = [used for finding in evidence.findings for used in finding.result.usage.values()]
+    usage = [used for evaluation in evidence.evaluations for used in evaluation.result.usage.values()]
     tokens = sum(used.input_tokens + used.output_tokens for used in usage)
     if not tokens:
         return ""
@@ -55,7 +56,7 @@ def _case_numbers(results: Sequence[Result]) -> str:
 
 def _answers(evidence: Evidence, methods: Methods, *, compared: bool) -> dict[str, str]:
     """What the runs say on each item, by its number. An item of which they know nothing is empty or absent."""
-    results = [finding.result for finding in evidence.findings]
+    results = [evaluation.result for evaluation in evidence.evaluations]
     primaries = dict.fromkeys(result.primary for result in results)
     metrics = f"Tasks are scored primarily by {some_of(primaries, _MOST_NAMED)}."
     ratings = " ".join(review_in_words(review) for review in evidence.reviews if review.raters)
@@ -84,7 +85,7 @@ def _answers(evidence: Evidence, methods: Methods, *, compared: bool) -> dict[st
 def _rows(evidence: Evidence, answers: dict[str, str]) -> Iterator[Row]:
     guideline = read_toml(Path(__file__).with_suffix(".toml"))
     answered_in_full = set(guideline["whole"])
-    providers = {finding.part.spec.settings.models[CANDIDATE]["provider"] for finding in evidence.findings}
+    providers = {evaluation.part.spec.settings.models[CANDIDATE]["provider"] for evaluation in evidence.evaluations}
     if "predictions" in providers:
         answered_in_full -= _UNKNOWN_OF_PREDICTIONS
     for item, (topic, designs) in guideline["items"].items():

@@ -1,40 +1,40 @@
 """A report's folder: one page, with its tables and figures as files beside it."""
 
-import base64
 import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from jinja2 import Environment, StrictUndefined
 
 from bedside.analysis.error_costs import ErrorCosts
+from bedside.analysis.findings.findings import findings_on
 from bedside.analysis.groups import Grouping
 from bedside.analysis.questions import Questions
 from bedside.analysis.ratings import ReviewResult
 from bedside.core.encoding import well_formed
-from bedside.core.errors import BedsideError
+from bedside.core.errors import BedsideError, some_of
 from bedside.core.version import __version__
 from bedside.files.output import make_folder, replacing, writing_to
 from bedside.output.board.pages import notice_for
-from bedside.output.board.site import ASSETS
-from bedside.output.document import Section, Table, Text
+from bedside.output.document import Block, Document, Figure, Section, Table, Text, Topics, one_line
 from bedside.output.report import sections
-from bedside.output.report.checklist import OPEN, PARTLY_OPEN, checklist
+from bedside.output.report.checklist import checklist
 from bedside.output.report.evidence import Evidence, gather
-from bedside.output.report.figures import saved
+from bedside.output.report.findings import findings_section
+from bedside.output.report.groups import groups_section
+from bedside.output.report.images import Images, images_of
 from bedside.output.report.methods import Methods
+from bedside.output.report.page import as_page
 from bedside.output.report.private import MARK, WARNING, check_folder, make_private_folder, marked
 from bedside.output.report.repeat_script import Script
+from bedside.output.report.terms import terms_section
+from bedside.output.report.word import as_word
 from bedside.output.table_files import FORMATS, escaped_markdown
 from bedside.store.manifest import find_runs, now
 
 _log = logging.getLogger("bedside")
 
-_HERE = Path(__file__).parent
 _LEDGER = ".bedside-report.json"  # What was written, so that a later report replaces that and nothing else.
 
 
@@ -48,6 +48,8 @@ class Brief:
     costs: ErrorCosts | None
     metric: str | None
     questions: Questions
+    names: Mapping[str, str]
+    """By a model, a variant, a system or a run's folder, what to call it."""
     private: bool
     """Whether it hides nothing, and so is restricted itself."""
     flags: Sequence[str]
@@ -55,51 +57,53 @@ class Brief:
 
 
 def _script(evidence: Evidence, flags: Sequence[str]) -> str:
-    script = Script({finding.part for finding in evidence.findings if finding.result.lacks_counts})
-    for folder, manifest in evidence.manifests.items():
-        script.add([finding.part for finding in evidence.findings if finding.part.run.folder == folder], manifest)
-    script.add_report(flags)
+    script = Script({each.part for each in evidence.evaluations if each.result.lacks_counts})
+    for folder in evidence.runs:
+        script.add([part for part in evidence.names if part.run.folder == folder])
+    script.add_report(flags, evidence.names)
     return script.text()
 
 
 def _credits(evidence: Evidence) -> list[Text]:
     """Who made the data, and the notices that its licences ask for."""
-    credits = dict.fromkeys(finding.result.credit for finding in evidence.findings if finding.result.credit)
+    credits = dict.fromkeys(each.result.credit for each in evidence.evaluations if each.result.credit)
     notices = list(dict.fromkeys(filter(None, map(notice_for, evidence.by_task))))
-    unnamed = [task for task, findings in evidence.by_task.items() if not findings[0].result.credit]
+    unnamed = [task for task, evaluations in evidence.by_task.items() if not evaluations[0].result.credit]
     if unnamed:
         notices.append(f"To do: name the source of {', '.join(unnamed)}. A task file's `credit` gives it.")
     return [*(Text(credit) for credit in credits), *(Text(notice, "notice") for notice in notices)]
 
 
-def _page(brief: Brief, contents: Sequence[Section], stems: Mapping[int, str], files: Mapping[str, Any]) -> str:
-    """The HTML, with the figures' SVG `files` in it. `stems` says, by a block's id, where its files are."""
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string((_HERE / "page.html").read_text(encoding="utf-8")).render(
-        title=f"{MARK}: {brief.title}" if brief.private else brief.title,
-        warning=WARNING if brief.private else "",
-        sections=[section for section in contents if section.blocks],
-        style="".join(path.read_text(encoding="utf-8") for path in (ASSETS / "base.css", _HERE / "page.css")),
-        stem=lambda block: stems[id(block)],
-        image=lambda block: base64.b64encode(files[f"{stems[id(block)]}.svg"]).decode(),
-        still_open=(OPEN, PARTLY_OPEN),
-        version=__version__,
-        date=now()[:10],
+def _markdown(blocks: Sequence[Block], warning: str) -> str:
+    """The words of these blocks."""
+    paragraphs = [escaped_markdown(warning)] if warning else []
+    for block in blocks:
+        if isinstance(block, Text):
+            paragraphs.append("## " * (block.style == "heading") + escaped_markdown(block.text))
+        elif isinstance(block, Topics):
+            for topic, points in block.points.items():
+                first, *others = (escaped_markdown(one_line(str(point))) for point in points)
+                paragraphs += [f"**{escaped_markdown(one_line(topic))}.** {first}", *others]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _contents(evidence: Evidence, brief: Brief) -> tuple[Document, dict[str, str]]:
+    """The report, and the texts that are also files of their own."""
+    evaluations = evidence.evaluations
+    findings = findings_on(
+        evaluations, evidence.gate, groupings=brief.groupings, questions=brief.questions, costs=brief.costs
     )
-
-
-def _files(evidence: Evidence, brief: Brief) -> dict[str, str | bytes]:
-    """The content of each of the report's files, by its path in the folder."""
-    findings = evidence.findings
-    methods = Methods([each.part for each in findings], evidence.manifests, [each.result for each in findings])
-    differences = sections.differences(evidence, brief.questions, brief.costs)
-    compared = any(isinstance(block, Table) for block in differences.blocks)
-    paragraph = Text(methods.paragraph(compared=compared))
-    credits, script = _credits(evidence), _script(evidence, brief.flags)
+    results = [each.result for each in evaluations]
+    methods = Methods(list(evidence.names), evidence.manifests, results, list(evidence.names.values()))
+    compared = bool(findings.differences.by_task)
+    paragraph = Text(methods.paragraph(compared=compared, tested_groups=bool(findings.tests)))
+    opening, credits, script = findings_section(findings, evidence), _credits(evidence), _script(evidence, brief.flags)
     contents = [
-        sections.scores(evidence),
-        differences,
-        sections.groups(evidence, brief.groupings),
+        opening,
+        terms_section(findings, evidence),
+        sections.scores(findings, evidence),
+        sections.differences(findings, brief.questions.margin),
+        groups_section(findings, evidence),
         sections.calibration(evidence),
         sections.stability(evidence),
         sections.ratings(evidence),
@@ -107,13 +111,44 @@ def _files(evidence: Evidence, brief: Brief) -> dict[str, str | bytes]:
         Section.of("Data and credit", credits),
         Section("To repeat it", [Text(script, "code")]),
         checklist(evidence, methods, compared=compared),
+        sections.appendix(findings, evidence),
     ]
-    methods_file = [paragraph, *credits]
-    if brief.private:
-        contents, methods_file = marked(contents), [Text(WARNING), *methods_file]
-    files: dict[str, str | bytes] = {}
+    document = Document(
+        title=f"{MARK}: {brief.title}" if brief.private else brief.title,
+        byline=(
+            f"Written on {now()[:10]} by Bedside {__version__}. It holds aggregates only. These scores describe the "
+            "cases tested, and do not show that a system is safe for patient care."
+        ),
+        warning=WARNING if brief.private else "",
+        sections=[each for each in (marked(contents) if brief.private else contents) if each.blocks],
+    )
+    return document, {
+        "findings.md": _markdown(opening.blocks, document.warning),
+        "methods.md": _markdown([paragraph, *credits], document.warning),
+        "repeat.sh": script,
+    }
+
+
+def _warn_of_missing_fonts(images: Sequence[Images]) -> None:
+    if names := dict.fromkeys(name for each in images for name in each.key):
+        _log.warning(
+            "No font on this machine can draw %s. The figures in report.docx and figures/*.pdf have numbers in their "
+            "place, which the captions in report.docx explain. The page and the SVG figures use the reader's fonts.\n"
+            "Install a font that has them, such as Noto Sans CJK (apt install fonts-noto-cjk), and repeat the command.",
+            some_of(names, 3),
+        )
+
+
+def _files(evidence: Evidence, brief: Brief) -> dict[str, str | bytes]:
+    """The content of each of the report's files, by its path in the folder."""
+    document, texts = _contents(evidence, brief)
+    files: dict[str, str | bytes] = dict(texts)
+    # Both are by a block's id, since two blocks may be equal.
     stems: dict[int, str] = {}
-    for block in (block for section in contents for block in section.blocks if not isinstance(block, Text)):
+    images: dict[int, Images] = {}
+    for block in (block for section in document.sections for block in section.blocks):
+        if not isinstance(block, Table | Figure):
+            continue
         stem = f"tables/{block.name}" if isinstance(block, Table) else f"figures/{block.name}"
         if stem in stems.values():  # Names in other scripts than Latin can come to the same file name.
             stem = f"{stem}-{len(stems)}"
@@ -121,10 +156,11 @@ def _files(evidence: Evidence, brief: Brief) -> dict[str, str | bytes]:
         if isinstance(block, Table):
             files |= {f"{stem}.{ending}": write(block) for ending, write in FORMATS.items()}
         else:
-            files |= {f"{stem}.{ending}": saved(block.drawing, ending) for ending in ("svg", "pdf")}
-    files["methods.md"] = "\n\n".join(escaped_markdown(each.text) for each in methods_file) + "\n"
-    files["repeat.sh"] = script
-    files["index.html"] = _page(brief, contents, stems, files)
+            own = images[id(block)] = images_of(block.drawing)
+            files |= {f"{stem}.svg": own.svg, f"{stem}.pdf": own.pdf}
+    _warn_of_missing_fonts(list(images.values()))
+    files["report.docx"] = as_word(document, lambda figure: images[id(figure)])
+    files["index.html"] = as_page(document, lambda block: stems[id(block)], lambda figure: images[id(figure)])
     return files
 
 
@@ -182,7 +218,16 @@ def write_report(paths: Sequence[Path], reviews: list[ReviewResult], out: Path, 
     if out.is_dir() and find_runs(out):
         raise BedsideError(f"{out} holds runs, whose case text would be shared with it. Give --out another folder.")
     check_folder(out, private=brief.private)
-    files = _files(gather(paths, reviews, brief.rules, brief.costs, brief.metric, private=brief.private), brief)
+    evidence = gather(
+        paths,
+        reviews,
+        rules=brief.rules,
+        costs=brief.costs,
+        metric=brief.metric,
+        names=brief.names,
+        private=brief.private,
+    )
+    files = _files(evidence, brief)
     encoded = {name: _encoded(content) for name, content in files.items()}
     if brief.costs:
         for note in brief.costs.notes():

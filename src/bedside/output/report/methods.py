@@ -13,6 +13,8 @@ from bedside.core.errors import pluralize
 from bedside.core.roles import CANDIDATE, CONFIDENCE
 from bedside.output.formatting import option_text
 from bedside.output.redaction import served_names, shareable_options, without_folders
+from bedside.output.report.names import SystemName
+from bedside.output.report.wording import listed
 from bedside.scoring.judging.criteria import CRITERIA
 from bedside.scoring.version import FIRST_SCORING_VERSION
 from bedside.store.manifest import Invocation, Manifest, ModelInfo, PartSpec
@@ -43,15 +45,13 @@ INTERVALS = (
 )
 TESTS = (
     "Systems are compared on their common cases, by McNemar's exact test for independent right-or-wrong cases and "
-    "otherwise by a paired permutation test. Holm's correction covers the primary metrics as one family."
+    "otherwise by a paired permutation test. Holm's correction covers the primary metrics of all pairs as one family."
+)
+GROUP_TESTS = (
+    "Each group or label is tested against all other cases, by Fisher's exact test on the effective sample sizes or "
+    "by Student's test, with Holm's correction over all systems, groups and metrics."
 )
 OUTCOMES = "A refused or unreadable answer counts as wrong, and a case whose call failed is left unscored."
-
-
-def listed(items: Iterable[str]) -> str:
-    """The distinct items as "a, b and c"."""
-    *others, last = list(dict.fromkeys(items)) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _drawn(spec: PartSpec) -> str:
@@ -115,11 +115,15 @@ def _without_advice(deviations: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Methods:
-    """The sentences of a methods paragraph, which the checklist quotes too. `results` go with `parts`, in order."""
+    """The sentences of a methods paragraph, which the checklist quotes too.
+
+    `results` and `names` go with `parts`, in order.
+    """
 
     parts: Sequence[StoredPart]
     manifests: Mapping[Path, Manifest]
     results: Sequence[Result]
+    names: Sequence[SystemName]
 
     def _invocations(self) -> Iterator[Invocation]:
         return (each for manifest in self.manifests.values() for each in manifest.invocations)
@@ -163,7 +167,16 @@ class Methods:
             for role, names in roles.items()
             if names and role not in (CANDIDATE, CONFIDENCE)
         )
-        return f"We evaluated {listed(roles[CANDIDATE])}.{''.join(others)}"
+        return f"We evaluated {listed(roles[CANDIDATE])}.{''.join(others)}{self._renamings()}"
+
+    def _renamings(self) -> str:
+        """What the user's own names for systems stand for."""
+        pairs = [
+            f"{name.chosen or name.model} for {without_folders(part.model)} {name.variant * bool(name.chosen)}".strip()
+            for part, name in zip(self.parts, self.names, strict=True)
+            if name.chosen or name.model != without_folders(part.model)
+        ]
+        return f" This report writes {listed(pairs)}." if pairs else ""
 
     def decoding(self) -> str:
         """The settings that took effect for each model that Bedside had write its replies, and all deviations."""
@@ -250,10 +263,12 @@ class Methods:
         meanings = [_CONFIDENCE[part.spec.confidence] for part in self.parts if part.spec.confidence is not None]
         return f"Confidence was {', or '.join(dict.fromkeys(meanings))}." if meanings else ""
 
-    def paragraph(self, *, compared: bool) -> str:
-        """The whole paragraph. It describes the tests only if any systems were `compared`."""
+    def paragraph(self, *, compared: bool, tested_groups: bool) -> str:
+        """The whole paragraph. It describes only the tests that were made."""
         sentences = [self.dates(), self.data(), self.models(), self.decoding(), self.scoring(), self.confidence()]
         sentences.append(INTERVALS)
         if compared:
             sentences.append(TESTS)
+        if tested_groups:
+            sentences.append(GROUP_TESTS)
         return " ".join(filter(None, sentences))

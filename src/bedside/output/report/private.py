@@ -8,7 +8,6 @@ from bedside.analysis.sharing.cohort import FEWEST_SHARED
 from bedside.core.errors import BedsideError
 from bedside.files.output import file_mode, keep_out_of_git, make_folder
 from bedside.output.document import Block, Column, Figure, Section, Table
-from bedside.output.report.figures import stamp
 
 MARK = "RESTRICTED"
 WARNING = (
@@ -25,7 +24,7 @@ def _marked(block: Block) -> Block:
         # A CSV file has no caption, and a row may be copied alone.
         return replace(block, rows=[{**row, _ACCESS: "restricted"} for row in block.rows])
     if isinstance(block, Figure):
-        stamp(block.drawing, MARK)
+        return replace(block, drawing=replace(block.drawing, stamp=MARK))
     return block
 
 

@@ -1,0 +1,129 @@
+"""The report's opening section: its findings, in sentences that follow from the statistics by rule."""
+
+from collections.abc import Iterator, Sequence
+
+from bedside.analysis.findings.costs_and_errors import Cost, cost_of, missing_answers
+from bedside.analysis.findings.findings import Findings
+from bedside.analysis.findings.lineups import System
+from bedside.analysis.findings.verdicts import Verdict
+from bedside.analysis.unanswered import counts_in_words
+from bedside.core.errors import pluralize
+from bedside.output.document import Block, Point, Section, Text, Topics
+from bedside.output.formatting import money
+from bedside.output.report import choice, failures
+from bedside.output.report.evidence import Evidence
+from bedside.output.report.wording import listed
+
+# More would not fit on the first screen.
+_MOST_SYSTEMS = 4
+_CASES_PRICED = 1000
+
+
+def _failure_of(system: System, verdict: Verdict, findings: Findings) -> Point | None:
+    stressed, on_groups = failures.on_weak_groups(system, findings)
+    mistakes = failures.on_mistakes(system, findings, verdict.lost_tasks.get(system.name, ()))
+    if not on_groups:
+        if not mistakes:
+            return None
+        on_groups = f" {mistakes.pop(0)}."
+    subject = "Over all cases, it" if stressed else "It"
+    return Point(" ".join([on_groups, *(f"{subject} {each}." for each in mistakes)]), lead=system.name + stressed)
+
+
+def _failures(verdict: Verdict, findings: Findings) -> Iterator[Point]:
+    described, rest = verdict.ranked[:_MOST_SYSTEMS], verdict.ranked[_MOST_SYSTEMS:]
+    yield from filter(None, (_failure_of(system, verdict, findings) for system in described))
+    notes = list(failures.on_unchecked_groups(verdict.ranked, findings)) if verdict.ranked else []
+    if weak := [system.name for system in rest if failures.weak_groups(system, findings)]:
+        notes.insert(0, f"The section on groups also marks weak groups of {listed(weak, _MOST_SYSTEMS)}.")
+    if notes:
+        yield Point(" ".join(notes))
+
+
+def _price(of_one_case: float) -> str:
+    amount = of_one_case * _CASES_PRICED
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else money(amount)
+
+
+def _cheapest_of_ties(verdict: Verdict, costs: dict[System, Cost]) -> Iterator[str]:
+    tied = [system for system in (verdict.leader, *(lead.rival for lead in verdict.ties)) if system]
+    prices = {system: cost.money for system in tied if (cost := costs.get(system)) and cost.money is not None}
+    if len(prices) == len(tied) > 1:
+        least, second, *_ = sorted(prices, key=prices.__getitem__)
+        if _price(prices[least]) != _price(prices[second]):
+            yield f"Of those that cannot be told apart, {least.name} costs least."
+
+
+def _costs(verdict: Verdict) -> Iterator[str]:
+    costs = {system: cost for system in verdict.ranked if (cost := cost_of(system))}
+    priced = [f"{_price(cost.money)} for {system.name}" for system, cost in costs.items() if cost.money is not None]
+    unpriced = [f"{cost.tokens:,.0f} for {system.name}" for system, cost in costs.items() if cost.money is None]
+    if priced:
+        yield f"At the prices given, {_CASES_PRICED:,} cases cost {listed(priced, _MOST_SYSTEMS)}."
+        yield from _cheapest_of_ties(verdict, costs)
+    if unpriced:
+        yield f"Without prices, the cost is known only in tokens a case: {listed(unpriced, _MOST_SYSTEMS)}."
+    if any(cost.is_estimated for cost in costs.values()):
+        yield "Some counts of tokens are estimates."
+    if unknown := [system.name for system in verdict.ranked if system not in costs]:
+        yield f"No cost is known for {listed(unknown, _MOST_SYSTEMS)}."
+
+
+def _missing(systems: Sequence[System]) -> Iterator[str]:
+    known = {system.name: missing for system in systems if (missing := missing_answers(system))}
+    lacking = [(name, each) for name, each in known.items() if each.count]
+    for name, each in lacking[:_MOST_SYSTEMS]:
+        share = f"{each.count / each.asked:.1%}" if each.count * 1000 >= each.asked else "under 0.1%"
+        answers = pluralize(each.asked, "answer")
+        yield f"{name} lacks {each.count:,} of {answers} ({share}): {counts_in_words(each.ways)}."
+    if more := lacking[_MOST_SYSTEMS:]:
+        yield f"Some are missing from {listed((name for name, _ in more), _MOST_SYSTEMS)} too."
+    if unfinished := [name for name, each in known.items() if not (each.is_complete or each.count)]:
+        yield f"Not all cases were finished for {listed(unfinished, _MOST_SYSTEMS)}."
+    whole = [name for name, each in known.items() if each.is_complete and not each.count]
+    if whole and len(whole) == len(systems):
+        yield "None is missing."
+    elif whole:
+        yield f"None is missing from {listed(whole, _MOST_SYSTEMS, 'or')}."
+
+
+def _topics(verdict: Verdict, findings: Findings) -> Topics:
+    def paragraph(sentences: Iterator[str]) -> list[Point]:
+        return [Point(text)] if (text := " ".join(sentences)) else []
+
+    points = {
+        "The evidence": choice.reasons(verdict),
+        "Bear in mind": paragraph(choice.cautions(verdict)),
+        "Where it fails" if len(verdict.ranked) == 1 else "Where each fails": list(_failures(verdict, findings)),
+        "Cost": paragraph(_costs(verdict)),
+        "Missing answers": paragraph(_missing(verdict.ranked)),
+    }
+    return Topics({topic: own for topic, own in points.items() if own})
+
+
+def _headline(verdict: Verdict, evidence: Evidence) -> str:
+    return choice.headline(verdict, evidence.names[verdict.leader.evaluations[0].part].model if verdict.leader else "")
+
+
+def _in_brief(verdict: Verdict, findings: Findings, evidence: Evidence) -> Point:
+    """A task's headline, with the weak groups of the systems that it names as the best."""
+    best = [verdict.leader, *(lead.rival for lead in verdict.ties)] if verdict.leader else verdict.ranked
+    weak = [system for system in best if system and failures.weak_groups(system, findings)]
+    sentences = [f" {system.name}{''.join(failures.on_weak_groups(system, findings))}" for system in weak[:2]]
+    if verdict.caveats:
+        sentences.insert(0, " This is provisional.")
+    return Point("".join(sentences), lead=_headline(verdict, evidence))
+
+
+def findings_section(findings: Findings, evidence: Evidence) -> Section:
+    """One task's findings, or those of several, which then begin with a line on each."""
+    if len(findings.verdicts) == 1:
+        (verdict,) = findings.verdicts
+        headline = Text(_headline(verdict, evidence), "headline")
+        return Section(f"Findings on {verdict.lineup.task}", [headline, _topics(verdict, findings)])
+    blocks: list[Block] = [
+        Topics({each.lineup.task: [_in_brief(each, findings, evidence)] for each in findings.verdicts})
+    ]
+    for verdict in findings.verdicts:
+        blocks += [Text(verdict.lineup.task, "heading"), _topics(verdict, findings)]
+    return Section("Findings", blocks)
