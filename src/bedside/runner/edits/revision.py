@@ -4,7 +4,7 @@ Each case that is now selected is solved, read and judged again from the stored 
 open, and is asked like any other open case.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,15 @@ from bedside.core.roles import CANDIDATE
 from bedside.models.replay import MajorityBaseline, Replay
 from bedside.models.tokens import ESTIMATED_COUNT
 from bedside.runner.edits.carried_corrections import corrections_after_edit, on_ended
-from bedside.runner.edits.matching import Matching, asked_ids, is_same_question, match, present_marks, stored_marks
+from bedside.runner.edits.matching import (
+    CaseMarks,
+    Matching,
+    asked_ids,
+    is_same_question,
+    match,
+    present_marks,
+    stored_marks,
+)
 from bedside.runner.event_loop import run_to_end
 from bedside.runner.part import Part
 from bedside.runner.resume_check import has_other_data
@@ -44,6 +52,7 @@ class _Replayer:
     def __init__(self, part: Part, draft: Draft) -> None:
         self._part, self._draft = part, draft
         self.reused: set[str] = set()
+        self.finished: set[str] = set()
         # Whether a count of tokens had to be estimated, which the model's server may give exactly.
         self.estimated = False
 
@@ -65,6 +74,7 @@ class _Replayer:
             record = await solve_case(part, attempt, self._answer, is_stored=lambda key: draft.call(key) is not None)
             if record["outcome"] is not Outcome.FAILED:
                 draft.journal.add_case(record, part.task.kept_texts(attempt.case))
+                self.finished.add(attempt.case.id)
                 self.estimated |= ESTIMATED_COUNT in record.get("deviations", ())
         for stage in stages_of(part):
             for attempt, case in stage.due(draft):
@@ -91,12 +101,20 @@ class _Changes:
     added: int
 
     @classmethod
-    def of(cls, matching: Matching, earlier: PartSpec, part: Part) -> "_Changes":
-        same = [(before, now) for before, now in matching.pairs if is_same_question(before, now)]
+    def of(cls, matching: Matching, earlier: PartSpec, part: Part, replayed: Collection[str]) -> "_Changes":
+        """`replayed` has the ids of the cases that the stored replies were enough for."""
+
+        def is_edited(before: CaseMarks, now: CaseMarks) -> bool:
+            # A persona or a test result shows only in later requests, which then have no reply.
+            is_labelled_alike = (before.id, before.reference, before.items) == (now.id, now.reference, now.items)
+            shows_later = is_labelled_alike and before.digest != now.digest and now.id not in replayed
+            return shows_later or not is_same_question(before, now)
+
+        same = [(before, now) for before, now in matching.pairs if not is_edited(before, now)]
         return cls(
             relabelled=[now.id for before, now in same if before.reference != now.reference],
             with_other_items=[now.id for before, now in same if before.items != now.items],
-            edited=[now.id for before, now in matching.pairs if not is_same_question(before, now)],
+            edited=[now.id for before, now in matching.pairs if is_edited(before, now)],
             removed=[case.id for case in matching.removed],
             renumbered=sum(before.id != now.id for before, now in same),
             added=max(len(part.selection) - earlier.data.selected + len(matching.removed), 0),
@@ -183,7 +201,7 @@ async def _revised(folder: Path, earlier: PartSpec, part: Part) -> RevisedPart:
     part.models[CANDIDATE].release()
     if replayer.estimated:
         spec.stamp = None
-    changes, reused = _Changes.of(matching, earlier, part), len(replayer.reused)
+    changes, reused = _Changes.of(matching, earlier, part, replayer.finished), len(replayer.reused)
     spec.revisions = [*earlier.revisions, changes.revision(earlier, reused)]
     summary = [_summary(earlier, part, changes, reused, part.size - draft.finished), *on_ended(earlier, spec)]
     return RevisedPart(spec=spec, draft=draft, summary=" ".join(summary))

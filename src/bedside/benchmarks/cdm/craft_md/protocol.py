@@ -24,7 +24,7 @@ from bedside.files.text import read_toml
 from bedside.interviews.history import History
 from bedside.interviews.options import DOCTOR, PATIENT
 from bedside.interviews.patient import PlainPatient, prompt_tables
-from bedside.interviews.record import Turn
+from bedside.interviews.record import INTERVIEW, Turn
 from bedside.models.conversation import merged
 from bedside.scoring.text.markup import name_key
 
@@ -60,8 +60,8 @@ class CraftProtocol(CraftTask):
         essential = {"history", "question", "choices", "said", "answer", "reference", "diagnosis"}
         self._prompts = Prompts(tables, self.options.prompts, essential)
         self._choose_forms()
-        self._scorer = TrialScorer(self.scorer_spec())
-        self.metrics = self._scorer.metrics
+        self._converses = any(form.shown != VIGNETTE for form in self._forms)
+        self.metrics = TrialScorer(self.scorer_spec()).metrics
 
     def _choose_forms(self) -> None:
         """Those that the options name, or else all for which the command has the models."""
@@ -91,6 +91,10 @@ class CraftProtocol(CraftTask):
         self.stand_ins = {SUMMARIZER: PATIENT} if needed[SUMMARIZER] else {}
         if limits:
             self._remarks += [_OWN_WORDS, *([DEPENDS_ON_PATIENT] if self._converses else [])]
+
+    @property
+    def _has_interviews(self) -> bool:
+        return self._converses
 
     def _doctor(self, case: Vignette) -> str:
         has_field = name_key(case.specialty) not in ("", "other")
@@ -164,10 +168,11 @@ class CraftProtocol(CraftTask):
         return result
 
     def score(self, result: Trial, reference: str, /) -> Score:
-        return self._scorer.score(result, reference)
+        return TrialScorer(self.scorer_spec()).score(result, reference)
 
     def scorer_spec(self) -> Mapping[str, Any]:
-        return {"kind": TRIAL_KIND, "rules": self.rules, "per_run": {"forms": [form.key for form in self._forms]}}
+        per_run = {"forms": [form.key for form in self._forms], INTERVIEW: self._has_interviews}
+        return {"kind": TRIAL_KIND, "rules": self.rules, "per_run": per_run}
 
     def request_definition(self) -> Mapping[str, Any]:
         prompts = self._prompts.used(["doctor", "helpers", GRADER]) | {

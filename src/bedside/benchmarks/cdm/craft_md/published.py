@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bedside.benchmarks.cdm.craft_md.cases import Vignette
-from bedside.benchmarks.cdm.craft_md.forms import Trial
+from bedside.benchmarks.cdm.craft_md.forms import VIGNETTE, Trial
 from bedside.benchmarks.cdm.craft_md.grader import GRADER
 from bedside.benchmarks.cdm.craft_md.protocol import CraftProtocol
 from bedside.benchmarks.cdm.craft_md.result_files import stored_trials, trial_of
@@ -39,6 +39,10 @@ class PublishedTrials(CraftProtocol):
             self._remarks.append(_THEIR_GRADES)
         if has_free_answers and self.rules != "paper":
             self.offered_rubric = "diagnosis"
+
+    @property
+    def _has_interviews(self) -> bool:
+        return any(form.shown != VIGNETTE for form in self._forms)
 
     def _prediction(self, stored: Mapping[str, Any], case: Vignette, place: str) -> Prediction:
         if any(form.key not in stored for form in self._forms):  # The original's run broke off here.

@@ -10,6 +10,7 @@ from bedside.benchmarks.cdm.craft_md.ward_scorer import disease_of
 from bedside.core.metrics import CASES, Metric, Tally
 from bedside.core.task import Score
 from bedside.core.undecided import Question, Undecided
+from bedside.interviews.record import INTERVIEW
 from bedside.interviews.scores import interview_metrics, interview_tally
 
 TRIAL_KIND = "craft-md-trial"
@@ -56,7 +57,7 @@ class TrialScorer:
         free = [name for name in self.metrics if name in FORMS and not FORMS[name].with_choices]
         self.same_metric = next(iter(free), None) if spec["rules"] != "paper" else None
         self.metrics[_UNREAD] = Metric.ratio(_UNREAD, _REPLIES)
-        if any(form.shown != VIGNETTE for form in self._forms):
+        if spec["per_run"][INTERVIEW]:
             self.metrics |= interview_metrics("plain")
 
     def score(self, trial: Trial, reference: str, /) -> Score:
