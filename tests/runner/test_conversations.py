@@ -75,7 +75,8 @@ def test_each_side_sees_only_its_own_and_the_judge_reads_all_that_was_said(expor
     assert "warfarin" in patient.sent[0][0]["content"]
     assert not re.search("House rules|Hidden", str(patient.sent))
     assert [each["role"] for each in patient.sent[0]] == ["system", "user", "assistant", "user"]
-    answer = "Assistant:\n  Medicines?\n\nUser:\n  A pill.\n\nAssistant:\n  Since when?\n\nUser:\n  May.\n\nAssistant:\n  See us."
+    answer = "Assistant:\n  Medicines?\n\nUser:\n  A pill.\n\nAssistant:\n  Since when?\n\n"
+    answer += "User:\n  May.\n\nAssistant:\n  See us."
     assert judge.materials[0] == {"case": "System:\n  House rules.\n\nUser:\n  Question a2", "answer": answer}
     (part,) = open_run(finished.path).parts()
     assert (

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bedside.core.benchmark import Benchmark, StoredTask
+from bedside.core.benchmark import Benchmark, BoardTerms, Condition, StoredTask
 
 if TYPE_CHECKING:
     from bedside.core.case_view import CaseView
@@ -48,6 +48,20 @@ class Conversations(Benchmark):
         from bedside.catalog.conversations.view import ConversationView
 
         return ConversationView(task)
+
+    def conditions(self, task: StoredTask) -> Sequence[Condition]:
+        other = "so the difference is not the chatbots' alone."
+        return [
+            Condition(value=task.options.get("patient"), caution=f"The runs had different patients, {other}"),
+            Condition(
+                value=task.scorer["per_run"]["turns"], caution=f"The runs had different limits on turns, {other}"
+            ),
+        ]
+
+    def board_terms(self, task: StoredTask, metrics: Iterable[str]) -> BoardTerms:
+        from bedside.interviews.conditions import mode_of
+
+        return BoardTerms(mode=", ".join(filter(None, [mode_of(task), f"{task.scorer['per_run']['turns']} turns"])))
 
 
 class ContaminationChecks(Benchmark):

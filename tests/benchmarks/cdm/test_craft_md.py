@@ -1,4 +1,4 @@
-"""`craft-md`: its cases, the ward, its own protocol and its published result files. The cases here are model-written."""
+"""`craft-md`: its cases, the ward, its own protocol and its result files. The cases here are model-written."""
 
 import csv
 import json
@@ -21,6 +21,7 @@ from bedside.benchmarks.cdm.craft_md.questions import (
     split_off_question,
 )
 from bedside.benchmarks.cdm.craft_md.ward_scorer import conclusion_in
+from tests.support.scripted import chat
 from tests.viewer.client import Client
 
 WHICH = "Which of the following is the most likely diagnosis?"
@@ -192,8 +193,6 @@ def test_an_agent_of_ones_own_can_ask_or_be_given_the_history(data):
 
 
 def test_the_shipped_study_gives_the_paired_drop(data, cli, serve):
-    from tests.support.scripted import chat
-
     def models(seen):
         sent = "\n".join(each["content"] for each in seen.body["messages"])
         return chat('{"sentences": []}' if seen.body["model"] == "patient" else ward_doctor(sent))
@@ -308,7 +307,7 @@ def test_result_files_keep_their_verdicts_unless_a_grader_is_given(data):
 def test_a_result_file_that_does_not_fit_is_named(data, name, trial, message):
     with pytest.raises(BedsideError, match=message):
         bedside.score("craft-md", write_results(name, trial_0=trial), data=data, rules="paper")
-    with pytest.raises(BedsideError, match="folder of one model, such as results.gpt"):
+    with pytest.raises(BedsideError, match=r"folder of one model, such as results.gpt"):
         bedside.score("craft-md", "results", data=data)
 
 

@@ -30,6 +30,7 @@ class MimicCdm(Benchmark):
         "patient",
         "measurement",
         "moderator",
+        "grader",
     )
 
     def tasks(self) -> Iterable[BenchmarkTask]:
@@ -53,7 +54,7 @@ class MimicCdm(Benchmark):
         return [data_set(), craft_md()]
 
     def studies(self) -> Mapping[str, Path]:
-        folders = {"cdm": _FOLDER, "agentclinic": _FOLDER / "agentclinic"}
+        folders = {"cdm": _FOLDER, "agentclinic": _FOLDER / "agentclinic", "craft-md": _FOLDER / "craft_md"}
         return {
             f"{name}/{path.stem}": path for name in folders for path in sorted(folders[name].glob("studies/*.toml"))
         }
@@ -106,13 +107,17 @@ class MimicCdm(Benchmark):
         return read_pages(_FOLDER / "board.toml", self.glossary)
 
     def conditions(self, task: StoredTask) -> Sequence[Condition]:
+        from bedside.benchmarks.cdm.craft_md.conditions import craft_conditions
         from bedside.interviews.conditions import conditions_of
 
-        return conditions_of(task)
+        return craft_conditions(task) if task.name == "craft-md" else conditions_of(task)
 
     def board_terms(self, task: StoredTask, metrics: Iterable[str]) -> BoardTerms:
+        from bedside.benchmarks.cdm.craft_md.conditions import craft_terms
         from bedside.interviews.conditions import mode_of
 
+        if task.name == "craft-md":
+            return craft_terms(task)
         options, chosen = task.options, []
         if options.get("pathology"):
             chosen.append(options["pathology"])

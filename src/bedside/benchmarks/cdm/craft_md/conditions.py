@@ -1,0 +1,36 @@
+"""What the scores of `craft-md` depend on besides the doctor, for comparisons and for the leaderboard."""
+
+from dataclasses import replace
+
+from bedside.benchmarks.cdm.craft_md.grader import GRADER
+from bedside.core.benchmark import BoardTerms, Condition, StoredTask
+from bedside.interviews.conditions import conditions_of, mode_of
+from bedside.interviews.options import PATIENT
+from bedside.interviews.record import INTERVIEW
+
+_OTHER_GRADER = "The answers in free words had different graders, so the difference is not the doctors' alone."
+_OTHER_QUESTION = "The choices were shown in only one of the runs, so the difference includes that."
+
+
+def _with_patient(task: StoredTask) -> StoredTask:
+    """Result files hold interviews, and do not say which model played the patient."""
+    if not task.scorer["per_run"].get(INTERVIEW):
+        return task
+    return replace(task, options={PATIENT: "an unnamed patient", **task.options})
+
+
+def _lacks_choices(task: StoredTask) -> bool:
+    """Whether its primary metric is of answers in free words."""
+    return task.options.get("choices") is False
+
+
+def craft_conditions(task: StoredTask) -> list[Condition]:
+    conditions = [*conditions_of(_with_patient(task)), Condition(value=_lacks_choices(task), caution=_OTHER_QUESTION)]
+    if task.rules == "paper" and any(key.endswith("_frq") for key in task.scorer["per_run"]["forms"]):
+        conditions.append(Condition(value=task.options.get(GRADER), caution=_OTHER_GRADER, if_in_both=True))
+    return conditions
+
+
+def craft_terms(task: StoredTask) -> BoardTerms:
+    words = [mode_of(_with_patient(task)), "no choices" if _lacks_choices(task) else ""]
+    return BoardTerms(mode=", ".join(filter(None, words)))
