@@ -182,6 +182,17 @@ def test_with_a_patient_the_doctor_starts_from_the_complaint(data):
     assert re.search(r"It began last night\.\W+Never asked", page.text)
 
 
+@pytest.mark.parametrize("agent", ["ToolCalling", "PlannerJudge"])
+def test_the_other_agents_ask_too(data, agent):
+    def doctor(sent):
+        if "Plan the work-up" in sent:
+            return "Plan: Habits matter.\n#E1 = Ask[Do you drink?]"
+        return "Decision: stop" if "You supervise" in sent else ward_doctor(sent)
+
+    finished = bedside.run("craft-md", recording(doctor)[0], data=data, agent=agent, patient=lambda _: "[3]", limit=1)
+    assert (values(finished)["accuracy"], values(finished)["asked"]) == (100, 1)
+
+
 def test_an_agent_of_ones_own_can_ask_or_be_given_the_history(data):
     class Asker(bedside.Agent):
         async def work_up(self, ward, models):

@@ -49,7 +49,7 @@ class CraftProtocol(CraftTask):
     decoding: Decoding = {"temperature": 1.0, "max_tokens": 150}
 
     def configure(self, context: TaskContext) -> None:
-        typed = context.options.model_dump(exclude_unset=True)
+        typed = {key: value for key, value in context.options if key in context.options.model_fields_set}
         if others := sorted(typed.keys() - ProtocolOptions.model_fields.keys()):
             raise BedsideError(f"{others[0]}= is for the ward, and not for CRAFT-MD's own protocol. Leave it out.")
         super().configure(replace(context, options=validate(ProtocolOptions, typed, "Under CRAFT-MD's own protocol")))
@@ -81,6 +81,8 @@ class CraftProtocol(CraftTask):
         shown = {form.shown for form in self._forms}
         # Replies that were made elsewhere answer the forms in order, and need no conversation here.
         self._converses = limits is not None and shown != {VIGNETTE}
+        # The options of an interview identify a run only where it has one.
+        self.options = self.options.model_copy(update={"interview": self._converses or None})
         self.needed_roles = (PATIENT,) if self._converses else ()
         needed = {
             PATIENT: self._converses,
