@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
-from bedside.stats.units import Floats
+from bedside.stats.units import Columns, Floats
 
 
 def over_occurring_labels(metric: Metric, columns: Iterable[str]) -> Metric:
@@ -79,15 +79,15 @@ def best_value(metric: Metric, totals: Tally, mended: Tally, *, unscored: int) -
 class Formula:
     """A metric bound to a table's columns and its observed sums."""
 
-    def __init__(self, metric: Metric, columns: Mapping[str, int], observed: Floats) -> None:
+    def __init__(self, metric: Metric, columns: Columns, observed: Floats) -> None:
         self._metric = metric
-        suffixes = [""] if metric.labels is None else [LABEL_MARK + label for label in metric.labels]
+        labels = metric.labels
         self._places = {
-            name: np.array([columns.get(name + suffix, -1) for suffix in suffixes], dtype=np.int64)
+            name: columns.places([name]) if labels is None else columns.of_labels(name, labels)
             for name in {*metric.top, *metric.bottom}
         }
         undefined = np.nan if metric.if_undefined is None else metric.if_undefined / metric.scale
-        self._observed = self._ratios(observed, np.full(len(suffixes), undefined))[0]
+        self._observed = self._ratios(observed, np.full(1 if labels is None else len(labels), undefined))[0]
         self.value = float(self._scaled(self._observed[np.newaxis])[0])
         self._factor = (factor := factor_of(metric)) and Formula(factor, columns, observed)
         if self._factor:

@@ -9,9 +9,10 @@ from statistics import NormalDist, fmean
 import numpy as np
 
 from bedside.core.metrics import CASES, Estimate, Metric
-from bedside.stats.intervals import SEED, Z, around, mean_of, t_critical, unseen_share, wilson
+from bedside.stats.intervals import Z, around, mean_of, t_critical, unseen_share, wilson
 from bedside.stats.metrics import Formula, over_occurring_labels
-from bedside.stats.units import Floats, FrozenTally, Units
+from bedside.stats.permutation import drawn_gaps, p_value_of
+from bedside.stats.units import FIRST, SECOND, Columns, Floats, FrozenTally, Units
 from bedside.stats.variance import Variability, variability_of
 
 _PERMUTATIONS = 9999
@@ -19,7 +20,6 @@ _Z_OF_POWER = 0.8416212335729143  # For a chance of 80%.
 _LEVEL = 0.05
 # A test that finds next to nothing would otherwise stretch an interval without end.
 _LEAST_Z = 0.5
-_FIRST, _SECOND = "a", "b"  # Prefixes of the two systems' columns in one table.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ def _agreeing_with_test(gap: float, low: float, high: float, p_value: float, lim
 
 
 def _prefixed(side: str, tally: FrozenTally) -> FrozenTally:
-    return tuple((side + column, value) for column, value in tally)
+    return tuple([(side + column, value) for column, value in tally])
 
 
 class _Pair:
@@ -97,15 +97,15 @@ class _Pair:
 
     def __init__(self, pairs: Iterable[tuple[Hashable | None, FrozenTally, FrozenTally]]) -> None:
         self.units = Units.of(
-            (cluster, _prefixed(_FIRST, first) + _prefixed(_SECOND, second)) for cluster, first, second in pairs
+            (cluster, _prefixed(FIRST, first) + _prefixed(SECOND, second)) for cluster, first, second in pairs
         )
-        self.columns = {name: i for i, name in enumerate(sorted({name[1:] for name in self.units.columns}))}
+        self.columns = Columns(sorted({name[1:] for name in self.units.columns}))
 
     def sides(self, sums: Floats) -> tuple[Floats, Floats]:
         """Rows of column sums, divided into the first system's and the second's."""
         padded = np.pad(sums, ((0, 0), (0, 1)))
         first, second = (
-            padded[:, [self.units.columns.get(side + name, -1) for name in self.columns]] for side in (_FIRST, _SECOND)
+            padded[:, self.units.columns.places(map(side.__add__, self.columns))] for side in (FIRST, SECOND)
         )
         return first, second
 
@@ -123,7 +123,7 @@ class _Pair:
 
         `of_second` is the `metric` over the second system's labels.
         """
-        first, second = self._variability(metric, _FIRST), self._variability(of_second, _SECOND)
+        first, second = self._variability(metric, FIRST), self._variability(of_second, SECOND)
         if not (first and second):
             return -metric.scale, metric.scale, None  # One side has nothing to divide by.
         units = min(first.units, second.units)
@@ -149,7 +149,7 @@ class _Pair:
         first, second, first_trials, second_trials = (
             self.units.per_unit({side + name: weight for name, weight in weights.items()})
             for weights in (metric.top, metric.bottom)
-            for side in (_FIRST, _SECOND)
+            for side in (FIRST, SECOND)
         )
         binary = np.isin([first, second, first_trials], (0, 1)).all()
         if not binary or (first_trials != second_trials).any() or (np.maximum(first, second) > first_trials).any():
@@ -164,32 +164,14 @@ class _Pair:
         """How often swapping the two systems within random units gives as large a gap in each metric."""
         if not metrics:
             return {}
-        random = np.random.default_rng(SEED)
         first, second = self.sides(self.units.totals())
-        formulas = {name: Formula(metric, self.columns, np.zeros_like(first)) for name, metric in metrics.items()}
-        gaps = {
-            name: Formula(metric, self.columns, second).value - Formula(metric, self.columns, first).value
+        drawn = drawn_gaps(metrics, self.units, permutations)
+        return {
+            name: p_value_of(
+                Formula(metric, self.columns, second).value - Formula(metric, self.columns, first).value, drawn[name]
+            )
             for name, metric in metrics.items()
         }
-        as_large, squares = dict.fromkeys(gaps, 1), dict.fromkeys(gaps, 0.0)
-        for draws in self.units.chunks(permutations):
-            swapped = random.binomial(self.units.counts, 0.5, size=(draws, len(self.units.counts)))
-            from_first, from_second = self.sides(self.units.sums(swapped))
-            moved = from_second - from_first
-            for name, formula in formulas.items():
-                drawn = np.abs(formula(second - moved) - formula(first + moved))
-                # An undefined gap counts as large, which errs towards "no difference".
-                as_large[name] += int((~(drawn < abs(gaps[name]) - 1e-9)).sum())
-                squares[name] += float(np.nansum(drawn**2))
-
-        def p_value(name: str) -> float:
-            counted = as_large[name] / (permutations + 1)
-            if as_large[name] > 1 or not squares[name]:
-                return counted
-            # Beyond all draws, Hoeffding's bound takes over. Otherwise a correction for many tests would find nothing.
-            return min(counted, 2 * math.exp(-(gaps[name] ** 2) * permutations / (2 * squares[name])))
-
-        return {name: p_value(name) for name in gaps}
 
 
 def differences(
@@ -211,7 +193,7 @@ def differences(
             return metrics
         return {name: over_occurring_labels(metric, columns) for name, metric in metrics.items()}
 
-    of_first, of_second = (for_columns(pair.columns_of(side)) for side in (_FIRST, _SECOND))
+    of_first, of_second = (for_columns(pair.columns_of(side)) for side in (FIRST, SECOND))
     values = {
         name: [
             Formula(own[name], pair.columns, sums).value

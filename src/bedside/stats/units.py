@@ -1,8 +1,10 @@
 """Per-case tallies in the form that statistics need: the distinct ones, and how often each occurs."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,19 +15,40 @@ from bedside.core.metrics import CASES, LABEL_MARK, Tally
 Floats = NDArray[np.float64]
 FrozenTally = tuple[tuple[str, float], ...]
 
+FIRST, SECOND = "a", "b"  # Prefixes of two systems' columns in one table.
+
 _DENSE_CELLS = 4_000_000
+_NAME, _VALUE = itemgetter(0), itemgetter(1)
 
 
 def freeze(tally: Tally) -> FrozenTally:
     """A tally in a form that can be counted and sorted, without its zeros."""
-    return tuple(sorted((column, value) for column, value in tally.items() if value))
+    return tuple(sorted(filter(_VALUE, tally.items()), key=_NAME))
+
+
+class Columns(dict[str, int]):
+    """The place of each column of a table, by its name."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        super().__init__((name, place) for place, name in enumerate(names))
+        self._of_labels: dict[tuple[str, tuple[str, ...]], NDArray[np.int64]] = {}
+
+    def places(self, names: Iterable[str]) -> NDArray[np.int64]:
+        """The places of these columns, with -1 for one that the table lacks."""
+        return np.fromiter(map(self.get, names, repeat(-1)), dtype=np.int64)
+
+    def of_labels(self, name: str, labels: tuple[str, ...]) -> NDArray[np.int64]:
+        """The places of the column `NAME:LABEL` for each label. They are remembered, as there may be thousands."""
+        if (name, labels) not in self._of_labels:
+            self._of_labels[name, labels] = self.places(map((name + LABEL_MARK).__add__, labels))
+        return self._of_labels[name, labels]
 
 
 @dataclass(frozen=True)
 class Units:
     """The independent units of a sample, cases or patients: `matrix` has a row for each distinct one."""
 
-    columns: Mapping[str, int]
+    columns: Columns
     matrix: Any  # Dense, or SciPy's sparse array when there are many labels.
     counts: NDArray[np.int64]
     clustered: bool
@@ -47,12 +70,13 @@ class Units:
                 clusters.setdefault(cluster, []).append(tally)
         distinct.update(_added(members) for members in clusters.values())
         # Sorted by content, so that neither the order of arrival nor sharding moves an interval.
-        rows = sorted(distinct)
-        columns = {name: index for index, name in enumerate(sorted({n for row in rows for n, _ in row}))}
+        counted = sorted(distinct.items(), key=itemgetter(0))
+        rows = [row for row, _ in counted]
+        columns = Columns(sorted(set(map(_NAME, chain.from_iterable(rows)))))
         return cls(
             columns=columns,
             matrix=_matrix(rows, columns),
-            counts=np.array([distinct[row] for row in rows], dtype=np.int64),
+            counts=np.array([count for _, count in counted], dtype=np.int64),
             clustered=any(len(members) > 1 for members in clusters.values()),
         )
 
@@ -80,21 +104,21 @@ class Units:
                 vector[self.columns[name]] = weight
         return np.asarray(self.matrix @ vector)
 
-    def per_unit_and_label(self, weights: Mapping[str, float], labels: Sequence[str]) -> Any:
+    def per_unit_and_label(self, weights: Mapping[str, float], labels: tuple[str, ...]) -> Any:
         """A weighted sum of columns, for each distinct unit and each label. It is sparse if `matrix` is."""
 
         def weighted(name: str, weight: float) -> Any:
-            places = np.array([self.columns.get(f"{name}{LABEL_MARK}{label}", -1) for label in labels], dtype=np.int64)
-            return self.matrix[:, places] * np.where(places >= 0, weight, 0.0)
+            return self.picked(self.columns.of_labels(name, labels), weight)
 
         parts = [weighted(name, weight) for name, weight in weights.items()]
         total = sum(parts[1:], start=parts[0])
         return total if isinstance(total, np.ndarray) else total.tocsr()
 
-    def chunks(self, draws: int) -> Iterator[int]:
-        """Divide a number of random draws into batches that fit in memory."""
-        step = max(1, _DENSE_CELLS // max(len(self.counts), len(self.columns), 1))
-        return (min(step, draws - start) for start in range(0, draws, step))
+    def picked(self, places: NDArray[np.int64], weight: float = 1.0) -> Any:
+        """These columns of the `matrix`, times a weight. The place -1 gives zeros."""
+        if not self.columns:
+            return np.zeros((len(self.counts), len(places)))
+        return self.matrix[:, places] * np.where(places >= 0, weight, 0.0)
 
 
 def with_case_count(tally: Tally) -> FrozenTally:
@@ -112,10 +136,10 @@ def _added(tallies: list[FrozenTally]) -> FrozenTally:
     return freeze(total)
 
 
-def _matrix(rows: list[FrozenTally], columns: Mapping[str, int]) -> Any:
+def _matrix(rows: list[FrozenTally], columns: Columns) -> Any:
     shape = (len(rows), len(columns))
-    values = np.fromiter((value for row in rows for _, value in row), dtype=np.float64)
-    places = np.fromiter((columns[name] for row in rows for name, _ in row), dtype=np.int64)
+    values = np.fromiter(map(_VALUE, chain.from_iterable(rows)), dtype=np.float64)
+    places = columns.places(map(_NAME, chain.from_iterable(rows)))
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     if shape[0] * shape[1] <= _DENSE_CELLS:
         dense = np.zeros(shape)

@@ -7,7 +7,7 @@ import numpy as np
 from bedside.core.metrics import CASES, LABEL_MARK, Estimate, Metric, Tally
 from bedside.stats.intervals import SEED, around
 from bedside.stats.metrics import Formula
-from bedside.stats.units import Floats
+from bedside.stats.units import Columns, Floats
 
 _TIE = 1e-9
 _DRAWS = 2000
@@ -69,7 +69,7 @@ def rank_points(
     names = sorted({CASES, *(name for name in given if name.partition(LABEL_MARK)[0] in read)})
     tables = [np.array([[tally.get(name, name == CASES) for name in names] for tally in own], float) for own in tallies]
     # With nothing observed, a label that a group lacks is left out of that group's mean.
-    formula = Formula(metric, {name: place for place, name in enumerate(names)}, np.zeros((1, len(names))))
+    formula = Formula(metric, Columns(names), np.zeros((1, len(names))))
 
     def scores_for(weights: Floats) -> Floats:
         return np.nan_to_num(np.column_stack([formula(weights @ table) for table in tables]))

@@ -11,6 +11,7 @@ from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import CASES, Metric
 from bedside.scoring.judging.verdicts import PREFIX
 from bedside.stats.metrics import Formula
+from bedside.stats.units import Columns
 from bedside.store.rows import TallyRow
 
 
@@ -66,7 +67,7 @@ def _in_both(stored: Iterable[TallyRow], present: Iterable[TallyRow]) -> Iterato
 
 
 def _values(metrics: Mapping[str, Metric], sums: Mapping[str, float]) -> dict[str, float | None]:
-    columns, observed = {name: place for place, name in enumerate(sums)}, np.array([list(sums.values())], float)
+    columns, observed = Columns(sums), np.array([list(sums.values())], float)
     values = {name: Formula(metric, columns, observed).value for name, metric in metrics.items()}
     return {name: None if math.isnan(value) else value for name, value in values.items()}
 
