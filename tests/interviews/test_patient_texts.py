@@ -148,6 +148,7 @@ def test_a_sentence_is_drawn_out_once_and_a_failure_is_no_question(selections):
     ]
     tally = interview_tally(new_interview(History(SENTENCES[0], SENTENCES), "select", turns))
     assert tally["sentences_told"] == sum(any(number in (each or ()) for each in selections) for number in (2, 3, 4, 5))
+    assert tally["sentences_told"] / 3 <= tally.get("fruitful", 0) <= tally["sentences_told"]
     assert (tally["sentences_to_tell"], tally.get("unanswered", 0)) == (4, selections.count([]))
     assert (tally["patient_failed"], tally["asked"] + tally["patient_failed"]) == (selections.count(None), len(turns))
 

@@ -323,7 +323,7 @@ class Terms(BaseModel):
         if self.rules != main.rules:
             yield f"{self.rules} rules"
         if self.mode != main.mode:
-            yield f"mode {self.mode}"
+            yield f"mode {self.mode}" if self.mode else f"not in mode {main.mode}"
         if self.cases != main.cases and not cases_are_explained:
             yield "other cases"
         if self.rules == main.rules:

@@ -8,7 +8,7 @@ from bedside.interviews.record import NO_USABLE_REPLY, PATIENT_FAILED
 
 # In percent.
 _MOST_FAILED = 5
-_MOST_UNANSWERED = 90
+_FEWEST_FRUITFUL = 10
 _MOST_LEAKED = 5
 
 
@@ -22,9 +22,10 @@ def doubts_on_patient(metrics: Mapping[str, Estimate], deviations: Collection[st
         yield Doubt("patient failed", text)
     if PATIENT_FAILED not in metrics:  # A user's task may have metrics of the other names.
         return
-    if (unanswered := shares.get("unanswered", 0)) > _MOST_UNANSWERED:
-        text = f"heard \"I don't know\" to {unanswered:.0f}% of its questions, which may be the patient's model's fault"
-        yield Doubt("patient silent", text)
+    # A weak model's selections are well formed, but it chooses nothing or the first sentence whatever it is asked.
+    if (fruitful := shares.get("fruitful", 100)) < _FEWEST_FRUITFUL:
+        text = f"learnt something new from only {fruitful:.0f}% of its questions, so check the patient's answers"
+        yield Doubt("patient told little", text)
     if (leaked := shares.get("leaked", 0)) > _MOST_LEAKED:
         text = f"was told the diagnosis by the patient in {leaked:.0f}% of the cases, so it may score too high"
         yield Doubt("diagnosis leaked", text)

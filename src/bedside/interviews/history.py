@@ -8,10 +8,13 @@ from typing import Self
 from bedside.scoring.patterns import deferred
 from bedside.scoring.text.layout import sentence_spans
 
-# Notes that were flattened into one line keep these headings in mid-line. Any other must be a line of its own.
+# The first headings count in mid-line, as in a flattened note, and the next at the start of a line. Any other must be a
+# line of its own.
 _HEADING = deferred(
     r"(?im)\b(?P<title>(?:past )?(?:medical|surgical) history|(?:social|family|drug|travel) history"
     r"|(?:home |current )?medications|allergies|review of systems|PMHx?|PSHx?|ROS) ?:"
+    r"|^[ \t]*+(?P<title>HPI|history of present illness|(?:physical )?exam(?:ination)?|vitals|labs|imaging|results"
+    r"|assessment(?: and plan)?|impression|diagnosis|plan) ?:"
     r"|^[ \t]*+(?P<title>\p{L}[^\n:：.,]{0,40})[:：][ \t]*+$"
 )
 _WRAPPED_LINE = deferred(r"(?<=[^\s.!?:;])[ \t]*+\n[ \t]*+(?=\p{Ll})")

@@ -122,7 +122,7 @@ class FreePatient(_CitingPatient):
 
     style = "free"
     _instructions = "patient.speak"
-    _fields: ClassVar[Mapping[str, Any]] = {SENTENCES: _NUMBERS, _SAYS: {"type": "string"}}
+    _fields: ClassVar[Mapping[str, Any]] = {_SAYS: {"type": "string"}, SENTENCES: _NUMBERS}
     _turns_remembered = 20
 
     def _read(self, question: str, reply: Reply) -> Turn | None:

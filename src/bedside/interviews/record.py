@@ -1,6 +1,6 @@
 """The record of an interview, as a case's result stores it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NotRequired, TypedDict
 
 from bedside.interviews.history import History
@@ -61,6 +61,14 @@ def told(interview: Interview) -> set[int] | None:
     if interview["style"] == "plain" or any("sentences" not in turn for turn in answered):
         return None
     return askable(interview) & {number for turn in answered for number in turn["sentences"]}
+
+
+def news_by_turn(interview: Interview) -> Iterator[set[int]]:
+    """For each turn, the sentences that the doctor heard in it for the first time."""
+    unheard = askable(interview)
+    for turn in interview["turns"]:
+        yield (new := unheard.intersection(turn.get("sentences", ())))
+        unheard -= new
 
 
 def dialogue(turns: Iterable[Turn]) -> str:

@@ -2,7 +2,7 @@
 
 from bedside.core.metrics import Metric
 from bedside.interviews.lapses import leak_in, leaves_role, may_leave_role
-from bedside.interviews.record import PATIENT_FAILED, Interview, Style, askable, told
+from bedside.interviews.record import PATIENT_FAILED, Interview, Style, askable, news_by_turn, told
 
 
 def interview_metrics(style: Style, *, has_diagnosis: bool = True) -> dict[str, Metric]:
@@ -11,6 +11,7 @@ def interview_metrics(style: Style, *, has_diagnosis: bool = True) -> dict[str, 
     if style != "plain":
         metrics["elicited"] = Metric.ratio("sentences_told", "sentences_to_tell", better="higher")
         metrics["unanswered"] = Metric.ratio("unanswered", "answers_with_sentences")
+        metrics["fruitful"] = Metric.ratio("fruitful", "answers_with_sentences")
     if style != "select":
         lapses = [*(["leaked"] if has_diagnosis else []), "out_of_role", "possibly_out_of_role"]
         metrics |= {name: Metric.mean(name) for name in lapses}
@@ -23,6 +24,7 @@ def interview_tally(interview: Interview, diagnosis: str | None = None) -> dict[
     tally: dict[str, float] = {"asked": len(answered), PATIENT_FAILED: len(interview["turns"]) - len(answered)}
     if cited := [turn["sentences"] for turn in answered if "sentences" in turn]:
         tally |= {"unanswered": cited.count([]), "answers_with_sentences": len(cited)}
+        tally["fruitful"] = sum(map(bool, news_by_turn(interview)))
     if (drawn_out := told(interview)) is not None:
         tally |= {"sentences_told": len(drawn_out), "sentences_to_tell": len(askable(interview))}
     if interview["style"] != "select":

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from bedside.core.blocks import Mark, Step, Table
 from bedside.interviews.lapses import leak_in, leaves_role, may_leave_role
-from bedside.interviews.record import Interview, Turn, askable, dialogue, told
+from bedside.interviews.record import Interview, Turn, askable, dialogue, news_by_turn, told
 
 
-def _marks(turn: Turn, heard: set[int], *, speaks: bool) -> Iterator[Mark]:
+def _marks(turn: Turn, new: set[int], *, speaks: bool) -> Iterator[Mark]:
     if "failed" in turn:
         yield Mark("bad", "The patient's model gave no usable reply")
         return
     if "sentences" in turn:
-        if new := len(set(turn["sentences"]) - heard):
-            yield Mark("good", f"New sentences of the history: {new}")
+        if new:
+            yield Mark("good", f"New sentences of the history: {len(new)}")
         else:
             yield Mark("plain", "Nothing new" if turn["sentences"] else "The history does not say")
     if "capped" in turn:
@@ -28,24 +28,20 @@ def interview_steps(interview: Interview, diagnosis: str | None = None) -> Itera
     """A step for each turn."""
     speaks = interview["style"] != "select"
     leak = leak_in(interview, diagnosis) if speaks and diagnosis else None
-    heard = set(range(1, len(interview["sentences"]) + 1)) - askable(interview)
-    for place, turn in enumerate(interview["turns"]):
-        marks = list(_marks(turn, heard, speaks=speaks))
+    for place, (turn, new) in enumerate(zip(interview["turns"], news_by_turn(interview), strict=True)):
+        marks = list(_marks(turn, new, speaks=speaks))
         if place == leak:
             marks.append(Mark("bad", "The patient named the diagnosis first"))
-        heard.update(turn.get("sentences", ()))
+        question = (turn["question"], Mark("plain", ""))
         yield Step(
-            title="Question", marks=[("", mark) for mark in marks], said=turn["question"], observation=turn["answer"]
+            title=f"Question {place + 1}", marks=[question, *(("", mark) for mark in marks)], observation=turn["answer"]
         )
 
 
 def history_table(interview: Interview) -> Table:
     """Each sentence of the history, with whether and when the doctor heard it."""
     hidden, drawn_out = askable(interview), told(interview)
-    first: dict[int, int] = {}
-    for question, turn in enumerate(interview["turns"], 1):
-        for number in turn.get("sentences", ()):
-            first.setdefault(number, question)
+    first = {number: question for question, new in enumerate(news_by_turn(interview), 1) for number in new}
 
     def mark(number: int) -> Mark:
         if number not in hidden:

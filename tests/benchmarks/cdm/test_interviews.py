@@ -117,9 +117,10 @@ def test_a_patient_gets_a_second_try_and_its_refusal_is_not_the_doctors(clinic, 
     assert (values(run, "elicited", "patient_failed"), run.results[0].outcomes) == ([25, 0], {"ok": 1})
 
 
-def test_a_patient_who_never_knows_is_a_doubt(clinic):
-    (result,) = clinic(in_turns(ask(WHEN), RIGHT), patient=lambda _: '{"sentences": []}').results
-    assert "patient silent" in [doubt.label for doubt in result.doubts]
+@pytest.mark.parametrize(("numbers", "is_doubted"), [([], True), ([1], True), ([2], False)])
+def test_a_patient_who_tells_nothing_new_is_a_doubt(clinic, numbers, is_doubted):
+    (result,) = clinic(in_turns(ask(WHEN), RIGHT), patient=lambda _: json.dumps({"sentences": numbers})).results
+    assert is_doubted == ("patient told little" in [doubt.label for doubt in result.doubts])
 
 
 def test_a_free_patient_speaks_and_its_lapses_are_measured(clinic):
@@ -229,9 +230,10 @@ def test_options_that_would_have_no_effect_are_refused(clinic, options, words):
 
 def test_the_guard_binds_the_patients_model(clinic):
     Path("bedside.toml").write_text('[models.actor]\nmodel = "openai/m"\nbase_url = "https://actor.example/v1"')
-    for command, task in ((bedside.run, "agentclinic"), (study_of, "agentclinic/interview")):
+    study = {"command": study_of, "task": "agentclinic/interview"}
+    for way in ({}, study, {"cluster": bedside.Slurm(workers=2)}, {"cluster": bedside.Ray()}, {"rules": "paper"}):
         with pytest.raises(BedsideError, match=r"actor\.example"):
-            clinic("baseline/majority", command=command, task=task, patient="actor", dry_run=True)
+            clinic("baseline/majority", patient="actor", dry_run=True, **way)
 
 
 @pytest.mark.parametrize(
@@ -370,6 +372,14 @@ def test_a_hospitals_own_patient_starts_with_its_complaint(exported):
             "Pain.",
             ["In the ED, initial VS were 99.1 80.", "Labs notable for lipase 900."],
         ),
+        ("She feels unwell. She denies cough, fever or pain.", "She feels unwell.", []),
+        ("___ with no past history presents with pain. Sick.", "___ with no past history presents with pain.", []),
+        (
+            "Pain. On exam she is tender. This is concerning for a tear.",
+            "Pain.",
+            ["On exam she is tender.", "This is concerning for a tear."],
+        ),
+        ("Pain.\nPMH: gout\nLabs: sodium 120\nDiagnosis: a tear", "Pain.", ["Labs: sodium 120", "Diagnosis: a tear"]),
         ("Seit gestern Bauchweh. Kein Fieber.", "Seit gestern Bauchweh.", []),
     ],
 )

@@ -10,9 +10,12 @@ from bedside.interviews.history import History, sentences_of
 
 _PRESENTS = re.compile(r"\b(?:present(?:s|ed|ing)|p/w|c/o|complain\w*|comes in|came in)\b", re.I)
 _SYMPTOM = re.compile(r"\b(?:pain\w*|\w*ache|discomfort|cramp\w*|fevers?|nausea|vomiting|diarrho?ea)\b", re.I)
+_DENIAL = re.compile(r"\b(?:den(?:y|ies|ied)|no|not|negative|without)\b", re.I)
+_AGE = re.compile(r"\b(?:years?[- ]old|y/?o)\b", re.I)
 _TEST = re.compile(
     r"\b(?:labs?|laboratory|blood ?work|work-?up|imaging|scans?|ultrasound|u/s|sonogram|x-?rays?|exam(?:ination)?"
-    r"|vitals?|urinalysis|(?-i:CT(?:A|AP)?|US|MRI|MRCP|HIDA|KUB|CXR|EKG|ECG|UA|VS|LFTs?))\b",
+    r"|vitals?|urinalysis|biops(?:y|ies)|\w+scopy|cultures?"
+    r"|(?-i:CT(?:A|AP)?|US|MRI|MRCP|HIDA|KUB|CXR|EKG|ECG|UA|VS|LFTs?))\b",
     re.I,
 )
 _REPORTS = re.compile(
@@ -22,11 +25,14 @@ _REPORTS = re.compile(
 )
 _FINDING = re.compile(
     r"\b(?:WBC|lipase|amylase|lactate|CRP|bili(?:rubin)?|ALT|AST|creatinine)\b[^,.;]{0,20}(?:\d|elevated|raised)"
-    r"|\b(?:leu[ck]ocytosis|transaminitis|found to have)\b",
+    r"|\b(?:leu[ck]ocytosis|transaminitis|found to have|on (?:physical )?exam\w*|white (?:blood |cell )*count"
+    r"|(?:concerning|suspicious) for)\b",
     re.I,
 )
 _OF_THIS_VISIT = re.compile(
-    r"(?:labs?|laboratory|imaging|results?|(?:physical )?exam\w*|assessment|impression) ?:", re.I
+    r"(?:labs?|laboratory|imaging|results?|(?:physical )?exam\w*|vitals|assessment(?: and plan)?|impression"
+    r"|diagnosis|plan) ?:",
+    re.I,
 )
 _IN_THE_PAST = re.compile(
     r"^[^:]{0,30}(?:history|PMHx?|PSHx?):|\b(?:(?:years?|months?) ago|last (?:year|month))\b", re.I
@@ -51,13 +57,21 @@ def _split_at_result(sentence: str) -> tuple[str, str]:
         return sentence, ""
     end = max((found.start() for found in _CLAUSE_END.finditer(sentence, 0, start)), default=0)
     known = sentence[:end].rstrip(" ,;")
-    return (known, sentence[end:].lstrip(" ,;")) if _SYMPTOM.search(known) else ("", sentence)
+    is_of_patient = _SYMPTOM.search(known) or _AGE.search(known)
+    return (known, sentence[end:].lstrip(" ,;")) if is_of_patient else ("", sentence)
+
+
+def _asserts(cue: re.Pattern[str], sentence: str) -> bool:
+    found = cue.search(sentence)
+    return bool(
+        found and not _DENIAL.search(sentence, max(sentence.rfind(" with ", 0, found.start()), 0), found.start())
+    )
 
 
 def _complaint(sentences: Sequence[str], diseases: Sequence[str]) -> str | None:
     """The opening sentence that tells of a symptom, or as much of it as names no disease."""
     opening = sentences[:_OPENING]
-    telling = [each for cue in (_SYMPTOM, _PRESENTS) for each in opening if cue.search(each)] or opening
+    telling = [each for cue in (_SYMPTOM, _PRESENTS) for each in opening if _asserts(cue, each)] or opening
     for sentence in telling:
         presents = _PRESENTS.search(sentence)
         for text in (sentence, *([sentence[presents.start() :]] if presents else [])):
