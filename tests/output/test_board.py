@@ -212,3 +212,39 @@ def test_a_run_of_one_disease_does_not_stand_beside_the_doctors():
 )
 def test_a_models_name_loses_its_folders(name, shown):
     assert without_folders(name) == shown
+
+
+def test_a_majority_baseline_of_the_cases_own_labels_ranks_with_the_models(triage):
+    task = triage(40)
+    bedside.run(task, "baseline/majority")
+    bedside.run(task, lambda _: "routine", model_name="m")
+    (table,) = pages_of("runs")["tasks"]["sections"][0]["tables"]
+    assert (table["reasons"], {row["name"]: row.get("note") for row in table["rows"]}) == (
+        [],
+        {"baseline/majority": "the commonest answer among these cases", "m": None},
+    )
+
+
+def test_a_function_is_not_said_to_have_decoded_in_any_way(triage):
+    run = bedside.run(triage(40), lambda _: "routine", temperature=0.7)
+    (result,) = json.loads(bedside.export(run, format="summary", out="s.json").read_text())["results"]
+    assert result["options"] == {"mode": "direct", "shots": 0, "constrain": False}
+
+
+def test_runs_with_equal_scores_under_other_options_both_count(triage):
+    for mode in ("direct", "cot"):
+        bedside.run(triage(40, 'access = "open"'), lambda _: "routine", model_name="m", mode=mode)
+    assert standing(pages_of("runs")["tasks"]["sections"][0]) == {"": ["m", "m mode=cot"]}
+
+
+@pytest.mark.parametrize(
+    ("primary", "columns"), [("accuracy", ["f1_micro", "hit@3"]), ("f1_micro", ["precision_micro", "recall_micro"])]
+)
+def test_precision_and_recall_stand_only_beside_an_f1(primary, columns):
+    Path("codes.csv").write_text("note,code\nBack pain,M54\nHeadache,G44")
+    Path("codes.toml").write_text(
+        'data = "codes.csv"\nprompt = "{{ note }}"\nreference = "code"\nanswer = "codes"\ntop_k = 3\naccess = "open"\n'
+        f'primary = "{primary}"'
+    )
+    bedside.run("codes.toml", lambda _: "M54, G44, I10")
+    assert pages_of("runs")["tasks"]["sections"][0]["tables"][0]["columns"] == columns

@@ -1,7 +1,5 @@
 """The leaderboard in real Chromium, opened from a file."""
 
-import csv
-import io
 import json
 import os
 from contextlib import chdir
@@ -11,30 +9,24 @@ import pytest
 
 import bedside
 from bedside.benchmarks.bridge.leaderboard import BOARDS
-from bedside.benchmarks.bridge.table import table
 from tests.support import board as made
+from tests.support.board_pages import download, rows, write_published
+from tests.support.hospitals import hospital
 
 pytestmark = pytest.mark.slow
 
 HOSTILE = "=cmd|' /C calc'!A0 <img src=x onerror=alert(1)></script><script>alert(2)</script>"
-READ = """id => [...document.getElementById(id).tBodies[0].rows].map(row => ({
-    rank: row.querySelector(".rank")?.innerText, name: row.querySelector(".name")?.textContent, text: row.innerText,
-    score: row.querySelector(".score .value")?.textContent}))"""
+PUBLISHED = {
+    "Model": ["steady", "eastern"],
+    "Model: Domain": ["General", "Medical"],
+    "Model: Accessibility": ["Proprietary", "Open Source"],
+    "Size (B)": ["Unknown", 10],
+}
 
 
-def write_published():
-    """Invented scores: `steady` has 60 everywhere, and `eastern` 90 in Chinese and 30 elsewhere."""
-    Path("published").mkdir()
-    for gain, board in enumerate(BOARDS.values()):
-        columns = {
-            "Model": ["steady", "eastern"],
-            "Model: Domain": ["General", "Medical"],
-            "Model: Accessibility": ["Proprietary", "Open Source"],
-            "Size (B)": ["Unknown", 10],
-            **{card.name: [60 + gain, 90 if "Chinese" in card.facets["language"] else 30] for card in table().values()},
-        }
-        stored = {name: dict(enumerate(cells)) for name, cells in columns.items()}
-        Path(f"published/{board}_leaderboard.json").write_text(json.dumps(stored))
+def published_scores(board, card):
+    """Invented scores: `steady` has about 60 everywhere, and `eastern` 90 in Chinese and 30 elsewhere."""
+    return [60 + board, 90 if "Chinese" in card.facets["language"] else 30]
 
 
 @pytest.fixture(scope="module")
@@ -55,12 +47,10 @@ def site(tmp_path_factory):
         )
         for name, dose in {"near": "20", "far": "900"}.items():
             bedside.run("dose.toml", lambda _, dose=dose: dose, model_name=name)
-        write_published()
+        for name, cases in ((HOSTILE[:60], 40), ("South", 50)):
+            hospital(name, cases, {"a": 4}, folder=f"runs/{cases}")
+        write_published(PUBLISHED, published_scores)
         return bedside.board("runs", out="site", published="published", title=HOSTILE).resolve().parent.as_uri()
-
-
-def rows(page, table="bridge"):
-    return page.evaluate(READ, table)
 
 
 def ranking(page):
@@ -71,12 +61,6 @@ def tick(page, menu, value):
     page.locator(".menu summary", has_text=menu).click()
     page.locator(".menu[open]").get_by_label(value).check()
     page.keyboard.press("Escape")
-
-
-def download(page, name):
-    with page.expect_download() as started:
-        page.get_by_label(f"Download CSV: {name}").first.click()
-    return list(csv.DictReader(io.StringIO(Path(started.value.path()).read_text("utf-8-sig"))))
 
 
 def test_task_filters_decide_mean_and_rank_and_model_filters_only_hide_rows(site, page):
@@ -184,7 +168,10 @@ def test_markup_and_formulas_stay_text(site, page):
     page.goto(f"{site}/tasks.html")
     assert (rows(page, "demo/triage")[0]["name"], page.inner_text(".brand")) == (HOSTILE, HOSTILE)
     assert download(page, "demo/triage")[0]["Model"] == f"'{HOSTILE}"
+    assert f"'{HOSTILE[:60]}" in download(page, "triage: hospitals")[0]
     assert page.locator("img").count() == 0
+    page.goto(f"{site}/index.html")
+    assert (HOSTILE in page.inner_text(".cards"), page.locator("img").count()) == (True, 0)
 
 
 def test_every_page_fits_a_phone_and_asks_for_nothing_outside_the_site(site, page):

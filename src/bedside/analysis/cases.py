@@ -9,7 +9,7 @@ from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.results import Result, analyse, scoring_of
 from bedside.analysis.unanswered import SilenceRule, is_silent
 from bedside.core.encoding import digest
-from bedside.core.metrics import Estimate, Metric, Tally
+from bedside.core.metrics import CASES, Better, Estimate, Metric, Tally
 from bedside.scoring.judging.findings import FINDINGS
 from bedside.scoring.judging.item_rubric import restore_item_rubrics
 from bedside.stats.intervals import estimate
@@ -120,6 +120,25 @@ def spared_cases(side: CaseScores, name: str, cases: Sequence[str]) -> set[str]:
         return set()
     rule = SilenceRule(name, side.metrics[name])
     return {case for case in silent if any(map(rule.spares, side.cases[case].silent))}
+
+
+def direction_of(first: CaseScores, second: CaseScores, name: str) -> Better | None:
+    """Which end of a metric of two runs is the better one. The later run's task may have declared it since."""
+    return second.metrics[name].better or first.metrics[name].direction(name)
+
+
+def left_out_for_silence(
+    first: CaseScores, second: CaseScores, name: str, primary: str, common: Sequence[str]
+) -> set[str]:
+    """The common cases on which two runs are not compared by the metric `name`, since one did not answer them.
+
+    Otherwise the run that kept silent on the hard cases would win. The rule is for the `primary` metric, and for any
+    error that is measured on the answers alone.
+    """
+    is_error_of_answers = direction_of(first, second, name) == "lower" and CASES not in first.metrics[name].bottom
+    if name != primary and not is_error_of_answers:
+        return set()
+    return spared_cases(first, name, common) | spared_cases(second, name, common)
 
 
 def share_of_cases(sides: Sequence[CaseScores], holds: Callable[[list[CaseTallies]], bool]) -> Estimate:

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from bedside.analysis.cases import CaseScores, common_cases, counted_cases, share_of_cases, spared_cases
+from bedside.analysis.cases import (
+    CaseScores,
+    common_cases,
+    counted_cases,
+    direction_of,
+    left_out_for_silence,
+    share_of_cases,
+)
 from bedside.analysis.comparable import cautions, check_comparable, shared_metrics
 from bedside.analysis.display import WithFrames
 from bedside.analysis.doubts import Doubt
@@ -14,7 +21,7 @@ from bedside.analysis.undecided import bounded_differences, how_to_settle
 from bedside.analysis.win_rates import NO_WIN_RATES, WinRates
 from bedside.catalog.glossary import descriptions_of
 from bedside.core.errors import BedsideError, pluralize
-from bedside.core.metrics import CASES, Better, Description, Estimate, Metric, Tally
+from bedside.core.metrics import Better, Description, Estimate, Metric, Tally
 from bedside.models.replay import MAJORITY
 from bedside.stats.intervals import UNDEFINED
 from bedside.stats.paired import Difference, differences
@@ -108,15 +115,10 @@ def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates = NO_WIN
             f"{first.part.chosen_metric} does not mean the same in {first.run} and {second.run}.\n"
             "Repeat both commands with the same settings, such as judge= and rubric=. No reply is asked for again."
         )
-    directions = {name: second.metrics[name].better or metric.direction(name) for name, metric in metrics.items()}
     gaps = _differences(first, second, metrics, common)
     notes, common_to_primary = [], common
     for name, metric in metrics.items():
-        is_error_of_answers = directions[name] == "lower" and CASES not in metric.bottom
-        if not (name == primary or is_error_of_answers):
-            continue
-        # Otherwise the run that kept silent on the hard cases would win.
-        if spared := spared_cases(first, name, common) | spared_cases(second, name, common):
+        if spared := left_out_for_silence(first, second, name, primary, common):
             answered = [case for case in common if case not in spared]
             gaps |= _differences(first, second, {name: metric}, answered)
             notes.append(
@@ -141,7 +143,7 @@ def compare_pair(first: CaseScores, second: CaseScores, rates: WinRates = NO_WIN
             *_notes_on_denominator(first, second, common_to_primary, primary),
             *cautions(first, second, common),
         ],
-        better=directions[primary],
+        better=direction_of(first, second, primary),
         answers_changed=share_of_cases([first, second], lambda cases: cases[0].answer != cases[1].answer),
     )
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bedside.analysis.calibration import Calibration, Confidences
-from bedside.analysis.cases import CaseScores, common_cases, spared_cases
+from bedside.analysis.cases import CaseScores, common_cases, left_out_for_silence
 from bedside.analysis.comparable import INPUT_DIFFERS
 from bedside.analysis.comparisons import Comparison
 from bedside.analysis.error_costs import ErrorCosts
@@ -274,7 +274,7 @@ class Gate:
         common = common_cases(first, second)
         same_cases = len(sides) == 2 and self._selection(first.part) is self._selection(second.part)
         shared = set(comparison.metrics)
-        spared = {name: _left_out_for_silence(comparison, name, first, second, common) for name in shared}
+        spared = {name: left_out_for_silence(first, second, name, comparison.primary, common) for name in shared}
         compared: list[tuple[StoredPart, str, Mask]] = []
         for side in sides:
             result, cohort = self._results[side.part], self._cohort(side.part)
@@ -371,15 +371,6 @@ def shareable_over(part: StoredPart, cases: set[str]) -> set[str]:
 def _foremost(cohort: Cohort, primary: str) -> str | None:
     """The metric that others must give way to. None for a system with one answer, whose score is a label's share."""
     return None if cohort.has_one_answer() else primary
-
-
-def _left_out_for_silence(
-    comparison: Comparison, name: str, first: CaseScores, second: CaseScores, common: Sequence[str]
-) -> set[str]:
-    """The common cases on which a metric is not compared, since one of the runs did not answer them."""
-    if name != comparison.primary and "lower" not in {side.metrics[name].direction(name) for side in (first, second)}:
-        return set()
-    return spared_cases(first, name, common) | spared_cases(second, name, common)
 
 
 def _with_stand_in(result: Result, stand_in: str, shared: set[str]) -> Result:

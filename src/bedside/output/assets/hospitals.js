@@ -36,7 +36,7 @@ function hospitalColumn({ name, note }, index) {
     ],
     csv: [
       ...column.csv,
-      [`${name} n`, (row) => entry(row)?.score?.[3]],
+      [`${name} cases`, (row) => entry(row)?.cases],
       [`${name} not pooled`, (row) => entry(row)?.notPooled, OPTIONAL],
     ],
   };
@@ -56,7 +56,11 @@ function pooledColumns(table) {
       ...pooled,
       style: ".pooled",
       draw: (row) => [pooled.draw(row), row.pooled && !isOfAll(row) && el("span.tag.warn", {}, of(row))],
-      csv: [...pooled.csv, ["Hospitals pooled", (row) => row.pooled?.hospitals]],
+      csv: [
+        ...pooled.csv,
+        ["Hospitals pooled", (row) => row.pooled?.hospitals],
+        ["Cases pooled", (row) => row.pooled?.cases],
+      ],
     },
     {
       ...plainColumn("spread", "Spread", (row) => row.pooled && row.pooled.range[1] - row.pooled.range[0]),

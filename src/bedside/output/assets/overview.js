@@ -97,7 +97,12 @@ function pooledContests(table, ofHospitals) {
   const { primary } = table;
   const main = hospitalRows(table, primary)
     .filter((row) => row.pooled)
-    .map((row) => ({ ...row, score: row.pooled.score, place: counted(row.pooled.hospitals, "hospital") }));
+    .map((row) => ({
+      ...row,
+      score: row.pooled.score,
+      n: row.pooled.cases,
+      place: counted(row.pooled.hospitals, "hospital"),
+    }));
   if (!main.length) return [];
   const ranking = ofHospitals.filter((contest) => contest.main.length > 1);
   const wins = groupBy(present(ranking.map((contest) => winnerOf(contest.main))), fullName);

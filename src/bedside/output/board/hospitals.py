@@ -90,8 +90,9 @@ def _scores(name: str, results: dict[_Column, Aggregate], columns: Sequence[_Col
         if column not in scored:
             return {"status": status_of(result) or ("withheld" if result.withholds(name) else "")}
         why = "has no name" if not column.is_named else "repeats a hospital or its data"
-        figure = result.metrics[name]
-        return {"score": cell(figure, result.n)} | ({} if column in counted else {"notPooled": why})
+        return {"score": cell(result.metrics[name]), "cases": result.n} | (
+            {} if column in counted else {"notPooled": why}
+        )
 
     pooled = pooled_figure([scored[column] for column in counted], name)
     return {"hospitals": list(map(entry, columns)), "pooled": pooled}

@@ -69,8 +69,9 @@ def pooled_figure(results: Sequence[Aggregate], name: str) -> Drawn | None:
     predicted = [end for pool in pools for end in pool.prediction]
     observed = [value for each in values for value in each]
     return {
-        "score": [pools[0].value, min(bounds), max(bounds), sum(sizes), *(pool.value for pool in pools[1:])],
+        "score": [pools[0].value, min(bounds), max(bounds), None, *(pool.value for pool in pools[1:])],
         "hospitals": len(results),
+        "cases": sum(result.n for result in results),
         "range": [min(observed), max(observed)],
         "prediction": [min(predicted), max(predicted)],
         "iSquared": 100 * min(pool.i_squared for pool in pools),

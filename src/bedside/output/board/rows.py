@@ -18,9 +18,9 @@ _OF_CLASSIFIERS = ("operating_point", "language", "split", "judge")
 _DECODING = ("temperature", "max_tokens")
 
 
-def cell(figure: Figure, n: int | None = None) -> list[float | None]:
-    """A figure as a page's script takes it. `n` is shown with it if it has none of its own."""
-    drawn = [figure.value, figure.low, figure.high, figure.n or n]
+def cell(figure: Figure) -> list[float | None]:
+    """A figure as a page's script takes it."""
+    drawn = [figure.value, figure.low, figure.high, figure.n]
     return drawn if figure.if_right is None else [*drawn, figure.if_right]
 
 
