@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.llama_server import quick_gguf  # noqa: F401
 from tests.support.sealed import Sealed, cannot_start, require, wait_for
 
 SLURM_CONF = """

@@ -11,8 +11,10 @@ import pytest
 import bedside
 from tests.support.clouds import printing, times_run
 from tests.support.clusters import PRICES, Gate, files_holding, last_invocation, scores, with_judge_and_confidence
+from tests.support.llama_server import QUICK, sockets_in
 from tests.support.scripted import answer, chat, error
 from tests.support.sealed import ended, wait_for
+from tests.support.stand_in_vllm import events, install, value_of, weights
 from tests.support.tasks import interview
 from tests.support.unreadable import oblique
 
@@ -107,6 +109,26 @@ def test_each_worker_has_its_own_server_which_is_replaced_if_it_dies_and_never_l
     done = ray.bedside(*command, f"serve={MOCK}", "--json")
     assert (done.returncode, scores(done.stdout)[0]["metrics"]["accuracy"]["value"]) == (0, 80)
     assert not servers_in(ray)
+
+
+def test_each_worker_starts_its_own_llama_server(ray, triage, quick_gguf):
+    command = ("run", triage(8), "--model", quick_gguf, *QUICK, "--json")
+    done, alone = ray.bedside(*command, "--out", "run", *on(ray)), ray.bedside(*command, "--out", "alone")
+    assert (done.returncode, scores(done.stdout)) == (0, scores(alone.stdout)), done.stderr
+    assert len(sockets_in("run")) == 2
+    assert not ray.processes("llama-server")
+
+
+def test_a_workers_vllm_keeps_to_its_share_of_a_gpu_and_makes_way_for_the_judges(ray, triage):
+    install(gpus=4)
+    command = ("run", triage(2), "--model", weights("clinic"), f"judge={weights('judge')}", "server_env=vllm-env")
+    assert "Add --gpus-per-worker" in ray.bedside(*command, *on(ray, 1)).stderr
+    done = ray.bedside(*command, *on(ray, 1), "--gpus-per-worker", 0.5)
+    turns = [(event["event"], event["model"]) for event in events() if event["event"] != "request"]
+    assert turns == [("start", "clinic"), ("stop", "clinic"), ("start", "judge"), ("stop", "judge")], done.stderr
+    for start in events("start"):
+        share = value_of("--gpu-memory-utilization", start["arguments"])
+        assert (start["variables"]["CUDA_VISIBLE_DEVICES"], share) == ("0", "0.450")
 
 
 PROGRAM = """

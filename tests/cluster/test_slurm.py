@@ -15,10 +15,12 @@ import bedside
 from tests.support.cdm import write_physionet
 from tests.support.clouds import printing, times_run
 from tests.support.clusters import PRICES, Gate, files_holding, last_invocation, scores, with_judge_and_confidence
+from tests.support.llama_server import QUICK, sockets_in
 from tests.support.scripted import Http, answer, chat, error
 from tests.support.sealed import ended, wait_for
 from tests.support.tasks import interview
 from tests.support.unreadable import oblique
+from tests.viewer.client import Client
 
 pytestmark = pytest.mark.slow
 
@@ -89,6 +91,35 @@ def test_a_preempted_job_and_one_out_of_time_go_on_by_themselves_with_judges_and
     assert sent == {("m", "Bearer typed-key-0123456789"), ("judge", "Bearer judges-key-0123456789")}
     assert ("bedside" in script, "key" in script, files_holding("key-0123456789", "run")) == (True, False, [])
     assert scores(done.stdout) == scores(slurm.bedside(*command, "--out", "alone", variables=variables).stdout)
+
+
+def test_each_job_starts_its_own_llama_server_and_the_run_resumes_without_one(slurm, triage, quick_gguf):
+    command = ("run", triage(4), "--model", quick_gguf, *QUICK, "--out", "run", "--json")
+    done = slurm.bedside(*command, "--slurm", "--workers", 2, "--gpus-per-worker", 1)
+    assert (done.returncode, scores(done.stdout)[0]["outcomes"]) == (0, {"ok": 4}), done.stderr
+    assert scores(slurm.bedside(*command).stdout) == scores(done.stdout)
+    assert len(sockets_in("run")) == 2
+    assert not slurm.processes("llama-server")
+
+
+def test_the_viewer_tells_running_jobs_from_cancelled_ones(slurm, serve, triage, monkeypatch):
+    gate = Gate(lambda seen: True)
+    server = slurm.inside(lambda: serve(gate))
+    command = ("run", triage(2), "--model", "openai/m", "--base-url", server.url, "--out", "run")
+    slurm.bedside(*command, "--slurm", "--workers", 1, "--no-wait")
+    wait_for(lambda: gate.held)
+    monkeypatch.setenv("SLURM_CONF", slurm.variables["SLURM_CONF"])
+    monkeypatch.setattr("bedside.viewer.activity._SECONDS_BETWEEN_QUESTIONS", 0.5)
+    with slurm.inside(lambda: bedside.serve("run")) as started:
+        viewer = slurm.inside(lambda: Client(started.url))
+
+        def shows(status):
+            return status in slurm.inside(viewer.page).text
+
+        assert shows("● Running")
+        slurm.run("scancel", "--name", json.loads(Path("run/slurm.json").read_text())["job_name"])
+        wait_for(lambda: shows("■ Stopped"))
+    gate.open()
 
 
 def test_jobs_add_a_reader_to_a_finished_run(slurm, serve, triage):

@@ -20,6 +20,7 @@ from bedside.core.deviations import ENDED_BY_CONTEXT
 from bedside.models.conversation import TOOLS_DESCRIBED
 from bedside.models.remote.context_window import WAS_CUT
 from bedside.models.remote.server import free_port
+from tests.support.llama_server import program
 from tests.support.tasks import Asking, ask, complete
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,12 +36,6 @@ ORDER = Tool(
     description="Order a test.",
     parameters={"type": "object", "properties": {"test": {"enum": ["CRP"]}}, "required": ["test"]},
 )
-
-
-def program(name):
-    if not shutil.which(name):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on the PATH; `make test` can install it")
-    return shutil.which(name)
 
 
 def wait_for(condition):

@@ -14,11 +14,13 @@ def _interleaved(weight, heads):
     return weight.reshape(heads, 2, -1, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
 
 
-def write_gguf(name, path):
+def write_gguf(name, path, layers=None):
+    """With only its first `layers`, a model is quick, and talks nonsense."""
     folder = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
     config, tokenizer, template = (
         json.loads((folder / file).read_text()) for file in ("config.json", "tokenizer.json", "tokenizer_config.json")
     )
+    config["num_hidden_layers"] = layers or config["num_hidden_layers"]
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -48,6 +50,8 @@ def write_gguf(name, path):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for key, tensor in load_file(folder / "model.safetensors").items():
+        if key.startswith("model.layers.") and int(key.split(".")[2]) >= config["num_hidden_layers"]:
+            continue
         weight, part = tensor.float().numpy(), key.split(".")[-2]
         writer.add_tensor(
             names.get_name(key, (".weight",)), _interleaved(weight, heads[part]) if part in heads else weight

@@ -1,6 +1,7 @@
 """A folder of small runs over every family of tasks. All cases and replies are model-written."""
 
 import csv
+import itertools
 import json
 import re
 import threading
@@ -43,6 +44,31 @@ def triage(cases, extra=""):
         (f"{COMPLAINTS[n % 3]}. Visit {n}. [[{LEVELS[(n + (n % 5 == 4)) % 3]}]]", LEVELS[n % 3]) for n in range(cases)
     ]
     return task_file("triage", "label", rows, f"labels = {json.dumps(LEVELS)}\n{extra}")
+
+
+def screening(cases, **options):
+    """A run whose instructions speak of allergies, as every sixteenth note does in the very same words."""
+    with Path("screening.csv").open("w", newline="") as file:
+        sheet = csv.writer(file)
+        sheet.writerow(["id", "note", "gold", "sex", "age"])
+        for n in range(cases):
+            note = f"{COMPLAINTS[n % 3]}. Visit {n}.{' Denies any drug allergies.' if n % 16 == 0 else ''}"
+            sheet.writerow([f"c{n}", note, ["urgent", "routine"][n % 2], "fFm"[n % 3], 20 + 7 * n % 75])
+    Path("screening.toml").write_text(
+        'name = "screening"\ndata = "screening.csv"\nid = "id"\nreference = "gold"\nanswer = "label"\n'
+        'prompt = "Mind any drug allergies.\\n{{ note }} Is it urgent or routine, given any allergies?"\n'
+        'labels = ["urgent", "routine"]\npositive = "urgent"\ngroup_by = ["sex", "age"]\n'
+    )
+    calls = itertools.count()
+
+    def model(messages):
+        visit = int(re.search(r"Visit (\d+)", messages[0]["content"])[1])
+        if len(messages) > 1:
+            return f"{55 + 11 * (visit % 5)}%"
+        is_wrong = visit % 5 == 0 or (visit % 7 == 0 and next(calls) % 3 == 0)
+        return f"{'Needs an ECG. ' if visit == 3 else ''}Answer: {['urgent', 'routine'][(visit + is_wrong) % 2]}"
+
+    return run("screening.toml", model, "screening", **options)
 
 
 def run(task, model, name, **options):

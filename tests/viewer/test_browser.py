@@ -1,12 +1,18 @@
 """In real Chromium."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.scripted import Http
-from tests.viewer.material import HOSTILE, stepped, triage
+import bedside
+from tests.support.clusters import Gate
+from tests.support.scripted import Http, chat
+from tests.viewer.material import HOSTILE, screening, stepped, triage
 
 pytestmark = pytest.mark.slow
 
@@ -112,3 +118,54 @@ def test_a_run_in_progress_updates_without_a_reload(page, view):
     expect(page.get_by_text("Complete")).to_be_visible()
     expect(page.get_by_role("link", name="live")).to_be_focused()
     assert sum(url.endswith("viewer.js") for url in page.asked) == 1
+
+
+def test_a_killed_run_stops_showing_as_running_and_nothing_is_written_to_it(page, view, serve):
+    server = serve(gate := Gate(lambda seen: "Visit 2." in seen.last, lambda _: chat("urgent")))
+    command = ("run", triage(4), "--model", "openai/m", "--base-url", server.url, "--concurrency", "1")
+    Path("runs").mkdir()
+    page.goto(view().url)
+    with subprocess.Popen([sys.executable, "-m", "bedside", *command], stderr=subprocess.DEVNULL) as process:
+        try:
+            expect(page.get_by_role("row").last).to_contain_text(re.compile(r"Running\s+2 of 4"), timeout=120_000)
+        finally:
+            process.kill()
+            gate.open()
+    before = {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*")}
+    expect(page.get_by_text("Stopped")).to_be_visible()
+    page.locator("a.name").click()
+    expect(page.get_by_text("the same command resumes it")).to_be_visible()
+    assert {path: path.stat().st_mtime_ns for path in Path("runs").rglob("*")} == before
+
+
+def test_calibration_and_gaps_are_drawn_where_their_figures_say_and_search_keeps_its_scope(page, view):
+    result = bedside.show(screening(48, confidence="stated"), by="age_band").results[0]
+    page.goto(view().url.replace("/?", "/scores?run=screening&"))
+    page.get_by_label(re.compile(r"^\s*By")).select_option("age_band")
+    expect(page.get_by_role("heading", name="Calibration by age_band")).to_be_visible()
+
+    def middle(element):
+        box = element.bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    diagram = page.get_by_role("img", name="Reliability diagram")
+    axes = diagram.locator(".ideal").bounding_box()
+    for point, band in zip(diagram.locator("circle").all(), result.calibration.reliability, strict=True):
+        x, y = middle(point)
+        assert 100 * (x - axes["x"]) / axes["width"] == pytest.approx(band.confidence, abs=1)
+        assert 100 - 100 * (y - axes["y"]) / axes["height"] == pytest.approx(band.accuracy.value, abs=1)
+    for row, group in zip(page.locator(".groups").first.locator("tbody tr").all(), result.groups, strict=True):
+        plot, gap = row.locator(".gauge").last, group.gaps["accuracy"].value
+        assert (middle(plot.locator("circle"))[0] - middle(plot)[0]) * gap >= 0
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.evaluate("[...document.querySelectorAll('html, .scroll')].every(e => e.scrollWidth <= e.clientWidth)")
+
+    page.get_by_role("link", name="Cases", exact=True).click()
+    page.get_by_label("Search").fill("allergies")
+    expect(page.locator("a.name")).to_have_text(["c0", "c16", "c32"])
+    page.get_by_label("Look in").select_option("reply")
+    expect(page.get_by_text("No case passes")).to_be_visible()
+    page.get_by_label("Search").fill("ECG")
+    expect(page.locator("a.name")).to_have_text(["c3"])
+    page.reload()
+    expect(page.get_by_label("Look in")).to_have_value("reply")

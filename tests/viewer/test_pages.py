@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import Counter
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
@@ -14,7 +14,7 @@ from bedside.output.formatting import interval, number
 from tests.support.bridge import marked
 from tests.support.clinicallab import six_parts
 from tests.viewer import material
-from tests.viewer.material import HOSTILE
+from tests.viewer.material import HOSTILE, screening
 
 TRIAGE = "study/triage"
 SLIPS = [f"c{n}" for n in range(4, 120, 5)]
@@ -60,13 +60,32 @@ def test_the_scores_are_those_of_show(viewer, runs, name, part, rules):
     assert all(" ".join(note.split()) in text for note in result.notes)
 
 
-@pytest.mark.parametrize("confidence", ["stated", "agreement"])
-def test_a_run_with_a_confidence_shows_its_scores_and_misses_nothing(triage, view, confidence):
-    bedside.run(triage(4, 'group_by = ["sex"]'), lambda _: "urgent, 80%", confidence=confidence, out="runs/sure")
-    text = view().page("scores", run="sure").text
-    assert "accuracy 50.00" in text
-    assert "(small)" in text
-    assert "calibration" not in text
+def with_bounds(estimate, sign=""):
+    return f"{number(estimate.value, sign)} {interval(estimate.low, estimate.high, sign)}".strip()
+
+
+@pytest.mark.parametrize(("confidence", "by"), [("stated", "age_band"), ("agreement", "sex")])
+def test_calibration_and_gaps_are_those_of_show(view, confidence, by):
+    result = bedside.show(screening(60, confidence=confidence), by=by).results[0]
+    text = view().page("scores", run="screening", by=by).text
+    whole = result.calibration
+    assert len(whole.reliability) > 1
+    assert f"(ECE) {with_bounds(whole.ece)} 0 is best Brier score {with_bounds(whole.brier)}" in text
+    assert all(f"{each.n} {number(each.confidence)} {with_bounds(each.accuracy)}" in text for each in whole.reliability)
+    assert all(f"{number(each.coverage)} {with_bounds(each.accuracy)}" in text for each in whole.coverage)
+    for group in result.groups:
+        for name in ("accuracy", "sensitivity", "specificity"):
+            assert f"{group.n} {with_bounds(group.metrics[name])} {with_bounds(group.gaps[name], '+')}" in text
+        assert f"{with_bounds(group.calibration.ece)} {with_bounds(group.calibration.brier)}" in text
+
+
+def test_a_group_leads_to_all_its_cases_whatever_their_spelling_or_band(view):
+    run, viewer = screening(60), view()
+    for by in ("sex", "age_band"):
+        page = viewer.page("scores", run="screening", by=by)
+        for group in bedside.show(run, by=by).results[0].groups:
+            link = page.link("metric=accuracy", urlencode({"group": f"{by}={group.value}"}))
+            assert len(viewer.follow(link).cases) == group.n
 
 
 def test_a_group_a_breakdown_and_a_mean_lead_to_what_is_behind_them(viewer, runs):

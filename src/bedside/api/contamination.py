@@ -12,6 +12,7 @@ from bedside.core.options import validate
 from bedside.files.paths import PathLike, expand_path
 from bedside.models.replay import MAJORITY
 from bedside.runner.folder import default_folder
+from bedside.runner.model_pool import ModelPool
 from bedside.runner.planning import Plan, prepare_task
 from bedside.runner.progress import show_messages
 from bedside.runner.run import execute
@@ -50,6 +51,7 @@ def contamination(
     plan = Plan.of(
         tasks,
         given,
+        ModelPool(preset_engine="hf"),  # Only in this process are a model's tokens given and read as they are.
         data=data and expand_path(data),
         concurrency=concurrency,
         limit=limit,

@@ -32,7 +32,9 @@ def _around(found: re.Match[str] | None) -> Excerpt:
     text = found.string
     before = text[max(found.start() - _BEFORE - 1, 0) : found.start()].rpartition("\0")[2]
     after = text[found.end() : found.end() + _LENGTH].partition("\0")[0]
-    return f"…{before[1:]}" if len(before) > _BEFORE else before, found[0], after
+    if len(before) > _BEFORE:
+        before = "…" + re.sub(r"^\S{0,20}\s+", "", before)  # From the start of a word, where the script has spaces.
+    return before, found[0], after
 
 
 def _question(index: PartIndex, unit: int) -> str:

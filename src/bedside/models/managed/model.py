@@ -35,6 +35,8 @@ SET_BY_BEDSIDE = "Bedside sets that itself. To write the whole command, use open
 _TIMEOUT = 3600
 # A socket's path has at most 103 bytes, and vLLM makes its own in the same folder.
 _LONGEST_TEMPORARY_FOLDER = 45
+# The lines of a start that goes well, which speak of running out of memory too.
+_ADVICE = re.compile(r"\b(INFO|WARNING)\b|^[\d.]+ [IW] ")
 # Servers start one at a time, since each sizes itself by the memory that it finds free.
 _STARTING: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
 
@@ -133,6 +135,7 @@ class ManagedModel(RemoteModel):
 
     def _explain(self, lines: Sequence[str]) -> tuple[str, str]:
         """The line that shows why the server did not start, which is seldom its last, and the remedy."""
+        lines = [line for line in lines if not _ADVICE.search(line)] or list(lines)
         for pattern, remedy in self.remedies:
             for line in lines:
                 if found := re.search(pattern, line, re.I):

@@ -95,6 +95,10 @@ class VllmModel(ManagedModel):
     def __init__(self, name: str, source: str, settings: ModelSettings, folder: Path) -> None:
         self._checkpoint = checkpoint = VllmCheckpoint.find(source, folder, settings.revision)
         context = settings.context_length or checkpoint.config.get("max_position_embeddings")
+        has_format = settings.model_fields_set & {"api", "chat_template", "role_tags", "server_args"}
+        if settings.engine and not (has_format or checkpoint.chat_template):
+            # As hf/ would run this preset. Elsewhere it is not assumed, since vLLM has formats of its own for a few.
+            settings = settings.model_copy(update={"api": "completions"})
         super().__init__(name, checkpoint.name, checkpoint.revision, context, settings, folder)
         self._chats = not isinstance(self._dialect, RawCompletions)
         # Both follow from the chat template, which is read when the server starts.

@@ -22,6 +22,8 @@ from bedside.store.run import StoredPart
 
 _PLACES = {
     "hf": "run in the evaluating process with Transformers",
+    "vllm": "served by vLLM on the evaluating machine",
+    "llamacpp": "served by llama.cpp on the evaluating machine",
     "predictions": "whose outputs were made elsewhere",
     "baseline": "a baseline",
     "encoder": "a fine-tuned encoder",
