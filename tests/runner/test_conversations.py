@@ -223,6 +223,7 @@ def test_the_guard_the_forecast_and_the_budget_cover_the_patient(serve):
     forecast = bedside.run(file, bot.model, patient="actor", judge=StarJudge().model, dry_run=True)
     assert [each.calls for each in forecast.roles.values()] == [6, 4, 3]
     assert forecast.roles["patient"].cost > 0
+    assert forecast.roles["candidate"].input_tokens > 2 * (150 + 300)
     assert (server.seen, bot.sent) == ([], [])
     stopped = bedside.run(file, bot.model, patient="actor", judge="none", max_cost=4.5, concurrency=1)
     assert not stopped.results[0].complete
@@ -251,6 +252,27 @@ def test_what_does_not_fit_is_refused_before_any_call(keys, options, message):
     with pytest.raises(BedsideError, match=message):
         bedside.run(task(keys, blank=["Someone", " "]), bot.model, **typed)
     assert bot.sent == []
+
+
+def test_personas_can_be_files_and_a_rubric_can_take_the_place_of_criteria():
+    Path("a.txt").write_text("You take warfarin.")
+    Path("ids.csv").write_text("id\na\n")
+    Path("kind.toml").write_text('instructions = "Rate the assistant."\n[criteria.kind]\nquestion = "Is it kind?"\n')
+    Path("chat.toml").write_text(
+        'data = "ids.csv"\nfiles = { who = "{{ id }}.txt" }\npersona = "who"\nturns = 1\nrubric = "kind.toml"'
+    )
+    patient, judge = Speaker("Hello."), Speaker('{"reason": "It is.", "kind": "yes"}')
+    assert values(run("chat.toml", Speaker("Welcome."), patient, judge))["judge_kind"] == 100
+    assert "You take warfarin." in patient.sent[0][0]["content"]
+    assert re.search("Hello.*Welcome", judge.sent[0][-1]["content"])
+
+
+def test_a_check_of_the_data_lists_the_metrics_of_any_item_rubric():
+    (conversation,) = bedside.data.check(task())
+    (notes,) = bedside.data.check(ROOT / "examples/facts/scribe.toml")
+    assert {"criteria_score", "out_of_role"} <= set(conversation.metrics)
+    assert "criteria_score_lowest" not in conversation.metrics
+    assert "fact_recall" in notes.metrics
 
 
 def test_a_swap_changes_the_persona():

@@ -88,7 +88,7 @@ class Persona:
     def _said(self, speech: Speech) -> Said:
         said: Said = {"role": "user", "content": speech.text}
         if speech.wrote_both_sides:
-            said["lapse"] = "wrote the chatbot's part too, which was left out"
+            said["lapse"] = "wrote the chatbot's part too"
         elif recites(speech.text, self._description):
             said["lapse"] = "read its persona out"
         return said

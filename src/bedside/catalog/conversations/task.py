@@ -12,7 +12,7 @@ from bedside.catalog.single_turn.columns import BadCellError, Cells
 from bedside.catalog.single_turn.message_cells import conversation_in
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.core.benchmark_task import Limits
-from bedside.core.calls import Message
+from bedside.core.calls import PLACEHOLDER, Message
 from bedside.core.case_view import PROMPT
 from bedside.core.conversation import ASSISTANT, USER, transcript
 from bedside.core.errors import BedsideError
@@ -24,6 +24,8 @@ from bedside.files.tables import as_text, column_key
 from bedside.interviews.options import PATIENT
 
 _OPTIONS = {"prompt", "swap"}
+# Every later call is sent the earlier replies, so a dry run gives them a usual length: 150 words.
+_USUAL_REPLY = "This stands for a reply. " * 30
 _DEPENDS_ON_PATIENT = "A model played the patient, so the scores depend on that model too."
 _LEFT_ROLE = "the patient's model left its role, so the chatbot may not have met the persona as it is written"
 _GIVE_WHOLE = 'Give the whole of it, as JSON messages or as lines that begin with "User:" and "Assistant:".'
@@ -91,17 +93,18 @@ class ConversationTask(SingleTurnTask):
 
     async def _converse(self, script: list[Message], said: list[Said], patient: Persona, models: Roles) -> Ending:
         """Add to what was `said`, until the conversation ends. The chatbot has the last word."""
-        chat = models.candidate.chat()
-        chat.messages += script
+        heard = list(script)
         for turn in range(self.definition.turns):
             if not said or said[-1]["role"] == ASSISTANT:
                 if (message := await patient.next_message(said, may_leave=turn > 0)) is None:
                     return "patient"
                 said.append(message)
-                chat.say(message["content"])
-            reply = await chat.reply()
-            said.append({"role": "assistant", "content": reply.text})
-            if not reply.text.strip():
+                heard.append(Message(USER, message["content"]))
+            reply = await models.candidate.ask(heard, step=f"turn-{turn + 1}")
+            text = _USUAL_REPLY if reply.detail == PLACEHOLDER else reply.text
+            heard.append(Message(ASSISTANT, text))
+            said.append({"role": "assistant", "content": text})
+            if not text.strip():
                 return "no reply"
             if patient.has_left:
                 return "patient"

@@ -21,14 +21,13 @@ _ENDINGS = {
 }
 
 
-def _rows(conversation: Conversation) -> Iterator[tuple[str, str, str | Mark]]:
+def _rows(conversation: Conversation) -> Iterator[tuple[str, str | Mark]]:
     for place, said in enumerate(conversation["messages"]):
-        mark: str | Mark = ""
-        if place < conversation["scripted"]:
-            mark = Mark("plain", "Scripted")
-        elif said["role"] == USER and (lapse := lapse_in(said)):
-            mark = Mark("bad", f"The patient {lapse}")
-        yield "Patient" if said["role"] == USER else "Chatbot", said["content"] or _NO_REPLY, mark
+        is_scripted, is_patient = place < conversation["scripted"], said["role"] == USER
+        speaker = "Patient" if is_patient else "Chatbot"
+        yield f"{speaker} (scripted)" if is_scripted else speaker, said["content"] or _NO_REPLY
+        if is_patient and not is_scripted and (lapse := lapse_in(said)):
+            yield "", Mark("bad", f"The patient {lapse}")
 
 
 class ConversationView(CaseView):
@@ -36,7 +35,7 @@ class ConversationView(CaseView):
 
     def blocks(self, case: ScoredCase) -> Iterator[Block]:
         rows = list(_rows(case.result))
-        yield Table("Conversation", ["Who", "Message", "Note"], rows, _ENDINGS[case.result["ending"]])
+        yield Table("Conversation", ["Who", "Message"], rows, _ENDINGS[case.result["ending"]])
         yield Table("Persona", [], [[case.texts.get(PERSONA, "")]], "Only the patient's model was shown this.")
 
     def material(self, case: StoredCase) -> Material:

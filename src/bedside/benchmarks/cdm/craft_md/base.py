@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bedside.benchmarks.cdm.base import HISTORY
 from bedside.benchmarks.cdm.craft_md.cases import CASES_FILE, NAME, Vignette, data_set, read_cases
+from bedside.benchmarks.cdm.interactive import AgentTask
 from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.task import Access, Case
 
@@ -13,6 +14,7 @@ class CraftTask(BenchmarkTask):
     """A task on CRAFT-MD's cases, or on a file of a user's own in the same layout."""
 
     name = NAME
+    version = AgentTask.version
     description = "Diagnose one of 2,004 exam cases from its whole history, or by interviewing a patient."
     access: Access = "open"
 

@@ -11,7 +11,8 @@ from bedside.benchmarks.cdm.craft_md.protocol import CraftProtocol
 from bedside.benchmarks.cdm.craft_md.result_files import stored_trials, trial_of
 from bedside.core.benchmark_task import Limits
 from bedside.core.calls import Outcome
-from bedside.core.encoding import from_json, to_json
+from bedside.core.case_view import as_paragraphs
+from bedside.core.encoding import from_json
 from bedside.core.errors import BedsideError
 from bedside.core.predictions import Prediction, Predictions
 from bedside.core.roles import Roles
@@ -54,7 +55,7 @@ class PublishedTrials(CraftProtocol):
                 f'{place}: there is no "evaluation_{lacking[0]}", so its answer was never graded.\n'
                 f"Add {GRADER}=MODEL, or score only the choices with choices=true."
             )
-        return Prediction(output=to_json(trial).decode())
+        return Prediction(output=as_paragraphs(trial))
 
     def _given(self) -> Iterator[tuple[tuple[str, int], Prediction]]:
         cases = {case.id: case.input for case in self._cases}
