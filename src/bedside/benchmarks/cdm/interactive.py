@@ -48,7 +48,7 @@ class AgentTask(WardTask):
     version = 2
     roles: Sequence[str] = (PLANNER, PATIENT)
     simulated_roles: Collection[str] = (PATIENT,)
-    offered_rubric = "diagnosis"
+    offered_rubric: str | None = "diagnosis"
 
     def configure(self, context: TaskContext) -> None:
         super().configure(context)

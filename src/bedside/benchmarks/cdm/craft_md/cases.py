@@ -62,7 +62,7 @@ def _cells(row: Row) -> dict[str, str]:
 
 def _right_choice(row: Row, answer: str, choices: Mapping[str, str]) -> str:
     letter = named_by_text(answer, choices) or named_by_text(_definition()["other_names"].get(answer, ""), choices)
-    if letter not in choices:
+    if letter is None or letter not in choices:
         raise BedsideError(
             f'{row.place}: "answer" is not the text of one of the four choices.\nCorrect it. No request was sent.'
         )
