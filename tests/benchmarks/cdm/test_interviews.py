@@ -228,10 +228,16 @@ def test_options_that_would_have_no_effect_are_refused(clinic, options, words):
         clinic(lambda _: RIGHT, **options)
 
 
-def test_the_guard_binds_the_patients_model(clinic):
+def test_the_guard_binds_the_patients_model(clinic, closed_port):
     Path("bedside.toml").write_text('[models.actor]\nmodel = "openai/m"\nbase_url = "https://actor.example/v1"')
     study = {"command": study_of, "task": "agentclinic/interview"}
-    for way in ({}, study, {"cluster": bedside.Slurm(workers=2)}, {"cluster": bedside.Ray()}, {"rules": "paper"}):
+    for way in (
+        {},
+        study,
+        {"cluster": bedside.Slurm(workers=2)},
+        {"cluster": bedside.Ray(f"127.0.0.1:{closed_port}", workers=2)},
+        {"rules": "paper"},
+    ):
         with pytest.raises(BedsideError, match=r"actor\.example"):
             clinic("baseline/majority", patient="actor", dry_run=True, **way)
 
