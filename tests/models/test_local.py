@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from safetensors.torch import load_file, save_file
 import bedside
 from bedside import BedsideError, Tool
 from bedside.core.deviations import ROOM_GIVEN
+from bedside.core.errors import CallFailedError
 from bedside.models.config import Config
 from bedside.models.devices import assuming_gpus
 from bedside.models.local.checkpoint import Checkpoint, spilled_to
@@ -181,6 +183,28 @@ def test_a_stop_ends_the_reply_and_a_prefill_begins_it(llama):
     (stopped,) = complete(llama, [request(**words)])
     prompt, _ = find_model(llama, {}, Config()).encode(request(prefill="Dx:"))
     assert (stopped.text, stopped.raw, prompt.text[-14:]) == ("fever", "fever and", "[assistant]Dx:")
+
+
+@pytest.mark.parametrize("stop", ["ё", "n ", "d c", "\n\n", "ер an"])
+def test_a_stop_is_noticed_at_once_wherever_the_tokens_are_cut(llama, stop):
+    text = "фёвер and chills, then \n\nmore of the same"
+    (reply,) = complete(llama, [request(choices=(text,), decoding={"max_tokens": 90, "stop": [stop]})])
+    assert text.index(stop) + len(stop) <= len(reply.raw) < text.index(stop) + len(stop) + 4
+
+
+def test_a_token_that_the_model_lacks_fails_its_call_before_it_reaches_the_device(llama):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("llama")
+    tokenizer.add_tokens(["<new>"])
+    tokenizer.save_pretrained("llama")
+    with pytest.raises(CallFailedError, match="token beyond the model's"):
+        complete(llama, [request("<new>")])
+
+
+def test_closing_a_model_frees_its_weights(llama, monkeypatch):
+    networks, load = [], Checkpoint.load
+    monkeypatch.setattr(Checkpoint, "load", lambda self: networks.append(weakref.ref(loaded := load(self))) or loaded)
+    complete(llama, [request()])
+    assert [network() for network in networks] == [None]
 
 
 def test_tools_reach_a_template_or_else_the_system_text():

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from bedside.models.local import budget, kv_cache, memory
 from bedside.models.local.budget import KVBudget
 from bedside.models.local.constraints import Constraints
-from bedside.models.local.forward import ForwardPasses
+from bedside.models.local.forward import ForwardPasses, has_plain_attention
 from bedside.models.local.jobs import Job
 from bedside.models.local.kv_cache import BatchCache, KVLayout
 from bedside.models.local.limits import pass_sizes
@@ -111,7 +111,7 @@ def test_prompts_of_like_length_are_grouped_so_that_little_is_padding(passes):
     assert passes == [(8, 20), (8, 300)]
 
 
-def test_calls_that_trickle_in_gather_for_one_prefill(passes):
+def test_rows_that_come_free_one_by_one_are_filled_several_at_a_time(passes):
     replies = [generation(prompt, limit=4 + number) for number, prompt in enumerate(prompts_of([9] * 60))]
     generate(replies, sizes=GPU._replace(batch_size=30))
     assert sum(tokens > 1 for _, tokens in passes) <= 8
@@ -123,6 +123,22 @@ def test_the_cache_is_not_copied_when_rows_join_and_leave(monkeypatch):
     replies = [generation(prompt, limit=2 + number % 7) for number, prompt in enumerate(prompts_of([30, 9, 50] * 15))]
     generate(replies, sizes=GPU._replace(batch_size=6))
     assert len(resizes) == 1
+
+
+def test_a_long_prompt_that_shares_next_to_nothing_is_read_whole(passes):
+    replies = [generation(prompt, limit=1) for prompt in prompts_of([300, 300], shared=17)]
+    jobs = generate(replies, sizes=pass_sizes("cpu"))
+    assert (passes, jobs[1].cached_tokens) == ([(1, 317), (1, 317)], 0)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}), ("llama4_text", {}), ("moshi", {})],
+)
+def test_a_network_whose_replies_padding_would_change_is_not_batched(architecture, settings):
+    config = transformers.AutoConfig.for_model(architecture, num_hidden_layers=1, **settings)
+    with torch.device("meta"):
+        assert not has_plain_attention(transformers.AutoModelForCausalLM.from_config(config))
 
 
 class HostReads(TorchFunctionMode):

@@ -28,6 +28,9 @@ ARCHITECTURES = {
         "initializer_range": 0.4,
         "tie_word_embeddings": False,
     },
+    # Its layers differ in the size of their heads.
+    "gemma4_text": {**_MIXED, "global_head_dim": 16, "hidden_size_per_layer_input": 0, "tie_word_embeddings": False},
+    "gpt_oss": {**_MIXED, "num_local_experts": 4, "num_experts_per_tok": 2},
     "granite": {**_ATTENTION, "attention_multiplier": 0.2, "logits_scaling": 2.0},
     "mistral": _WINDOW,
     "mixtral": {**_WINDOW, "num_local_experts": 4},

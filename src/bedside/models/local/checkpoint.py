@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -93,7 +93,12 @@ class Checkpoint:
     def load(self) -> Any:
         """Load the weights, and return the network."""
         try:
-            with LOADING_WEIGHTS, nullcontext() if self.settings.trust_remote_code else without_downloaded_kernels():
+            with (
+                LOADING_WEIGHTS,
+                nullcontext() if self.settings.trust_remote_code else without_downloaded_kernels(),
+                # gptqmodel, which peft imports too, prints a banner and a log where a command's JSON goes.
+                redirect_stdout(sys.stderr) if self.quantization or self.adapter else nullcontext(),
+            ):
                 network = self._load_whole_weights()
                 if self.adapter:
                     self.adapter.apply(network)

@@ -14,6 +14,8 @@ from bedside.models.local.transfers import to_device
 
 # The id that fills the places of padding, where no token attends.
 PADDING = 0
+# Moshi leaves its sliding window to the cache, and XLM cuts its input by the cache's length. No config shows that.
+_WITH_OWN_CACHE_RULES = ("moshi", "xlm")
 
 
 def _parameters_of(network: Any) -> set[str]:
@@ -24,9 +26,12 @@ def has_plain_attention(network: Any) -> bool:
     """Whether the network's cache can be cut at a prefix and padded. A recurrent or encoder-decoder model's cannot."""
     if network.config.is_encoder_decoder or not {"cache", "position_ids"} <= _parameters_of(network):
         return False
-    # Rotary scaling that follows the longest row would make a reply depend on its neighbours.
-    rotary = str(getattr(network.config.get_text_config(), "rope_parameters", ""))
-    if "dynamic" in rotary or "longrope" in rotary:
+    config = network.config.get_text_config()
+    # Scaling that follows the longest row, of rotary angles or of Llama 4's queries, would tie a reply to its batch.
+    rotary = str(getattr(config, "rope_parameters", ""))
+    if "dynamic" in rotary or "longrope" in rotary or getattr(config, "attn_temperature_tuning", False):
+        return False
+    if config.model_type in _WITH_OWN_CACHE_RULES:
         return False
     layers = DynamicCache(config=network.config).layers
     return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)

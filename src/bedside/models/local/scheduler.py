@@ -24,6 +24,8 @@ _log = logging.getLogger("bedside")
 # A lack of memory reduces a pass to this many tokens before it reduces the batch, and to the fewest after that.
 _SMALL_PASS_TOKENS, _FEWEST_PASS_TOKENS = 512, 32
 _FEWEST_CACHED = 8
+# A prompt that is read alone and whole needs no mask, which saves more than a cached prefix of this share would.
+_NEGLIGIBLE_PREFIX = 1 / 16
 
 
 class Scheduler:
@@ -137,6 +139,9 @@ class Scheduler:
         source = self._batch.states(row) if known else []
         if (kept := self._prefixes.match(call.reusable)) > known:
             known, source = kept, self._prefixes.states(call.reusable)
+        is_one_pass = len(self._running) == len(prefilled) + 1 and call.length <= self._pass_tokens.now
+        if is_one_pass and known < _NEGLIGIBLE_PREFIX * call.length:
+            known = 0
         self._batch.add(call.length, [block[:, :, :known] for block in source])
         if not call.generation.tokens:
             call.job.cached_tokens = known
