@@ -20,7 +20,7 @@ from bedside import BedsideError, review
 from bedside.review.folder import read_review
 from bedside.review.ratings import read_ratings
 from bedside.viewer.pages import PAGES
-from tests.support.reviews import SCALES, SECRETS, TERSE, THOROUGH, by_merit, items, merit, rate, run, two_runs
+from tests.support.reviews import SCALES, SECRETS, TERSE, THOROUGH, by_merit, items, merit, rate, run, save, two_runs
 from tests.viewer.client import Client
 from tests.viewer.material import HOSTILE
 
@@ -165,7 +165,7 @@ def test_two_raters_go_through_a_review_by_keyboard_and_one_continues_after_the_
         page.keyboard.press("Enter")
 
     command = [sys.executable, "-m", "bedside", "serve", FOLDER, "--rater", "rater-1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             process.stdout.readline()
             arrive(process.stdout.readline().removeprefix("rater-1\t"), "Begin")
@@ -177,6 +177,7 @@ def test_two_raters_go_through_a_review_by_keyboard_and_one_continues_after_the_
             expect(page.locator("#saved")).to_have_text("✓ Saved")
         finally:
             process.send_signal(signal.SIGKILL)
+        assert re.search(r"Passcode \w{4}-\w{4}-\w{4}\. rater-1: new\.", process.stderr.read())
     with bedside.serve(FOLDER, raters=RATERS) as viewer:
         arrive(viewer.rater_urls["rater-2"], "Begin")
         rate_by_keys("rater-2", range(1, 7))
@@ -245,3 +246,38 @@ def test_a_long_scale_is_typed_and_a_number_off_it_does_not_stand(page, served):
     press("ArrowUp", "Delete", "ArrowUp", "?", "u")
     expect(page.locator("h1")).to_have_text("Review")
     assert stored("rater-1") == {code: {"share": "unsure"}}
+
+
+@pytest.mark.slow
+def test_long_texts_leave_the_answer_in_view_and_a_finger_marks_a_sentence_and_takes_a_rating_back(browser):
+    talk, note = "Doctor: And then?\nPatient: It hurt.\n" * 100, "The knee is sore.\n" * 60
+    save("visits.csv", [("id", "talk", "note"), ("v0", f"Visit 0\n{talk}", note)])
+    Path("visits.toml").write_text('data = "visits.csv"\nprompt = "{{ talk }}"\nreference = "note"\nanswer = "text"')
+    review.draw(run("one", lambda _: f"Knee 🦵 pain. Takes <b>5</b> mg.\n{note}", "one"), out=FOLDER)
+    with bedside.serve(FOLDER, raters=RATERS) as viewer, browser.new_context(has_touch=True) as context:
+        page, code = context.new_page(), items(FOLDER)[0].code
+        page.goto(viewer.rater_urls["rater-1"].replace("/?", f"/rate?item={code}&"))
+        for width in (1280, 800, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            answer, reference = (page.locator(each).bounding_box() for each in (".answer", ".context"))
+            assert (answer["y"] < 250, reference["y"] + reference["height"] < 800) == (True, True)
+            assert (answer["y"] == reference["y"]) == (width > 390)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        expect(page.locator("#case .text")).to_be_hidden()
+        page.locator("#case summary").tap()
+        expect(page.locator("#case .text")).to_be_visible()
+        page.get_by_role("checkbox", name="Takes").tap()
+        for name in ("fluency", "relevance"):
+            page.locator(f"[name={name}][value='2']").tap()
+        page.get_by_role("button", name="Clear").first.tap()
+        expect(page.get_by_role("button", name="Clear")).to_have_count(1)
+        expect(page.locator("#saved")).to_have_text("✓ Saved")
+        assert stored("rater-1") == {code: {"relevance": 2}}
+        assert review.feedback(FOLDER).comments[0].wrong_sentences == ["Takes <b>5</b> mg."]
+        page.reload()
+        expect(page.get_by_role("checkbox", checked=True)).to_have_text("Takes <b>5</b> mg.")
+        expect(page.locator("fieldset.marked")).to_have_count(1)
+        for key in ("m", " ", "ArrowUp", " "):
+            page.keyboard.press(key)
+        expect(page.locator("#saved")).to_have_text("✓ Saved")
+        assert review.feedback(FOLDER).comments[0].wrong_sentences == ["Knee 🦵 pain."]

@@ -161,7 +161,6 @@ def corrections(folder: str, run: str, out: str) -> None:
 
     written = library.corrections(folder, run, out=out)
     click.echo(
-        f"Wrote {written}. Check it, and apply it with: {shlex.join(['bedside', 'correct', run, str(written)])}\n"
-        "Answers that were scored as right were not checked, so these corrections can hardly lower a score.",
+        f"Wrote {written}. Check it, and apply it with: {shlex.join(['bedside', 'correct', run, str(written)])}",
         err=True,
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -25,6 +26,11 @@ RATERS = "raters.jsonl"
 SHEETS = "sheets.txt"
 
 MistakeKind = Literal["wrong", "unreadable", "undecided"]
+
+
+def kinds_in_words(kinds: Sequence[str]) -> str:
+    """As in "wrong, unreadable or undecided"."""
+    return " or ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
 
 
 class Mistake(BaseModel):

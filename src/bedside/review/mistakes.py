@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from bedside.catalog.installed import package_code
-from bedside.catalog.registry import restore_scorer
+from bedside.catalog.registry import corrector_of, restore_scorer
 from bedside.core.encoding import digest
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.undecided import is_open, same_metric_of
-from bedside.review.folder import Answer, Mistake, MistakeKind, Review
+from bedside.review.folder import Answer, Mistake, MistakeKind, Review, kinds_in_words
 from bedside.review.sampling import CASES, Sampled
 from bedside.scoring.judging.judge import material_for
 from bedside.scoring.judging.rubric import Rubric
@@ -35,7 +35,9 @@ class Standings:
 
     def __init__(self, part: StoredPart) -> None:
         self.part, self.scoring = part, part.scoring()
-        self.same_metric = part.spec.scorer and same_metric_of(restore_scorer(part.spec.scorer, part.rules))
+        self.scorer = restore_scorer(part.spec.scorer, part.rules) if part.spec.scorer else None
+        self.corrector = corrector_of(part.spec.scorer_kind, self.scorer) if self.scorer else None
+        self.same_metric = same_metric_of(self.scorer)
         names = ("accuracy", self.same_metric, verdict_column(part.spec.scales))
         name = next((each for each in names if each and each in self.scoring.metrics), None)
         if name is None:
@@ -44,11 +46,17 @@ class Standings:
                 "among them.\nLeave it out to rate a random sample, or have the run judged with rubric=answer."
             )
         self._metric = pooled(self.scoring.metrics[name])
+        self._is_by_judges = name == verdict_column(part.spec.scales)
 
     @cached_property
     def rows(self) -> dict[tuple[str, int], TallyRow]:
         """By case and repeat."""
         return {(row["case"], row["repeat"]): row for row in self.scoring.rows}
+
+    def can_be_corrected(self, kind: str) -> bool:
+        """Whether `bedside correct` takes a person's word on answers of this kind."""
+        has_a_say = self.corrector is not None or self._is_by_judges or kind == "undecided"
+        return self.scorer is not None and self.part.rules == "corrected" and has_a_say
 
     def of(self, row: TallyRow) -> str | None:
         """A row's standing, which is `RIGHT` or a `MistakeKind`. None if the row is in no score."""
@@ -89,7 +97,7 @@ class MistakeSampler:
                 self._found += [(name, row, kind) for kind in only if kind == standing]
         if not self._found:
             raise BedsideError(
-                f"No answer of {some_of(parts)} is {' or '.join(only)}, so there is nothing to rate. "
+                f"No answer of {some_of(parts)} is {kinds_in_words(only)}, so there is nothing to rate. "
                 "Give --only another kind, or leave it out."
             )
         self.notes: list[str] = []
@@ -104,9 +112,12 @@ class MistakeSampler:
                 f"--sample {len(cases)} takes them all."
             )
         for name, system in self._systems.items():
-            if system.part.spec.scorer is None or system.part.rules != "corrected":
-                self.notes.append(f"`bedside correct` cannot change {name}: it is a Python task, or under paper rules.")
             own = [(row, kind) for of, row, kind in self._found if of == name and row["case"] in drawn]
+            if fixed := sum(not system.can_be_corrected(kind) for _, kind in own):
+                self.notes.append(
+                    f"Whatever raters say, `bedside correct` cannot change {pluralize(fixed, 'drawn answer')} of "
+                    f"{name}. Beyond task files, it mostly settles undecided verdicts alone, and under corrected rules."
+                )
             yield from self._answers_of(name, system.part, own, rubric)
 
     def _answers_of(

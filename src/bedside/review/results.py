@@ -11,7 +11,7 @@ from bedside.catalog.registry import checks
 from bedside.core.errors import BedsideError, pluralize, some_of
 from bedside.core.metrics import Estimate
 from bedside.review.correction import corrected_scores
-from bedside.review.folder import RATINGS, Review
+from bedside.review.folder import RATINGS, Review, kinds_in_words
 from bedside.review.form import COMMENT, UNSURE
 from bedside.review.rated import Rated, Share
 from bedside.review.ratings import Ratings
@@ -101,7 +101,7 @@ class _Criterion:
 def _notes(review: Review, ratings: Ratings, rated: int) -> Iterator[str]:
     if review.only:
         yield (
-            f"Only {' or '.join(review.only)} answers were drawn, so these ratings give no score. "
+            f"Only {kinds_in_words(review.only)} answers were drawn, so these ratings give no score. "
             "They serve to correct the runs."
         )
     yield from review.notes
@@ -152,7 +152,7 @@ def of_random_samples(results: Sequence[ReviewResult], *, alone: bool) -> list[R
     """The reviews that a report may give. With `alone`, it has nothing else to give."""
     kept = [result for result in results if not result.only]
     for result in (each for each in results if each.only):
-        why = f"{result.path} has only {' or '.join(result.only)} answers, so its ratings are no estimate of the whole."
+        why = f"{result.path} has only {kinds_in_words(result.only)} answers, so it is no estimate of the whole."
         if alone and not kept:
             raise BedsideError(
                 f"{why}\nApply them with `bedside review corrections`, and report on the corrected runs."

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bedside.catalog.registry import corrector_of
 from bedside.core.blocks import as_line
 from bedside.core.corrector import BadValueError
 from bedside.core.encoding import digest
@@ -39,11 +38,12 @@ _TRIAL = Signature(by="", time="", why="")
 
 _FILLED, _AGREED, _UNRATED = "filled", "agreed", "unrated"
 _DISPUTED, _UNFIT, _CHANGED = "disputed", "unfit", "changed"
+_ONE_SIDED = "Answers that were scored as right were not checked, so such corrections can only raise a score."
 _OUTCOMES = {
     _FILLED: "Filled in from the raters' verdicts: {}.",
     _AGREED: "Already scored as the raters say: {}.",
     _DISPUTED: "Left blank for you to settle, since the raters disagree: {}.",
-    _UNFIT: "Left blank for you to settle, since the verdict does not say which cell to change: {}.",
+    _UNFIT: "Left blank, since no cell that `bedside correct` takes gives the raters' verdict: {}.",
     _CHANGED: "Left out, since the reply or the reference has changed since the draw: {}.",
     _UNRATED: "Without a verdict so far: {}.",
 }
@@ -55,11 +55,8 @@ class _Trial:
     def __init__(self, part: StoredPart, records: Records) -> None:
         self._part, self._records = part, records
         self.standings, self._ledger = Standings(part), Ledger(part, records)
-        scorer = stored_scorer(part.run.folder, part.spec, part.rules)
-        assert scorer
-        self._scorer = scorer
-        corrector = corrector_of(part.spec.scorer_kind, scorer)
-        self._fields = corrector.fields if corrector else ()
+        self._scorer = stored_scorer(part.run.folder, part.spec, part.rules)
+        self._fields = self.standings.corrector.fields if self.standings.corrector else ()
 
     def _fields_at_stake(self, row: TallyRow, *, right: bool) -> list[str | None]:
         """What a verdict on the whole answer is about. Of a record, "wrong" names a field only if just one is open."""
@@ -102,6 +99,7 @@ class _Trial:
 
     def cells_for(self, case: CaseRecord, row: TallyRow, *, right: bool) -> list[Cell]:
         """The cells after which the case is scored as the raters say. There are none if no cell does that."""
+        assert self._scorer
         fields = self._fields_at_stake(row, right=right)
         # A verdict alone claims least. The ledger may take one that moves only a judge's score, so the answer is next.
         for columns in (("right", "answer"), ("answer",)) if right else (("right",),):
@@ -144,6 +142,8 @@ class _Sheet:
         self._review, self._ratings, self._part, self._records = review, ratings, part, records
         self._trial = _Trial(part, records)
         self.outcomes = Counter[str]()
+        # Whether a verdict overturns a wrong answer, rather than settles an open one.
+        self.overturns = False
 
     def _by_rater(self, item: str, name: str) -> dict[str, Any]:
         marks = ((rater, items.get(item, {})) for rater, items in sorted(self._ratings.by_rater.items()))
@@ -170,6 +170,7 @@ class _Sheet:
         verdicts = {rater: bool(value) for rater, value in given.items() if isinstance(value, int)}
         outcome, cells = self._outcome(case, row, set(verdicts.values()))
         self.outcomes[outcome] += 1
+        self.overturns |= bool(cells) and all(verdicts.values()) and mistake.kind != "undecided"
         replies = [call["reply"] for call in self._records.calls_of(case) if call["role"] == CANDIDATE]
         about = {
             "task": self._part.task,
@@ -204,6 +205,8 @@ def verdict_sheet(review: Review, ratings: Ratings, run: StoredRun) -> VerdictSh
         rows = [row for each in drawn if each[2].part == identity for row in sheet.rows_for(*each)]
     counts = sheet.outcomes
     summary = [words.format(pluralize(counts[each], "answer")) for each, words in _OUTCOMES.items() if counts[each]]
+    if sheet.overturns:
+        summary.append(_ONE_SIDED)
     return VerdictSheet(Rows(rows, _COLUMNS), summary)
 
 

@@ -35,8 +35,8 @@ Unsaved.ready.then(() => {
   // A field goes with each value that the viewer may have, so that a later rating from elsewhere is not overwritten.
   async function keep() {
     const history = (name, value) => [saved.get(name) ?? "", ...(tried.get(name) ?? []), value];
-    isKept = false;
-    isKept = await Unsaved.keep(item, [...unsaved].flatMap(([name, value]) => history(name, value).map((each) => [name, each])));
+    const fields = [...unsaved].flatMap(([name, value]) => history(name, value).map((each) => [name, each]));
+    isKept = (await Unsaved.keep(item, fields)) ?? isKept;
   }
 
   function noteTried(name, value) {
@@ -82,6 +82,7 @@ Unsaved.ready.then(() => {
 
   function change(name, value, delay = 0) {
     unsaved.set(name, value);
+    isKept = false;
     keep();
     if (!status.matches(".trouble")) say("Saving…", "waiting");
     clearTimeout(timer);
@@ -209,9 +210,10 @@ Unsaved.ready.then(() => {
     question.focus({ preventScroll: true });
   });
   for (const sentence of sentences) {
-    // A click gives it no focus, so that Space goes on scrolling, and does not take the mark back.
-    sentence.addEventListener("click", () => {
-      if (getSelection().isCollapsed) toggle(sentence);
+    sentence.addEventListener("click", ({ detail: clicks }) => {
+      // Selecting text marks nothing. The second click of a double one undoes the first.
+      if (getSelection().isCollapsed || clicks === 2) toggle(sentence);
+      // Space then goes on scrolling, and does not take the mark back.
       sentence.blur();
     });
   }

@@ -34,11 +34,12 @@ const Unsaved = (() => {
   }
 
   // Keeps these fields of an item in place of the page's earlier ones, and says whether the browser let it.
+  // It says nothing if a later call has overtaken it.
   async function keep(item, fields) {
     const mine = ++latest;
     try {
       const text = fields.length ? await encrypted({ item, fields }) : "";
-      if (mine !== latest) return true;
+      if (mine !== latest) return undefined;
       if (text) localStorage.setItem(ownEntry, text);
       else localStorage.removeItem(ownEntry);
       return true;

@@ -9,7 +9,7 @@ from typing import Any
 
 from bedside.core.errors import pluralize
 from bedside.output.tables import reviews as tables
-from bedside.review.folder import read_review
+from bedside.review.folder import kinds_in_words, read_review
 from bedside.review.rater_feedback import disputed_questions, items_with_systems, rater_feedback
 from bedside.review.ratings import read_ratings
 from bedside.review.results import review_result
@@ -38,7 +38,7 @@ def _line(name: str, folder: Path) -> ReviewLine:
     roster = Roster(folder, review.form, read_ratings(folder, review.form))
     about = f"{pluralize(len(review.systems), 'system')} on {review.task}, by the rubric {review.rubric}"
     if review.only:
-        about += f", with only {' or '.join(review.only)} answers"
+        about += f", with only {kinds_in_words(review.only)} answers"
     raters = roster.begun | roster.waiting_for
     return ReviewLine(name=name, about=about, size=len(review.form.items), rated=roster.rated, raters=raters)
 
