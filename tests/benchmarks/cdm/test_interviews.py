@@ -1,5 +1,6 @@
 """The ward with a patient who must be asked, and AgentClinic's own protocol."""
 
+import asyncio
 import json
 import re
 import signal
@@ -183,6 +184,20 @@ def test_your_own_agent_asks_and_is_told_when_it_cannot(clinic):
     assert "bias= had no effect" in run.results[0].deviations[0]
     with pytest.raises(BedsideError, match="Add patient=MODEL"):
         clinic(lambda _: "", agent=Asker)
+
+
+class Impatient(bedside.Agent):
+    async def work_up(self, ward, models):
+        await asyncio.gather(*(ward.ask(f"{WHEN} {number}") for number in range(4)))
+        while ward.steps_left:
+            ward.examine()
+        return None if ward.questions_left else RIGHT
+
+
+@pytest.mark.parametrize(("most", "asked"), [(2, 2), (9, 4)])
+def test_the_limits_hold_for_questions_that_are_put_at_once(clinic, most, asked):
+    run = clinic(lambda _: "", patient=selecting, agent=Impatient, max_questions=most)
+    assert values(run, "asked", "diagnosis") == [asked, 100]
 
 
 def test_a_person_asks_from_the_menu(clinic):

@@ -1,5 +1,6 @@
 """The ward: one patient, the tools, and the record of what was ordered."""
 
+import asyncio
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -63,6 +64,7 @@ class Ward:
         self.log: dict[str, Any] = {}
         self._patient, self._most_questions, self._bias = patient, questions, bias
         self._offered = [tool for tool in _DESCRIPTIONS if tool in tools or (tool == ASK and patient)]
+        self._asking = asyncio.Lock()
         self.is_bias_unused = bool(bias)
 
     @property
@@ -83,8 +85,10 @@ class Ward:
 
     @property
     def questions_left(self) -> int:
-        """The questions that may still be asked. There are none without a patient."""
-        turns = self._patient.interview["turns"] if self._patient else []
+        """The questions that may still be asked. There are none without a patient, or once the steps are used up."""
+        if self._patient is None or len(self.steps) >= self._most_steps:
+            return 0
+        turns = self._patient.interview["turns"]
         return self._most_questions - len(turns) + min(sum("failed" in turn for turn in turns), _MOST_GIVEN_BACK)
 
     def with_bias(self, prompt: str) -> str:
@@ -111,7 +115,9 @@ class Ward:
         """The patient's answer. It must be awaited, since a model gives it."""
         if self._patient is None:
             raise BedsideError("The agent calls ward.ask, and no model plays the patient. Add patient=MODEL.")
-        return await self.perform(self.order(ASK, question))
+        # Questions that are put at once are answered in order, so the limit holds and a resume finds the same calls.
+        async with self._asking:
+            return await self.perform(self.order(ASK, question))
 
     def examine(self) -> str:
         return self.carry_out(Order(EXAMINATION))
@@ -142,7 +148,7 @@ class Ward:
 
     async def perform(self, order: Order) -> str:
         """Put a question to the patient, or `carry_out` any other order."""
-        if not (order.tool == ASK and self._patient and self.questions_left and self.steps_left):
+        if not (order.tool == ASK and self._patient and self.questions_left):
             return self.carry_out(order)
         turn = await self._patient.answer(order.input)
         turn["after_steps"] = len(self.steps)
