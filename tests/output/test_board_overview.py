@@ -54,6 +54,11 @@ def bridge_runs():
     bedside.run("bridge", MAJORITY, data="bridge")
 
 
+def numbered_models():
+    """Published files in which model N has N points on every task."""
+    return write_published({"Model": [f"model-{at}" for at in range(1, 99)]}, lambda *_: range(1, 99))
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("overview")), pytest.MonkeyPatch.context() as patch:
@@ -70,10 +75,8 @@ def folder(tmp_path_factory):
         trial = bedside.run(task, wrong_on_the_first(0), model_name="trial", limit=20, out="trial")
         failing = bedside.run(task, lambda sent: 1 / ("case 7 " not in str(sent)) and "urgent", model_name="failing")
         summaries.append(bedside.export(trial, failing, format="summary", out="more.json", hospital="North"))
-        # Published model N has N points on every task.
-        published = write_published({"Model": [f"model-{at}" for at in range(1, 99)]}, lambda *_: range(1, 99))
         runs = [path for path in Path("runs").iterdir() if not path.name.startswith("triage")]
-        bedside.board(*runs, *summaries, out="site", published=published)
+        bedside.board(*runs, *summaries, out="site", published=numbered_models())
         return folder
 
 
@@ -153,6 +156,32 @@ def test_the_overview_gives_the_place_among_the_published_and_its_link_keeps_the
     placed = download(page, "Places among")[0]
     assert [int(placed[key]) for key in ("Place", "Of", "Place from", "Place to")] == [place, 99, best, worst]
     assert [row["name"] for row in rows(page)] == ["mid", MAJORITY]
+
+
+def test_a_run_on_all_of_a_tasks_cases_is_ranked_among_the_published(page):
+    Path("bridge").mkdir()
+    cases = [bridge_row(at, "AIS: Yes" if at < 60 else "AIS: No", input=f"Scan {at}") for at in range(267)]
+    Path("bridge/BrainMRI-AIS.SFT.json").write_text(json.dumps(cases))
+    run = bedside.run("bridge", lambda _: "AIS: Yes", model_name="eager", data="bridge")
+    page.goto(bedside.board(run, out="site", published=numbered_models()).resolve().as_uri())
+    # 60 of 267 is 22.47, from 17.9 to 27.8.
+    assert page.inner_text(".verdict").strip() == (
+        "eager is 77th of 99 beside BRIDGE's 98 published models, and could be 72nd to 82nd."
+    )
+    assert "rank 1" not in page.inner_text("main")
+    page.get_by_role("link", name="All 98 published models").click()
+    table = download(page, "BRIDGE's ranking")
+    assert [table[76][key] for key in ("Model", "Rank from", "Rank to", "Of")] == ["eager", "72", "82", "99"]
+
+
+def test_a_baseline_stands_on_the_board_of_a_run_that_reasoned(page):
+    made.bridge_data(12)
+    made.bridge_run("big-70b", mode="cot")
+    bedside.run("bridge", MAJORITY, data="bridge")
+    page.goto(bedside.board("runs", out="site").resolve().as_uri())
+    page.locator(".contest h2 a").click()
+    page.get_by_role("heading", name="CoT ranking").wait_for()
+    assert {row["name"] for row in rows(page)} == {"big-70b", MAJORITY}
 
 
 @pytest.mark.parametrize("rules", ["corrected", "paper"])

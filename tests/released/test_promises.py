@@ -8,6 +8,7 @@ import pytest
 
 import bedside
 from bedside.output.board.summary import read_summary
+from tests.output.test_board import pages_of
 from tests.support.departures import departures
 
 # The tasks whose version has been raised since their run was stored.
@@ -83,8 +84,20 @@ def test_a_stored_study_opens_whole_and_resumes_without_a_call(serve, exported):
     assert not [seen for seen in server.seen if "completions" in seen.path]
 
 
-def test_a_stored_summary_opens_whole():
-    file = Path(__file__).parent / "summary-1/summary.json"
-    results = [result.model_dump() for result in read_summary(file, "")]
-    assert departures(results, json.loads(file.read_text())["results"]) == []
-    assert bedside.board(file, out="site").with_name("clinicallab.html").exists()
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parent.glob("summary-*/*.json")), ids=lambda path: "/".join(path.parts[-2:])
+)
+def test_a_stored_summary_opens_whole(file):
+    results, stored = read_summary(file, ""), json.loads(file.read_text())
+    assert departures([result.model_dump() for result in results], stored["results"]) == []
+    assert {result.hospital for result in results} == {stored.get("hospital", "")}
+    (page,) = pages_of(file).values()
+    (section,) = page["sections"]
+    rows = [*(row for table in section["tables"] for row in table["rows"]), *section["unranked"]]
+    assert {row["name"] for row in rows} == {result.model.name for result in results}
+
+
+def test_stored_summaries_are_pooled():
+    (table,) = pages_of(Path(__file__).parent / "summary-2")["tasks"]["sections"][0]["hospitals"]
+    assert [each["name"] for each in table["hospitals"]] == ["North General", "Süd"]
+    assert table["rows"][0]["cells"]["accuracy"]["pooled"]["range"] == [60, 90]

@@ -27,8 +27,13 @@ function intervalChart(kind, lines, ticks) {
   return [el(`ol.chart.${kind}`, {}, lines.map(line)), el("div.axis", { "aria-hidden": "true" }, ticks.map(tick))];
 }
 
-const barChart = (lines, top) => intervalChart("bars", lines, roundTicks(0, top));
 const forestPlot = (lines, ticks) => intervalChart("dots", lines, ticks);
+
+// A bar from 0 cannot show a negative score, so those get dots.
+function barChart(lines, top) {
+  if (lines.every(({ score }) => score[0] >= 0)) return intervalChart("bars", lines, roundTicks(0, top));
+  return forestPlot(lines, roundTicks(Math.min(...lines.map(({ score }) => score[1])), Math.max(top, 0)));
+}
 
 const AXES = {
   log: {

@@ -27,9 +27,9 @@ const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" :
 
 const LONGEST_UNBROKEN = 22;
 
-// A name that wraps only after a slash, a hyphen, an underscore or a space, and not at all if it is short.
+// A name that wraps only after a slash, a hyphen, an underscore or a space, and not at all if it is one short word.
 function breakable(name) {
-  if (name.length <= LONGEST_UNBROKEN && !/\s/.test(name)) return el("span.unbroken", {}, name);
+  if (name.length <= LONGEST_UNBROKEN && /^[!-~]*$/.test(name)) return el("span.unbroken", {}, name);
   return name.split(/(?<=[/_-])/).map((part, index) => [index > 0 && el("wbr"), part]);
 }
 

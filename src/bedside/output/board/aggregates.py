@@ -94,11 +94,12 @@ def _setup(spec: PartSpec, benchmark: Benchmark) -> str:
     and not by their order, since it may list the labels.
     """
     settings = spec.settings
-    models = {
-        role: {key: value for key, value in model.items() if key not in ("provider", "name")}
-        for role, model in settings.models.items()
-        if model["provider"] not in (*_GIVEN, "function")
-    }
+    models: dict[str, Any] = {}
+    for role, model in settings.models.items():
+        if model["provider"] not in (*_GIVEN, "function"):
+            models[role] = {key: value for key, value in model.items() if key not in ("provider", "name")}
+        if role != CANDIDATE:
+            models[role] = [spec.models[role].name, models.get(role)]
     files = (*_OWN_FILES, *benchmark.board_file_options)
     options = {key: value for key, value in settings.options.items() if key not in files}
     prompts = [_PLACEHOLDER.sub(" ", str(settings.definition.get(key, ""))) for key in ("system", "prompt")]

@@ -48,9 +48,8 @@ def _apart_from_cases(result: Aggregate) -> Terms:
 def _system(result: Aggregate) -> Hashable:
     """What results must share to be pooled, given that they stand side by side."""
     options = frozenset((key, value) for key, value in result.options.items() if key not in _OF_SELECTION)
-    terms = result.terms
-    setup = result.setup or result.system
-    return result.model.name, result.model.served_as, setup, options, terms.mapper, terms.reader, terms.oracle
+    terms = result.terms.model_copy(update={"cases": "", "scoring": "", "subset": ""})
+    return result.model.name, result.model.served_as, result.setup or result.system, options, terms
 
 
 def _columns(ranked: Sequence[Aggregate], unranked: Sequence[Aggregate]) -> list[_Column]:

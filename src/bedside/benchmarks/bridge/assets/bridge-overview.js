@@ -43,7 +43,7 @@ function besidePublished(rows, published, tasks) {
       namesOf([best]),
       ` is ${ordinal(place)} of ${of} beside BRIDGE's ${of - 1} published models`,
       reach[0] < reach[1] ? `, and could be ${ordinal(reach[0])} to ${ordinal(reach[1])}. ` : ". ",
-      best.caveat && "Its cases are not all theirs, so that is only a guide. ",
+      best.caveat && "It was not run on all their cases, so that is only a guide. ",
       main.length > 1 && el("span.among-runs", {}, "Among the runs here: ", verdictOn(main)),
     ],
   };

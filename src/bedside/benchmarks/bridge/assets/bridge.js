@@ -157,7 +157,7 @@ function drawBridge(page, main) {
     // On a phone they would push the ranking off the screen.
     el(
       "details.card.filters",
-      { open: root.clientWidth > 700 || keys.some(state.get) },
+      { open: root.clientWidth > 700 || keys.some((key) => key !== "scope" && state.get(key)) },
       el("summary", {}, "Filters and search"),
       row("Tasks", taskMenus),
       row("Models", search, modelMenus, clear),
