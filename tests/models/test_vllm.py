@@ -10,9 +10,11 @@ import pytest
 import bedside
 from bedside import BedsideError, Tool
 from bedside.api.run import plan_run
+from bedside.models.config import Config
 from bedside.models.conversation import TOOLS_DESCRIBED
 from bedside.models.devices import GpuShare
 from bedside.models.managed.gpus import Gpus, memory_share, tensor_parallel_size, visible_gpus
+from bedside.models.registry import find_model
 from tests.support import cdm
 from tests.support.clusters import files_holding
 from tests.support.stand_in_vllm import events, install, value_of, weights
@@ -189,8 +191,9 @@ def test_a_special_token_that_ends_reasoning_is_kept_in_the_reply():
     assert events("request")[0]["body"]["skip_special_tokens"] is False
 
 
-def test_a_prompt_that_fits_is_answered_although_the_whole_limit_does_not_fit_behind_it():
-    settings = {"context_length": 100, "max_tokens": 90}
+@pytest.mark.parametrize("api", ["chat", "completions"])
+def test_a_prompt_that_fits_is_answered_although_the_whole_limit_does_not_fit_behind_it(api):
+    settings = {"context_length": 100, "max_tokens": 90, "api": api}
     assert reply_of(weights("clinic"), "word " * 30 + "[say:urgent]", settings).text == "urgent"
     assert reply_of("vllm/clinic", "word " * 300, settings | {"out": "other"}).outcome == "too_long"
 
@@ -199,7 +202,7 @@ def test_a_base_model_is_told_to_use_plain_completions_which_have_no_hidden_limi
     with pytest.raises(BedsideError, match="api=completions"):
         reply_of(weights("base", template=None))
     assert reply_of("vllm/base", settings={"api": "completions", "max_tokens": "none"}).text == "urgent"
-    assert events("request")[-1]["body"]["max_tokens"] is None
+    assert events("request")[-1]["body"]["max_tokens"] == 4096 - len("[say:urgent]") // 4
     assert reply_of("yichat", settings={"model_path": "base"}).text == "urgent"
 
 
@@ -258,6 +261,15 @@ def test_the_program_is_found_in_a_named_environment_by_the_judge_too(triage, mo
     bedside.run(task, model, out="other")
     folders = [Path(event["variables"]["PATH"].split(":")[0]).parent.name for event in events("start")]
     assert folders == ["vllm-env", "vllm-env", "fast"]
+
+
+def test_a_model_on_the_hub_is_held_to_its_commit():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = find_model(f"vllm/{name}", {}, Config())
+    commit = model.identity()["revision"]
+    assert (len(commit), model.limits().context) == (40, 8192)
+    reply_of(f"vllm/{name}", settings={"api": "completions"})
+    assert (started("--revision"), started("--tokenizer-revision"), started("serve")) == ([commit], [commit], [name])
 
 
 def provider_in(run):

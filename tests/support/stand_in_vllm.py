@@ -58,6 +58,10 @@ def _note(event, **fields):
         file.write(json.dumps({"event": event, "model": value_of("--served-model-name", sys.argv), **fields}) + "\n")
 
 
+def _length(body):
+    return len(body.get("prompt") or json.dumps(body["messages"])) // 4
+
+
 def _completion(body, context):
     said = re.findall(r"\[say:(\w+)\]", json.dumps(body))
     if said == ["crash"]:
@@ -66,7 +70,7 @@ def _completion(body, context):
         return 400, {"error": {"message": NEEDS_PARSER}}
     if "messages" in body and Path(sys.argv[2], "tokenizer_config.json").read_text() == "{}":
         return 400, {"error": {"message": NEEDS_TEMPLATE}}
-    tokens = len(json.dumps(body.get("messages") or body["prompt"])) // 4
+    tokens = _length(body)
     if tokens + (body.get("max_tokens") or 0) > context:
         return 400, {"error": {"message": f"This model's maximum context length is {context} tokens."}}
     text = said[-1] if said else "OK"
@@ -91,7 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
             _note("request", body=body)
             return _completion(body, context)
         if self.path == "/tokenize":
-            return 200, {"tokens": [0] * (len(body["prompt"]) // 4)}
+            return 200, {"tokens": [0] * _length(body), "count": _length(body), "max_model_len": context}
         listed = {"id": value_of("--served-model-name", sys.argv), "owned_by": "vllm", "max_model_len": context}
         return 200, {"data": [listed]}
 
@@ -117,9 +121,8 @@ def main():
     socket = Path(value_of("--uds", sys.argv))
     _note("start", arguments=sys.argv[1:], variables=dict(os.environ), mode=socket.parent.stat().st_mode & 0o777)
     if failure := os.environ.get("STAND_IN_FAILURE"):
-        print(
-            f"INFO If you run out of memory, ask for less.\n{failure}\nRuntimeError: Engine core initialization failed. See root cause above."
-        )
+        print("INFO If you run out of memory, ask for less.", failure, sep="\n")
+        print("RuntimeError: Engine core initialization failed. See root cause above.")
         sys.exit(1)
     signal.signal(signal.SIGTERM, lambda *_: (_note("stop"), os._exit(0)))
     _Server(str(socket), _Handler).serve_forever()

@@ -60,19 +60,19 @@ class VllmCheckpoint:
         return path.read_text(encoding="utf-8", errors="replace") if path and path.is_file() else ""
 
     def _downloaded(self, name: str) -> Path | None:
-        from huggingface_hub import hf_hub_download, is_offline_mode
+        from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
         try:
             return Path(hf_hub_download(self.source, name, revision=self.revision))
         except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
-            # A file that is only out of reach must not pass for one that the model lacks.
-            is_unreachable = isinstance(error, LocalEntryNotFoundError) and not is_offline_mode()
+            # A mirror or an offline cache does not tell a file that the model lacks from one that is out of reach.
+            is_unreachable = isinstance(error, LocalEntryNotFoundError) and name == "tokenizer_config.json"
             if isinstance(error, EntryNotFoundError) and not is_unreachable:
                 return None
             raise BedsideError(
                 f"{name} of vllm/{self.source} cannot be downloaded: {first_line_of(error)}\n"
-                "Without internet access, download the model first and set HF_HUB_OFFLINE=1, or give its folder."
+                "Without internet access, download the whole model first, or give its folder."
             ) from None
 
     def _table(self, name: str) -> dict[str, Any]:

@@ -296,8 +296,6 @@ class RawCompletions(OpenAI):
         prompt = self._format.render(request)
         body = self._settings(request, fallbacks)
         body.pop("reasoning_effort", None)
-        if self.server == "vllm" and "max_completion_tokens" not in body:
-            body.setdefault("max_tokens", None)  # Left out, it means 16.
         # The server adds the token that opens a sequence.
         body["prompt"] = prompt.text.removeprefix(self._format.bos)
         if prompt.stops and not (prompt.began_thinking or self.settings.thinking):
