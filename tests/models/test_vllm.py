@@ -148,6 +148,18 @@ def test_models_that_talk_to_each_other_divide_the_memory_by_their_size(monkeypa
         bedside.run(Asking(consult, roles=("patient",)), candidate, patient=patient, out="other")
 
 
+def test_two_roles_with_the_same_weights_have_one_server():
+    async def consult(models):
+        return [(await each.ask("[say:hello]")).text for each in (models.candidate, models["patient"])]
+
+    settings = {"temperature": 1, "accept_unanswered": True, "server_args": "--enforce-eager"}
+    assert bedside.run(
+        Asking(consult, roles=("patient",)), weights("clinic"), patient="vllm/clinic", **settings
+    ).complete
+    assert started("--gpu-memory-utilization") == [None]
+    assert [event["body"]["temperature"] for event in events("request")] == [1, 0]
+
+
 def test_the_shares_of_memory_never_add_up_to_more_than_there_is():
     gpus = Gpus(2, 80 * GIB)
     assert memory_share(0, GpuShare(fraction=0.5), gpus) == 0.45
@@ -167,7 +179,7 @@ def test_a_judge_at_an_address_is_not_sent_hundreds_of_calls_at_once(triage):
     [
         ('{{ tools }}<think><tool_call>{\\"name\\": 1, \\"arguments\\": 2}</tool_call>', "hermes", None),
         ("{{ tools }}<tool_call><function=f><parameter=p>", "qwen3_coder", None),
-        ("{{ tools }}<|start_header_id|>ipython", "llama3_json", None),
+        ('{{ tools }}<|start_header_id|>ipython {"parameters": dictionary}', "llama3_json", None),
         ("{{ tools }}<|tool_call><|channel>thought", "gemma4", "gemma4"),
     ],
 )

@@ -57,6 +57,8 @@ class ModelPool:
         """An earlier model that is costly to start, if the new one differs from it in decoding alone."""
 
         def without_decoding(model: Model) -> object:
+            if model.takes_gpus:  # Its identity has all that changes a reply, and a second copy would halve the memory.
+                return model.identity(), model.settings.server_env
             return model.identity(), model.settings.model_dump(exclude=set(Decoding.__optional_keys__))
 
         for _, _, earlier in self._made:

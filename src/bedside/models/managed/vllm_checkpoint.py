@@ -19,10 +19,11 @@ _TOOL_PARSERS = (
     ("gemma4", ("<|tool_call>",)),
     ("seed_oss", ("<seed:tool_call>",)),
     ("qwen3_coder", ("<tool_call>", "<function=", "<parameter=")),
-    ("glm45", ("<tool_call>", "<arg_key>")),
+    ("glm45", ("<tool_call>{function-name}\n<arg_key>",)),
+    ("glm47", ("<tool_call>{function-name}<arg_key>",)),
     ("hermes", ("<tool_call>", '"arguments')),
     ("mistral", ("[TOOL_CALLS]",)),
-    ("llama3_json", ("<|start_header_id|>", "ipython")),
+    ("llama3_json", ("<|start_header_id|>", "ipython", '"parameters": dictionary')),
 )
 # Bedside reads the usual tags itself, whereas a parser that does not suit takes a whole answer for reasoning. These
 # models' tags never reach the reply's text without one. vLLM chooses gpt-oss's by itself.
