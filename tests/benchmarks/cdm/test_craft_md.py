@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 import bedside
 from bedside import BedsideError
 from bedside.benchmarks.cdm.craft_md.answers import score_choice
-from bedside.benchmarks.cdm.craft_md.cases import CASES_FILE, read_cases
+from bedside.benchmarks.cdm.craft_md.cases import CASES_FILE, data_set, read_cases
 from bedside.benchmarks.cdm.craft_md.forms import FORMS
 from bedside.benchmarks.cdm.craft_md.questions import (
     STANDARD_QUESTION,
@@ -344,3 +345,10 @@ def test_the_published_transcripts_give_the_published_counts(open_data, rules, r
     # Five trials are repeats of one case. As 250 cases, they would give an interval half as wide.
     estimate = scored.results[0].metrics["vignette_mcq"]
     assert (scored.results[0].options["repeats"], estimate.high - estimate.low > 12) == (5, True)
+
+
+def test_a_cache_from_before_the_cases_were_added_still_serves_the_check_of_a_judge(open_data):
+    shutil.copytree(
+        open_data / "craft-md/results/expert_annotations", data_set().source.cache / "results/expert_annotations"
+    )
+    assert bedside.data.check("judges/diagnosis")[0].cases == 310
