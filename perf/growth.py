@@ -32,7 +32,8 @@ _PAGE = """
 import bedside, urllib.request
 with bedside.serve("runs") as viewer:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
-    print(opener.open(opener.open(viewer.url).url + "case?run=a&part=1&case=1").read().decode())
+    site, _, token = viewer.url.partition("?")
+    print(opener.open(f"{site}case?run=a&case=1&{token}").read().decode())
 """
 
 

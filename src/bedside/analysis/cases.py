@@ -46,6 +46,8 @@ class CaseTallies:
 
     def mean(self) -> dict[str, float]:
         """The mean tally of its repeats, so that each case weighs the same in every run."""
+        if len(self.tallies) == 1:
+            return dict(self.tallies[0])
         names = {name for tally in self.tallies for name in tally}
         return {name: sum(tally.get(name, 0) for tally in self.tallies) / len(self.tallies) for name in names}
 

@@ -106,6 +106,28 @@ def list_digest(items: Iterable[Any]) -> str:
     return hashed.hexdigest()[:16]
 
 
+class ListDigest:
+    """The unfinished `digest` of a list whose first item is a list too, which can still grow."""
+
+    def __init__(self) -> None:
+        self._hashed, self._separator = hashlib.sha256(b"[["), b""
+
+    def extended(self, items: Iterable[Any]) -> "ListDigest":
+        """A copy whose inner list has these items too."""
+        longer = ListDigest()
+        longer._hashed, longer._separator = self._hashed.copy(), self._separator
+        for item in items:
+            longer._hashed.update(longer._separator + _canonical(item))
+            longer._separator = b","
+        return longer
+
+    def as_first_of(self, others: Iterable[Any], length: int) -> str:
+        """The digest of the outer list, in which these follow the inner one."""
+        hashed = self._hashed.copy()
+        hashed.update(b"]" + b"".join(b"," + _canonical(other) for other in others) + b"]")
+        return hashed.hexdigest()[:length]
+
+
 def well_formed(text: str) -> str:
     """The text with halves of surrogate pairs, which no file format takes, replaced."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -18,6 +18,7 @@ from bedside.models.model import Model
 from bedside.models.tokens import ESTIMATED_COUNT, estimate_tokens
 from bedside.runner.confidence import follow_up, follows_up
 from bedside.runner.part import Part
+from bedside.runner.request_digests import RequestDigests
 from bedside.runner.selection import items_digest
 from bedside.runner.sessions import EarlierSessionError, Sessions
 from bedside.store.journal import Call, CaseRecord
@@ -63,6 +64,7 @@ class Calls:
         self._count = count
         self._turns: dict[str, int] = {}
         self._asked: dict[tuple[str, str, str], int] = {}
+        self._digests = RequestDigests()
         self.keys: list[str] = []
         self.outcomes: list[Outcome] = []
         # Whether the candidate's last call gave an answer, and that call with its reply.
@@ -80,7 +82,7 @@ class Calls:
         case, repeat = self._part.key_id(role, self._attempt.case.id), self._attempt.repeat
         if step == SHARED_LIST_STEP:
             repeat = 0
-        asked = digest([[message.to_dict() for message in request.messages], request.decoding, request.extras()], 32)
+        asked = self._digests.of(request)
         # The same question put twice, as for a vote, is two calls. Others keep their key in any order of arrival.
         times = self._asked[role, step, asked] = self._asked.get((role, step, asked), 0) + 1
         slot = Slot(case, step if times == 1 else f"{step}#{times}", repeat, self._turns.get(role, 0))

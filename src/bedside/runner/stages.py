@@ -250,7 +250,7 @@ class Judging(Stage):
 
     async def _ask(self, attempt: Attempt, case: CaseRecord, records: Records | None, calls: Calls) -> StageRecord:
         found: StageRecord = {"ratings": {role: {} for role in self._jury.judges}}
-        if self._jury.rubrics:
+        if self._jury.rubrics or self._jury.item_rubrics:
             shown = self._material(attempt, case, records)
             pairs = [(role, rubric) for role in self._jury.judges for rubric in self._jury.rubrics]
             ratings = await together(
@@ -258,10 +258,8 @@ class Judging(Stage):
             )
             for (role, _), some in zip(pairs, ratings, strict=True):
                 found["ratings"][role] |= some
-        if self._jury.item_rubrics:
-            found["findings"] = await self._findings(
-                attempt, self._material(attempt, case, records), calls, is_placeholder=records is None
-            )
+            if self._jury.item_rubrics:
+                found["findings"] = await self._findings(attempt, shown, calls, is_placeholder=records is None)
         if self._jury.settling and records is None:
             await self._put(_PLACEHOLDER, calls)
         elif self._jury.settling and records is not None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bedside.core.metrics import CASES, LABEL_MARK, Metric, Tally
 from bedside.stats.units import Columns, Floats
@@ -106,13 +107,16 @@ class Formula:
         means = np.divide(np.nansum(ratios, axis=1), defined, out=np.full(len(ratios), np.nan), where=defined > 0)
         return np.asarray(self._metric.scale * means)
 
-    def _weighted(self, weights: Mapping[str, float], padded: Floats) -> Floats:
-        return np.asarray(sum(weight * padded[:, self._places[name]] for name, weight in weights.items()))
+    def _weighted(self, weights: Mapping[str, float], sums: Floats) -> Floats:
+        def column(places: NDArray[np.int64], weight: float) -> Floats:
+            """Place -1, an absent column, reads as 0."""
+            return np.where(places >= 0, weight * sums[:, places], 0.0) if sums.size else np.zeros((len(sums), 1))
+
+        return np.asarray(sum(column(self._places[name], weight) for name, weight in weights.items()))
 
     def _ratios(self, sums: Floats, otherwise: Floats) -> Floats:
         """The ratio for each row of sums and each label, or `otherwise` where there is nothing to divide by."""
-        padded = np.pad(sums, ((0, 0), (0, 1)))  # Place -1, an absent column, reads as 0.
-        top = self._weighted(self._metric.top, padded) if self._metric.top else np.asarray(1.0)
-        bottom = self._weighted(self._metric.bottom, padded) if self._metric.bottom else np.asarray(1.0)
+        top = self._weighted(self._metric.top, sums) if self._metric.top else np.asarray(1.0)
+        bottom = self._weighted(self._metric.bottom, sums) if self._metric.bottom else np.asarray(1.0)
         ratios: Floats = np.divide(top, bottom, out=np.tile(otherwise, (len(sums), 1)), where=bottom != 0)
         return ratios

@@ -16,8 +16,8 @@ from bedside.stats.label_tables import LabelTables
 from bedside.stats.metrics import Formula
 from bedside.stats.units import FIRST, SECOND, Columns, Floats, Units
 
-# Draws are made in batches of this many, but of fewer where that would take too much memory.
-_DRAWS_AT_ONCE, _MOST_CELLS = 200, 4_000_000
+# Draws are made in batches that fit in memory. The tables of labels are quickest with short ones.
+_MOST_CELLS, _DRAWS_AT_ONCE = 2_000_000, 200
 _ROUNDING = 1e-12
 # With fewer labels, working out each ratio in each draw is quick enough.
 _MANY_LABELS = 100
@@ -100,7 +100,9 @@ def drawn_gaps(metrics: Mapping[str, Metric], units: Units, permutations: int) -
     formulas = _Formulas({name: metric for name, metric in left.items() if shares[name]}, units)
     swaps = _Swaps(units.counts)
     gaps = {name: np.zeros(permutations) for name in metrics}
-    step = max(min(_MOST_CELLS // max(len(units.counts), formulas.width, 1), _DRAWS_AT_ONCE), 1)
+    step = max(_MOST_CELLS // max(len(units.counts), formulas.width, 1), 1)
+    if tables:
+        step = min(step, _DRAWS_AT_ONCE)
     for start in range(0, permutations, step):
         swapped = np.ascontiguousarray(swaps.draw(min(step, permutations - start)).T)
         for name, drawn in formulas.gaps(swapped).items():

@@ -1,7 +1,7 @@
 """Per-case tallies in the form that statistics need: the distinct ones, and how often each occurs."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from operator import itemgetter
@@ -18,6 +18,7 @@ FrozenTally = tuple[tuple[str, float], ...]
 FIRST, SECOND = "a", "b"  # Prefixes of two systems' columns in one table.
 
 _DENSE_CELLS = 4_000_000
+_WIDE = 100
 _NAME, _VALUE = itemgetter(0), itemgetter(1)
 
 
@@ -98,17 +99,21 @@ class Units:
 
     def per_unit(self, weights: Mapping[str, float]) -> Floats:
         """A weighted sum of columns, for each distinct unit."""
+        if len(self.columns) > _WIDE * len(weights) > 0 and isinstance(self.matrix, np.ndarray):
+            # A record has as many metrics as columns, so each must not pass over them all.
+            places = self.columns.places(weights)
+            return np.asarray(self.matrix[:, places] @ np.where(places >= 0, list(weights.values()), 0.0))
         vector = np.zeros(len(self.columns))
         for name, weight in weights.items():
             if name in self.columns:
                 vector[self.columns[name]] = weight
         return np.asarray(self.matrix @ vector)
 
-    def per_unit_and_label(self, weights: Mapping[str, float], labels: tuple[str, ...]) -> Any:
+    def per_unit_and_label(self, weights: Mapping[str, float], labels: Sequence[str]) -> Any:
         """A weighted sum of columns, for each distinct unit and each label. It is sparse if `matrix` is."""
 
         def weighted(name: str, weight: float) -> Any:
-            return self.picked(self.columns.of_labels(name, labels), weight)
+            return self.picked(self.columns.of_labels(name, tuple(labels)), weight)
 
         parts = [weighted(name, weight) for name, weight in weights.items()]
         total = sum(parts[1:], start=parts[0])

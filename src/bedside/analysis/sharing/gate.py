@@ -8,6 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from bedside.analysis.calibration import Calibration, Confidences
@@ -47,6 +48,7 @@ NEARLY_SAME_CASES = f"its cases differ from those of another run of this model i
 RULE = f"no figure may rest on, or reveal, under {FEWEST_SHARED} patients"
 
 _MOST_NAMED = 20
+_KEPT_PARTS = 4
 
 
 class Gate:
@@ -66,6 +68,9 @@ class Gate:
         self._joins: dict[tuple[Selection, tuple[str, ...]], list[Joins]] = {}
         self._results: dict[StoredPart, Result] = {}
         self._told: set[str] = set()
+        # A part passes many checks in a row. A board has thousands of parts, so only the latest are kept.
+        self._latest_cohorts = lru_cache(_KEPT_PARTS)(lambda part: Cohort.read(part.task, scoring_of(part, costs)))
+        self._latest_metrics = lru_cache(_KEPT_PARTS)(lambda part: scoring_of(part, costs).metrics)
 
     def guards(self, part: StoredPart) -> bool:
         """Whether the rule holds for this part."""
@@ -77,10 +82,12 @@ class Gate:
             _log.warning("%s", message)
 
     def _cohort(self, part: StoredPart, groupings: Sequence[Grouping] = ()) -> Cohort:
-        return Cohort.read(part.task, scoring_of(part, self._costs), groupings)
+        if groupings:
+            return Cohort.read(part.task, scoring_of(part, self._costs), groupings)
+        return self._latest_cohorts(part)
 
     def _metrics(self, part: StoredPart) -> dict[str, Metric]:
-        return scoring_of(part, self._costs).metrics
+        return self._latest_metrics(part)
 
     def _selection(self, part: StoredPart) -> Selection:
         if (part.run.folder, part.number) not in self._selections:

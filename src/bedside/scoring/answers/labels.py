@@ -148,13 +148,22 @@ class Labels(_FromList):
     def labels_in(self, reference: list[str]) -> Iterable[str]:
         return reference
 
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Where the task's list has each label."""
+        places: dict[str, list[int]] = {}
+        for place, label in enumerate(self.spec.labels):
+            places.setdefault(label, []).append(place)
+        return places
+
     def _in_order(self, labels: Set[str]) -> list[str]:
-        return [label for label in self.spec.labels if label in labels] + sorted(labels - set(self.spec.labels))
+        places = sorted(place for label in labels for place in self._places.get(label, ()))
+        return [self.spec.labels[place] for place in places] + sorted(n for n in labels if n not in self._places)
 
     def _given(self, items: Iterable[Any]) -> list[str]:
         """The labels that a list names. An item that is no label stays in it, as a false positive."""
         names = (self._known(item) or as_text(item).strip() for item in items)
-        return self._in_order({n for n in names if n in self.spec.labels or (n and n.casefold() != "none")})
+        return self._in_order({n for n in names if n in self._places or (n and n.casefold() != "none")})
 
     def reading(self, output: Output, *, cut_off: bool = False) -> Reading[list[str]]:
         if not isinstance(output, str):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
@@ -86,6 +87,11 @@ def _end_of_name(text: str, pieces: Sequence[str], position: int) -> int | None:
         else:
             return None
     return None if _ENDS_INSIDE.match(text, position) else position
+
+
+def _telltale(name: str) -> str:
+    """The longest part of a name that is written the same wherever a text has that name."""
+    return max((piece.partition("ss")[0] for piece in name.replace("/", " ").split(" ")), key=len)
 
 
 def _occurrences(text: str, name: str) -> Iterator[tuple[int, int]]:
@@ -197,6 +203,11 @@ class Vocabulary:
         # The labels are letters or numbers, as the options of a question are.
         self.lettered = len(labels) > 1 and all(_is_letter(label) or _is_numeral(label) for label in labels)
 
+    @cached_property
+    def _telltales(self) -> list[tuple[str, str]]:
+        """Each name with a part of it. Looking for that rules out nearly all of a thousand names at once."""
+        return [(name, _telltale(name)) for name in self._labels]
+
     def exactly(self, text: str) -> str | None:
         """The label that the whole text is."""
         if label := self._as_written.get(text):
@@ -236,7 +247,8 @@ class Vocabulary:
         with_latin_letters = text if prose.text.isascii() else _folded(prose.text.translate(_LOOK_ALIKES))
         found = [
             (start, -end, name)
-            for name in self._labels
+            for name, telltale in self._telltales
+            if telltale in text or name in self._letters
             for start, end in _occurrences(
                 with_latin_letters if name in self._letters and name.isascii() else text, name
             )
