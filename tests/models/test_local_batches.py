@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from itertools import pairwise
@@ -16,6 +17,7 @@ from bedside.core.calls import Slot
 from bedside.core.errors import CallFailedError
 from bedside.models.config import Config
 from bedside.models.local import budget, limits, memory
+from bedside.models.local.checkpoint import Checkpoint
 from bedside.models.local.forward import ForwardPasses
 from bedside.models.local.limits import AdaptiveLimit
 from bedside.models.local.prefix_cache import PrefixCache, packed
@@ -231,6 +233,30 @@ def test_a_cancelled_call_disturbs_no_other(llama, monkeypatch):
     cancelled, *replies = ask(llama, call, 4, batch_size=3)
     assert isinstance(cancelled, asyncio.CancelledError)
     assert [reply.raw for reply in replies] == list(plainly_generated("llama", requests[1:]))
+
+
+def test_a_running_model_gives_up_its_caches_while_another_loads_and_then_goes_on(llama, monkeypatch):
+    async def ask_both():
+        candidate, judge = (find_model(llama, {}, Config()) for _ in range(2))
+        answer = asyncio.create_task(candidate.complete(asked, Slot("1", "", 0, 0)))
+        await asyncio.to_thread(begun.wait)
+        await judge.complete(request(), Slot("1", "", 0, 0))
+        reply = await answer
+        await asyncio.gather(candidate.close(), judge.close())
+        return reply
+
+    def slowly_until_the_judge_loads(self, batch, *more):
+        batches.add(batch)
+        begun.set()
+        time.sleep(0.05 if len(held) < 2 else 0)
+        return run(self, batch, *more)
+
+    asked, begun, batches, held = request(decoding={"max_tokens": 60}), threading.Event(), set(), []
+    run, load = ForwardPasses.run, Checkpoint.load
+    monkeypatch.setattr(ForwardPasses, "run", slowly_until_the_judge_loads)
+    monkeypatch.setattr(Checkpoint, "load", lambda self: held.append([b.positions for b in batches]) or load(self))
+    assert [asyncio.run(ask_both()).raw] == list(plainly_generated("llama", [asked]))
+    assert held == [[], [0]]
 
 
 def test_a_batch_grows_back_and_waits_longer_after_each_attempt_that_fails():

@@ -63,6 +63,15 @@ def test_tokens_are_drawn_with_the_chances_that_transformers_gives_them(decoding
     assert chisquare(counts[chances > 0], draws * chances[chances > 0]).pvalue > 0.001
 
 
+@pytest.mark.parametrize("width", [64, 65, 4097])
+def test_the_groups_of_a_large_vocabulary_change_no_chance(width):
+    tokens, chances = [0, 1, 40, width - 2, width - 1], np.array([0.1, 0.3, 0.15, 0.05, 0.4])
+    logits = torch.full((1500, width), -torch.inf)
+    logits[:, tokens] = torch.tensor(chances).log().float()
+    drawn = tokens_from(logits, [generation([1], temperature=1, seed=seed) for seed in range(1500)])
+    assert chisquare([drawn.count(token) for token in tokens], 1500 * chances).pvalue > 0.001
+
+
 @settings(max_examples=40)
 @given(st.lists(DECODINGS, min_size=2, max_size=5), st.integers(6, 70), st.sampled_from(["float32", "bfloat16"]))
 def test_a_reply_gets_the_same_token_alone_and_in_any_batch(decodings, width, dtype):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bedside.core.calls import Request
 from bedside.core.errors import BedsideError, CallFailedError
 
 _WORD_BITS = 32
+_GRAMMARS_KEPT = 16
 
 
 class Constraint:
@@ -43,6 +44,8 @@ class Constraints:
     def __init__(self, tokenizer: Any, end_tokens: Collection[int]) -> None:
         self._tokenizer = tokenizer
         self._end_tokens = sorted(end_tokens)
+        # Most calls of a task have the same grammar, and the device is idle while one is compiled.
+        self._first_matcher = lru_cache(_GRAMMARS_KEPT)(self._compile)
 
     @cached_property
     def _vocabulary(self) -> Any:
@@ -67,11 +70,14 @@ class Constraints:
             grammar = LLMatcher.grammar_from_json_schema(json.dumps(request.schema), defaults=style)
         else:
             return None
+        return Constraint(self._first_matcher(grammar).deep_copy(), self._vocabulary.vocab_size)
+
+    def _compile(self, grammar: str) -> LLMatcher:
         matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
         if matcher.is_error():
             reason = matcher.get_error().partition("\n")[0]
             raise BedsideError(f"The task's constraint cannot be enforced: {reason}. Simplify its schema.")
-        return Constraint(matcher, self._vocabulary.vocab_size)
+        return matcher
 
 
 @cache
@@ -88,6 +94,8 @@ def allowed_tokens(constraints: Sequence[Constraint | None], width: int) -> NDAr
     words = -(-next(iter(held.values())).vocabulary_size // _WORD_BITS)
     masks = np.zeros((len(constraints), words), dtype=np.int32)
     fill_next_token_bitmask_par(_executor(), [(each.matcher, row) for row, each in held.items()], masks)
-    bits = np.pad(masks, ((0, 0), (0, max(-(-width // _WORD_BITS) - words, 0)))).view(np.uint8)
+    if (missing := -(-width // _WORD_BITS) - words) > 0:
+        masks = np.pad(masks, ((0, 0), (0, missing)))
+    bits = masks.view(np.uint8)
     bits[[row not in held for row in range(len(constraints))]] = 0xFF
     return bits

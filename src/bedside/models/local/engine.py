@@ -20,9 +20,16 @@ from bedside.models.local.jobs import Job, advance
 from bedside.models.local.limits import PassSizes
 from bedside.models.local.memory import release_memory
 from bedside.models.local.scheduler import Scheduler
+from bedside.models.local.sharing import Turns, others_making_way
 
 # Not cuDNN's, which makes a new plan for every new length, and so for nearly every token.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def _release_memory() -> None:
+    release_memory(torch.device("cpu"))
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        release_memory(torch.device("cuda"))
 
 
 class Engine:
@@ -63,14 +70,17 @@ class Engine:
     def _serve(self) -> None:
         try:
             with torch.inference_mode(), sdpa_kernel(_ATTENTION_KERNELS):
-                self._work(self._load())
+                self._work(self._load_alone())
         except BaseException as error:  # A Rust library's panic is no Exception, and its callers would wait for ever.
             while self._has_work():
                 self._waiting.popleft().fail(error)
         gc.collect()  # A network's hooks refer to each other.
-        release_memory(torch.device("cpu"))
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            release_memory(torch.device("cuda"))
+        _release_memory()
+
+    def _load_alone(self) -> Any:
+        with others_making_way():
+            _release_memory()
+            return self._load()
 
     def _work(self, network: Any) -> None:
         if not has_plain_attention(network):
@@ -78,10 +88,14 @@ class Engine:
                 self._generate_alone(network, self._waiting.popleft())
             return
         scheduler = Scheduler(network, self._waiting, self._sizes, self._cache_gb)
+        turns, busy = Turns(scheduler.release), False
         try:
-            while self._has_work(busy=bool(scheduler.jobs)):
-                scheduler.step()
+            while self._has_work(busy=busy):
+                with turns.step():
+                    scheduler.step()
+                    busy = bool(scheduler.jobs)
         finally:
+            turns.close()
             self._waiting.extend(scheduler.jobs)
 
     def _generate_alone(self, network: Any, job: Job) -> None:

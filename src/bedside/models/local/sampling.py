@@ -12,6 +12,7 @@ from bedside.models.local.generation import Choice, Generation
 from bedside.models.local.transfers import to_device
 
 _ALTERNATIVES = 5
+_GROUP_SIZE = 64
 # What float32 can still divide by.
 _TINY = 1e-30
 
@@ -84,7 +85,9 @@ def _sampled(scores: torch.Tensor, replies: Sequence[Generation]) -> torch.Tenso
         least = weights.new_zeros(len(weights), 1)
         least[place] = _least_kept(weights[place], [replies[row] for row in rows])
         weights.masked_fill_(weights < least, 0)
-    return _draw(weights, replies)
+    levels = math.ceil(weights.shape[1].bit_length() / math.log2(_GROUP_SIZE))
+    noise = np.stack([reply.noise(levels * _GROUP_SIZE) for reply in replies]).clip(min=_TINY)
+    return _draw(weights, to_device(noise, weights.device))
 
 
 def _least_kept(weights: torch.Tensor, replies: Sequence[Generation]) -> torch.Tensor:
@@ -97,17 +100,18 @@ def _least_kept(weights: torch.Tensor, replies: Sequence[Generation]) -> torch.T
     return likeliest.gather(1, torch.minimum(torch.searchsorted(sums, wanted), last))
 
 
-def _draw(weights: torch.Tensor, replies: Sequence[Generation]) -> torch.Tensor:
-    """A token for each row, with a chance in proportion to its weight.
+def _draw(weights: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    """An index for each row, with a chance in proportion to its weight.
 
-    The token with the largest weight over an exponential random number is such a draw (the Gumbel-max trick). Unlike
-    a search in cumulative sums, it seldom changes when the batch changes the rounding of the logits. Drawing a group
-    of tokens first, and then a token of that group, takes hundreds of random numbers in place of one for every token.
+    The largest quotient of a weight and an exponential random number is such a draw (the Gumbel-max trick). Unlike a
+    search in cumulative sums, it seldom changes when the batch changes the rounding of the logits. Drawing a group
+    first, and then a member of that group, takes two hundred random numbers in place of one for every token.
     """
-    size = math.isqrt(weights.shape[1] - 1) + 1
-    groups = pad(weights, (0, size * size - weights.shape[1])).unflatten(1, (size, size))
-    noise = to_device(np.stack([reply.noise(2 * size) for reply in replies]).clip(min=_TINY), weights.device)
-    group = (groups.sum(-1) / noise[:, :size]).argmax(-1)
-    members = groups.gather(1, group[:, None, None].expand(-1, 1, size))[:, 0]
+    width = weights.shape[1]
+    if width <= _GROUP_SIZE:
+        return (weights / noise[:, :width]).argmax(-1)
+    groups = pad(weights, (0, -width % _GROUP_SIZE)).unflatten(1, (-1, _GROUP_SIZE))
+    group = _draw(groups.sum(-1), noise[:, _GROUP_SIZE:])
+    members = groups.gather(1, group[:, None, None].expand(-1, 1, _GROUP_SIZE))[:, 0]
     # Only logits that are not numbers can lead into the padding.
-    return (group * size + (members / noise[:, size:]).argmax(-1)).clamp(max=weights.shape[1] - 1)
+    return (group * _GROUP_SIZE + _draw(members, noise)).clamp(max=width - 1)

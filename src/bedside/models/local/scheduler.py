@@ -72,6 +72,13 @@ class Scheduler:
         if not (self._running or self._waiting):
             self._batch.clear()  # Another model may need the memory.
 
+    def release(self) -> None:
+        """Drop every KV cache. The running calls wait again, and go on from their last token."""
+        calls, self._running, self._group, self._unread = self._running, [], [], 0
+        self._batch.clear()
+        self._prefixes.shrink(0)
+        self._wait_again(calls)
+
     def _begin_jobs(self) -> None:
         while self._inbox:
             job = self._inbox[0]
@@ -244,14 +251,11 @@ class Scheduler:
             _log.warning("%s; going on with %d tokens of prompts in a pass.", failure, self._pass_tokens.now)
             return
         calls = [call for call in self._running if not call.job.future.done()]
-        self._running, self._group, self._unread = [], [], 0
-        self._batch.clear()
-        self._prefixes.shrink(0)
+        self.release()
         if len(calls) > 1:
             self._batch_size.halve(len(calls))
             _log.warning("%s; going on with batches of %d.", failure, self._batch_size.now)
         elif calls and lacks_memory and calls[0].chunk_tokens > _FEWEST_PASS_TOKENS:
             calls[0].chunk_tokens = min(calls[0].chunk_tokens, _SMALL_PASS_TOKENS) // 2
         elif calls:
-            calls.pop().job.fail(error)
-        self._wait_again(calls)
+            calls[0].job.fail(error)
