@@ -10,7 +10,6 @@ import bedside
 from tests.support.departures import departures
 from tests.viewer.client import Client
 
-
 HERE = Path(__file__).parent
 
 
