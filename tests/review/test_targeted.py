@@ -156,7 +156,7 @@ def test_a_verdict_goes_to_no_other_reply_and_no_other_reference():
     assert list(sheet_rows(review.corrections("review", moved, out="later.csv"))) == ["evasive"]
 
 
-def test_the_ratings_are_in_no_estimate(cli, caplog):
+def test_the_ratings_are_in_no_estimate(cli):
     cases = {f"c{n}": ("urgent", "routine" if n % 2 else "urgent") for n in range(60)}
     run = scored(cases, "a")
     review.draw(run, out="review", only="wrong")
@@ -240,3 +240,12 @@ def test_real_diagnoses_that_the_rule_left_open_are_settled_by_the_authors_label
     assert count.right > 0 < count.wrong
     assert gain == pytest.approx(100 * count.right / len(labels))
     assert "cannot change" in review.show(review.draw(run, out="other", only="wrong")).notes[-1]
+
+
+def test_an_unreadable_calculation_that_raters_call_right_gets_the_references_value(open_data):
+    data = open_data / "medcalc-verified"
+    run = bedside.run("medcalc", lambda _: "See above.", data=data, sample=12, out="runs/a", progress=False)
+    review.draw(run, out="review", only="unreadable")
+    rate("rater-1", lambda _: {"same_answer": "yes"})
+    bedside.correct(run, review.corrections("review", run, out="sheet.csv"))
+    assert accuracy(run) == 100

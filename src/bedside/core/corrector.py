@@ -36,6 +36,10 @@ class Corrector(ABC):
     def score(self, answer: Any, result: Any, reference: Any) -> Score:
         """The score if the reply had been read as this answer, which is None for no answer."""
 
+    def right_answer(self, reference: Any) -> Any:
+        """What to write as the `answer` of a reply that says the same as this reference."""
+        return reference
+
     def with_verdicts(self, score: Score, reference: Any, verdicts: Mapping[str | None, bool]) -> Score | None:
         """The score once a person has called the answer, or some fields, right or wrong. None if they have no say."""
         return settled(score, verdicts)

@@ -4,7 +4,6 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ from bedside.scoring.answers.record.record import NOT_STATED
 from bedside.store.correction_sheet import CHECK, Cell, SheetRow, check_of
 from bedside.store.journal import CaseRecord
 from bedside.store.ledger import Ledger
-from bedside.store.manifest import Signature
+from bedside.store.manifest import Column, Signature
 from bedside.store.records import Records, records_of
 from bedside.store.rows import TallyRow, scored_row
 from bedside.store.run import StoredPart, StoredRun
@@ -84,26 +83,26 @@ class _Trial:
             return False
         return True
 
-    def _first_accepted(
-        self, case: CaseRecord, field: str | None, columns: Sequence[str], *, right: bool
-    ) -> Iterator[Cell]:
-        reference = case["reference"][field] if field else case["reference"]
-        cells = {
-            "right": Cell(column="right", field=field, value="yes" if right else "no"),
-            # An answer that means the same as the reference is read as the reference.
-            "answer": Cell(
-                column="answer", field=field, value=NOT_STATED if reference is None else as_text(as_cell(reference))
-            ),
-        }
-        yield from islice((cells[column] for column in columns if self._is_accepted(case, cells[column])), 1)
+    def _cell(self, case: CaseRecord, column: Column, field: str | None, *, right: bool) -> Cell:
+        if column == "right":
+            return Cell(column=column, field=field, value="yes" if right else "no")
+        corrector = self.standings.corrector
+        answer = corrector.right_answer(case["reference"]) if corrector else case["reference"]
+        value = answer[field] if field else answer
+        return Cell(column=column, field=field, value=NOT_STATED if value is None else as_text(as_cell(value)))
 
     def cells_for(self, case: CaseRecord, row: TallyRow, *, right: bool) -> list[Cell]:
         """The cells after which the case is scored as the raters say. There are none if no cell does that."""
         assert self._scorer
         fields = self._fields_at_stake(row, right=right)
         # A verdict alone claims least. The ledger may take one that moves only a judge's score, so the answer is next.
-        for columns in (("right", "answer"), ("answer",)) if right else (("right",),):
-            cells = [cell for field in fields for cell in self._first_accepted(case, field, columns, right=right)]
+        attempts: list[list[Column]] = [["right", "answer"], ["answer"]] if right else [["right"]]
+        for columns in attempts:
+            cells = []
+            for field in fields:
+                offered = (self._cell(case, column, field, right=right) for column in columns)
+                if cell := next((each for each in offered if self._is_accepted(case, each)), None):
+                    cells.append(cell)
             corrected = self._ledger.corrected(case["case"], case["repeat"])
             rescored = scored_row(corrected, self._records, self._scorer, self._part.spec, self._part.rules)
             if _is_scored_as(self.standings.of(rescored), right=right):

@@ -37,6 +37,9 @@ class CalculationCorrector(KindCorrector):
     def answer(self, cell: Any, result: Any, field: str | None) -> Any:
         return read_cell(self._kind, [result["rule"], cell, cell, cell])["answer"]
 
+    def right_answer(self, reference: Any) -> Any:
+        return reference["answer"]
+
 
 class MedecCorrector(KindCorrector):
     """A reference or an answer is `no`, a sentence's number and its correction, or an object as in an export."""
