@@ -15,7 +15,7 @@ import bedside
 from bedside import BedsideError, review
 from tests.analysis.test_groups import scored
 from tests.support.bridge import row
-from tests.support.reviews import by_merit, rate, two_runs
+from tests.support.reviews import THOROUGH, by_merit, rate, two_runs
 from tests.support.scripted import chat, echo, error
 
 RELEASED = Path(__file__).parents[1] / "released/format-1"
@@ -128,7 +128,8 @@ def test_a_review_is_reported_without_its_raters_names():
     review.draw(*runs, out="review")
     for rater in ("rater-1", "rater-2"):
         rate(rater, by_merit)
-    bedside.report(*runs, "review", out="report")
+    bedside.report(*runs, "review", names={THOROUGH: "Our scribe"}, out="report")
+    assert "Our scribe" in {row["System"] for row in table("review-1-scores")}
     assert {row["Krippendorff's alpha"] for row in table("review-1-agreement")} == {"1.0"}
     assert "2 raters rated" in all_text()
     assert "rater-1" not in all_text()

@@ -7,11 +7,12 @@ from statistics import NormalDist
 from typing import Literal
 
 from bedside.analysis.comparisons import CasesNeeded, Comparison
+from bedside.analysis.error_costs import BESIDE_THE_PRIMARY
 from bedside.analysis.findings.differences import Differences
 from bedside.analysis.findings.lineups import Lineup, System
-from bedside.core.metrics import Estimate
+from bedside.core.metrics import Description, Estimate
 from bedside.models.served_names import are_one_version
-from bedside.stats.paired import cases_needed
+from bedside.stats.paired import Difference, cases_needed
 
 LEVEL = 0.05
 _POWER = 0.8
@@ -35,6 +36,8 @@ class Lead:
     """Whether undecided cases can still move the difference."""
     needed: CasesNeeded | None
     """What would settle a difference that is not clear."""
+    trade_offs: Sequence[tuple[Description, float]]
+    """Each metric for a kind of mistake in which the rival is clearly better, and by how much."""
 
     @property
     def is_win(self) -> bool:
@@ -77,15 +80,29 @@ class Verdict:
         return [lead for lead in self.leads if not lead.is_clear]
 
     @property
+    def best(self) -> list[System]:
+        """The leader, and the systems that cannot be told from it."""
+        return [self.leader, *(lead.rival for lead in self.ties)] if self.leader else []
+
+    @property
     def not_compared(self) -> list[System]:
         """The other systems, of which it is not known how they stand against the leader."""
         known = {self.leader, *(lead.rival for lead in self.leads)}
         return [system for system in self.ranked if system not in known]
 
 
-def _is_clear(comparison: Comparison) -> bool:
-    p_value = comparison.metrics[comparison.primary].p_adjusted
-    return p_value is not None and p_value < LEVEL
+def _is_clear(gap: Difference) -> bool:
+    return gap.p_adjusted is not None and gap.p_adjusted < LEVEL
+
+
+def _trade_offs(comparison: Comparison, rival: System, *, is_second: bool) -> Iterator[tuple[Description, float]]:
+    for name in BESIDE_THE_PRIMARY:
+        gap = comparison.metrics.get(name)
+        if name == comparison.primary or gap is None or not gap.difference or not _is_clear(gap):
+            continue
+        is_higher = (gap.difference > 0) == is_second
+        if rival.evaluations[0].metrics[name].direction(name) == ("higher" if is_higher else "lower"):
+            yield comparison.descriptions[name], abs(gap.difference)
 
 
 def _needed(comparison: Comparison, comparisons: int) -> CasesNeeded | None:
@@ -118,13 +135,22 @@ def _leads(lineup: Lineup, differences: Differences, family: Sequence[Comparison
         first, second = (systems.get(differences.name_of(side, each.task)) for side in (each.first, each.second))
         if not (first and second) or gap.difference is None or gap.low is None or gap.high is None:
             continue
-        is_clear, is_open = _is_clear(each), gap.least is not None
+        is_clear, is_open = _is_clear(gap), gap.least is not None
         needed = None if is_clear or is_open else _needed(each, len(family) + lineup.pairs_left_out())
         towards_second = -1 if lineup.better == "lower" else 1
         for system, rival, sign in ((second, first, towards_second), (first, second, -towards_second)):
             points = Estimate(sign * gap.difference, *sorted((sign * gap.low, sign * gap.high)))
+            trade_offs = list(_trade_offs(each, rival, is_second=rival is second))
             leads[system].append(
-                Lead(rival=rival, points=points, cases=each.n, is_clear=is_clear, is_open=is_open, needed=needed)
+                Lead(
+                    rival=rival,
+                    points=points,
+                    cases=each.n,
+                    is_clear=is_clear,
+                    is_open=is_open,
+                    needed=needed,
+                    trade_offs=trade_offs,
+                )
             )
     return leads
 
@@ -180,7 +206,7 @@ def _lost_tasks(lineup: Lineup, differences: Differences) -> dict[str, list[str]
     tasks = {each.part.task for system in lineup.systems for each in system.evaluations}
     lost: dict[str, dict[str, None]] = {}
     for each in differences.by_task:
-        if each.task in tasks and each.better and _is_clear(each):
+        if each.task in tasks and each.better and _is_clear(each.metrics[each.primary]):
             first, second = (differences.name_of(side, each.task) for side in (each.first, each.second))
             second_won = ((each.metrics[each.primary].difference or 0) > 0) == (each.better == "higher")
             if {first, second} <= eligible:

@@ -36,6 +36,10 @@ def _score(lineup: Lineup, system: System) -> str:
     return score_of(system.score, lineup.description)
 
 
+def _in_what(lineup: Lineup) -> str:
+    return "overall" if lineup.is_benchmark else f"in {metric_name(lineup.description)}"
+
+
 def _score_with_interval(lineup: Lineup, system: System) -> str:
     assert system.score
     return _score(lineup, system) + interval_of(system.score, lineup.description)
@@ -71,7 +75,7 @@ def _without_a_leader(verdict: Verdict) -> str:
     if not scored:
         return "No system can be named best, since none has a score that this report may give."
     if len(verdict.ranked) == 1:
-        return f"{scored[0].name} scores {_score(lineup, scored[0])} in {metric_name(lineup.description)}."
+        return f"{scored[0].name} scores {_score(lineup, scored[0])} {_in_what(lineup)}."
     if lineup.better is None:
         return f"No system can be named best, since {metric_name(lineup.description)} does not say what is better."
     return "No system can be named best, since their runs could not be set against each other."
@@ -82,25 +86,25 @@ def headline(verdict: Verdict, model_name: str = "") -> str:
     lineup, leader, baseline = verdict.lineup, verdict.leader, verdict.over_baseline
     if leader is None:
         return _without_a_leader(verdict)
-    metric, score = metric_name(lineup.description), _score(lineup, leader)
+    score = _score(lineup, leader)
     if baseline and not baseline.is_win:
         if not verdict.leads:
             how = "does worse than" if baseline.is_loss else "is not shown to do better than"
             return f"{leader.name} {how} {_BASELINE}."
         return f"Even the highest scorer, {leader.name}, is not shown to do better than {_BASELINE}."
     if not verdict.leads:
-        return f"{leader.name} scores {score} in {metric}."
+        return f"{leader.name} scores {score} {_in_what(lineup)}."
     if verdict.ties:
         if _only_variants_tie(verdict, leader) and not verdict.caveats:
-            return f"{model_name} is the best model in {metric}, and its best variants cannot be told apart."
+            return f"{model_name} is the best model {_in_what(lineup)}, and its best variants cannot be told apart."
         if len(verdict.ties) == 1:
-            return f"{leader.name} and {verdict.ties[0].rival.name} cannot be told apart in {metric}."
-        return f"{leader.name} cannot be told apart from {_names([lead.rival for lead in verdict.ties])} in {metric}."
+            return f"{_names(verdict.best)} cannot be told apart {_in_what(lineup)}."
+        return f"{leader.name} cannot be told apart from {_names(verdict.best[1:])} {_in_what(lineup)}."
     closest = verdict.leads[0]
     standing = "leads for now" if verdict.caveats else "is best"
     if verdict.not_compared:
         standing += " of those compared"
-    margin = points_of(closest.points.value or 0, lineup.description)
+    metric, margin = metric_name(lineup.description), points_of(closest.points.value or 0, lineup.description)
     return f"{leader.name} {standing}: its {metric} is {score}, ahead of {closest.rival.name} by {margin}."
 
 
@@ -108,7 +112,7 @@ def _on_ties(verdict: Verdict, leader: System) -> Iterator[str]:
     lineup, closest = verdict.lineup, verdict.ties[0]
     among = f" among {verdict.comparisons:,} comparisons" if verdict.comparisons > 1 else ""
     yield (
-        f"{closest.rival.name} scores {_score(lineup, closest.rival)}, and the lead over it of "
+        f"{closest.rival.name} scores {_score(lineup, closest.rival)}. The lead of "
         f"{_points(lineup, closest, '+')}{_where(leader, closest)} could be chance{among}."
     )
     if closest.is_open:
@@ -201,6 +205,9 @@ def cautions(verdict: Verdict) -> Iterator[str]:
         why = ", and ".join(_REASONS[reason].format(_names(systems)) for reason, systems in by_reason.items())
         yield f"This result is provisional, since {why}."
     leader = verdict.leader
+    for lead in [lead for lead in verdict.leads if lead.trade_offs][:_MOST_NAMED]:
+        gains = (f"{metric_name(metric)}, by {points_of(size, metric)}" for metric, size in lead.trade_offs)
+        yield f"{lead.rival.name} does better in {listed(gains)}, which may matter more."
     if leader and verdict.not_compared:
         yield f"{_names(verdict.not_compared)} could not be compared with {leader.name}, and may be better."
     if oracles := [each for each in verdict.lineup.systems if not (each.is_eligible or each.is_baseline)]:

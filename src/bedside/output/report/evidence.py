@@ -15,6 +15,7 @@ from bedside.analysis.results import Result, Run, read_run, scoring_of
 from bedside.analysis.sharing.gate import Gate
 from bedside.analysis.summaries import Summary
 from bedside.core.errors import BedsideError
+from bedside.output.redaction import without_folders, without_paths
 from bedside.output.report.names import SystemName, system_names, with_chosen_names
 from bedside.store.manifest import Manifest
 from bedside.store.run import StoredPart, open_run, system_options
@@ -60,6 +61,13 @@ class Evidence:
     def model_name(self, model: str) -> str:
         """What the report calls the model that its runs call so."""
         return next(name.model for part, name in self.names.items() if part.model == model)
+
+    def reviewed_name(self, system: str) -> str:
+        """What the report calls a system of a review, whose name is its model and then any options."""
+        for part, name in self.names.items():
+            if name.model != without_folders(part.model) and f"{system} ".startswith(f"{part.model} "):
+                return name.model + without_paths(system.removeprefix(part.model))
+        return without_paths(system)
 
 
 def _distinct(folders: Iterable[Path]) -> list[Path]:

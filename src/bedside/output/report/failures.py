@@ -21,7 +21,7 @@ def _field_name(field: str) -> str:
     return "age" if field.casefold() == AGE_BAND else field
 
 
-def _whom(group: Group) -> str:
+def whom(group: Group) -> str:
     """The cases of a group, in words that go on from "does worse"."""
     if not group.value:
         return f"where {_field_name(group.field)} is not given"
@@ -53,10 +53,10 @@ def on_weak_groups(system: System, findings: Findings) -> tuple[str, str]:
     first, *others = weak
     rest = f": {_against_the_others(first, names_task=names_task)}."
     for test in others[: _MOST_GROUPS - 1]:
-        rest += f" It also does worse {_whom(test.group)}: {_against_the_others(test, names_task=names_task)}."
+        rest += f" It also does worse {whom(test.group)}: {_against_the_others(test, names_task=names_task)}."
     if more := others[_MOST_GROUPS - 1 :]:
         rest += f" The section on groups marks {len(more):,} more."
-    return f" does worse {_whom(first.group)}", rest
+    return f" does worse {whom(first.group)}", rest
 
 
 def _on_no_weak_group(system: System, findings: Findings) -> str:
@@ -137,8 +137,6 @@ def on_mistakes(system: System, findings: Findings, lost_tasks: Sequence[str]) -
 
 def on_unchecked_groups(systems: Sequence[System], findings: Findings) -> Iterator[str]:
     """Why a weak group could have gone unseen."""
-    if not findings.groupings:
-        yield "No groups of patients were checked. The report takes --by FIELD for that, such as --by sex."
     for place, grouping in enumerate(findings.groupings):
         analyses = [(each, findings.by_groups[each][place]) for system in systems for each in system.evaluations]
         field = _field_name(grouping.by)

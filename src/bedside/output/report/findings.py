@@ -1,5 +1,6 @@
 """The report's opening section: its findings, in sentences that follow from the statistics by rule."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bedside.analysis.findings.costs_and_errors import Cost, cost_of, missing_answers
@@ -17,6 +18,7 @@ from bedside.output.report.wording import listed
 # More would not fit on the first screen.
 _MOST_SYSTEMS = 4
 _CASES_PRICED = 1000
+_NO_GROUPS = "No groups of patients were checked. The report takes --by FIELD for that, such as --by sex."
 
 
 def _failure_of(system: System, verdict: Verdict, findings: Findings) -> Point | None:
@@ -26,18 +28,31 @@ def _failure_of(system: System, verdict: Verdict, findings: Findings) -> Point |
         if not mistakes:
             return None
         on_groups = f" {mistakes.pop(0)}."
-    subject = "Over all cases, it" if stressed else "It"
+    subject = "Overall, it" if stressed else "It"
     return Point(" ".join([on_groups, *(f"{subject} {each}." for each in mistakes)]), lead=system.name + stressed)
+
+
+def _weak_groups_in_brief(systems: Sequence[System], findings: Findings) -> Iterator[str]:
+    """The weakest group of each of these systems that has one. Those with the same group share a sentence."""
+    names = defaultdict[str, list[str]](list)
+    for system in systems:
+        for test in failures.weak_groups(system, findings)[:1]:
+            names[failures.whom(test.group)].append(system.name)
+    for whom, own in list(names.items())[:_MOST_SYSTEMS]:
+        yield f"{listed(own, _MOST_SYSTEMS)} {'does' if len(own) == 1 else 'do'} worse {whom}."
+    if len(names) > _MOST_SYSTEMS:
+        yield "The section on groups marks more."
 
 
 def _failures(verdict: Verdict, findings: Findings) -> Iterator[Point]:
     described, rest = verdict.ranked[:_MOST_SYSTEMS], verdict.ranked[_MOST_SYSTEMS:]
     yield from filter(None, (_failure_of(system, verdict, findings) for system in described))
-    notes = list(failures.on_unchecked_groups(verdict.ranked, findings)) if verdict.ranked else []
-    if weak := [system.name for system in rest if failures.weak_groups(system, findings)]:
-        notes.insert(0, f"The section on groups also marks weak groups of {listed(weak, _MOST_SYSTEMS)}.")
-    if notes:
-        yield Point(" ".join(notes))
+    if weak := " ".join(_weak_groups_in_brief(rest, findings)):
+        yield Point("", lead=weak)
+    if verdict.ranked and (notes := " ".join(failures.on_unchecked_groups(verdict.ranked, findings))):
+        yield Point(notes)
+    if not findings.groupings and len(findings.verdicts) == 1:
+        yield Point(_NO_GROUPS)
 
 
 def _price(of_one_case: float) -> str:
@@ -46,7 +61,7 @@ def _price(of_one_case: float) -> str:
 
 
 def _cheapest_of_ties(verdict: Verdict, costs: dict[System, Cost]) -> Iterator[str]:
-    tied = [system for system in (verdict.leader, *(lead.rival for lead in verdict.ties)) if system]
+    tied = verdict.best
     prices = {system: cost.money for system in tied if (cost := costs.get(system)) and cost.money is not None}
     if len(prices) == len(tied) > 1:
         least, second, *_ = sorted(prices, key=prices.__getitem__)
@@ -101,29 +116,32 @@ def _topics(verdict: Verdict, findings: Findings) -> Topics:
     return Topics({topic: own for topic, own in points.items() if own})
 
 
-def _headline(verdict: Verdict, evidence: Evidence) -> str:
-    return choice.headline(verdict, evidence.names[verdict.leader.evaluations[0].part].model if verdict.leader else "")
+def _headline(verdict: Verdict, findings: Findings, evidence: Evidence) -> str:
+    """The verdict, which never names a system as the best without the group that it fails."""
+    model = evidence.names[verdict.leader.evaluations[0].part].model if verdict.leader else ""
+    weak = " ".join(_weak_groups_in_brief(verdict.best, findings))
+    return choice.headline(verdict, model) + (weak and f" But {weak}")
 
 
 def _in_brief(verdict: Verdict, findings: Findings, evidence: Evidence) -> Point:
-    """A task's headline, with the weak groups of the systems that it names as the best."""
-    best = [verdict.leader, *(lead.rival for lead in verdict.ties)] if verdict.leader else verdict.ranked
-    weak = [system for system in best if system and failures.weak_groups(system, findings)]
-    sentences = [f" {system.name}{''.join(failures.on_weak_groups(system, findings))}" for system in weak[:2]]
+    """A task's headline, with the weak groups of the systems that it does not name."""
+    others = [system for system in verdict.ranked if system not in verdict.best]
+    sentences = list(_weak_groups_in_brief(others, findings))
     if verdict.caveats:
-        sentences.insert(0, " This is provisional.")
-    return Point("".join(sentences), lead=_headline(verdict, evidence))
+        sentences.insert(0, "This is provisional.")
+    return Point("".join(f" {each}" for each in sentences), lead=_headline(verdict, findings, evidence))
 
 
 def findings_section(findings: Findings, evidence: Evidence) -> Section:
     """One task's findings, or those of several, which then begin with a line on each."""
     if len(findings.verdicts) == 1:
         (verdict,) = findings.verdicts
-        headline = Text(_headline(verdict, evidence), "headline")
+        headline = Text(_headline(verdict, findings, evidence), "headline")
         return Section(f"Findings on {verdict.lineup.task}", [headline, _topics(verdict, findings)])
-    blocks: list[Block] = [
-        Topics({each.lineup.task: [_in_brief(each, findings, evidence)] for each in findings.verdicts})
-    ]
+    in_brief = {each.lineup.task: [_in_brief(each, findings, evidence)] for each in findings.verdicts}
+    blocks: list[Block] = [Topics(in_brief)]
+    if not findings.groupings:
+        blocks.append(Text(_NO_GROUPS))
     for verdict in findings.verdicts:
         blocks += [Text(verdict.lineup.task, "heading"), _topics(verdict, findings)]
     return Section("Findings", blocks)

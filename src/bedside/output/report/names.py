@@ -19,7 +19,6 @@ from bedside.store.run import StoredPart
 
 # These settings of a model are plain words or numbers. The others can hold a path, a prompt or a secret.
 PLAIN_SETTINGS = ("dtype", "context_length", "prefill", "api", "thinking")
-_DEFAULT = "default"
 _LONGEST_VALUE = 60
 
 
@@ -60,7 +59,7 @@ def _hidden(value: Any) -> _Trait:
 _Traits = dict[str, _Trait]
 
 
-def _options(part: StoredPart, result: Result) -> _Traits:
+def _options(part: StoredPart) -> _Traits:
     spec, traits = part.spec, {}
     for key, shown in shareable_options(spec).items():
         is_whole = shown == spec.options[key]
@@ -75,9 +74,8 @@ def _model_settings(part: StoredPart, result: Result) -> _Traits:
     traits = {key: _open(identity.pop(key)) for key in PLAIN_SETTINGS if key in identity}
     if revision := identity.pop("revision", None):
         traits["revision"] = _Trait(digest(revision), revision[:12])
-    # The decoding is among the options, and a baseline's answer and training follow from its cases.
-    identity.pop("decoding", None)
-    if identity["provider"] == "baseline":
+    traits |= {key: _open(value) for key, value in identity.pop("decoding", {}).items()}
+    if identity["provider"] == "baseline":  # Its answer and its training follow from its cases.
         return traits
     identity["model"] = [part.model, identity.pop("provider"), identity.pop("name", None)]
     return traits | {key: _hidden(value) for key, value in identity.items()}
@@ -138,6 +136,14 @@ def _varied(runs: Sequence[_Traits]) -> list[str]:
     return [key for key in keys if len({traits.get(key) for traits in runs}) > 1]
 
 
+def _unchosen_decoding(parts: Sequence[StoredPart]) -> set[str]:
+    """The decoding settings that only follow from other options, as a longer reply does from mode=cot."""
+    applied = {key for part in parts for key in part.spec.settings.models[CANDIDATE].get("decoding", {})}
+    if any(part.spec.chosen is None for part in parts):  # An early run does not say what the user chose.
+        return set()
+    return applied.difference(*(part.spec.chosen or {} for part in parts))
+
+
 def _letter(number: int) -> str:
     more, last = divmod(number, len(ascii_uppercase))
     return (_letter(more - 1) if more else "") + ascii_uppercase[last]
@@ -179,39 +185,44 @@ def _one_name_a_system(parts: Sequence[StoredPart], names: Sequence[SystemName])
     return names
 
 
+def _telling_options(parts: Sequence[StoredPart], models: Sequence[str], options: Sequence[_Traits]) -> list[set[str]]:
+    """For each part, the options that tell its run from its model's other runs, on any of that run's tasks."""
+    by_run = defaultdict[tuple[str, Path], set[str]](set)
+    for places in _places_by((model, part.task) for model, part in zip(models, parts, strict=True)):
+        differing = set(_varied([options[place] for place in places]))
+        differing -= _unchosen_decoding([parts[place] for place in places])
+        for place in places:
+            by_run[models[place], parts[place].run.folder] |= differing
+    return [by_run[model, part.run.folder] for model, part in zip(models, parts, strict=True)]
+
+
+def _by_options(parts: Sequence[StoredPart]) -> list[SystemName]:
+    """The names that the models and their options give, which may not yet all differ."""
+    models, options = [without_folders(part.model) for part in parts], [_options(part) for part in parts]
+    telling, names = _telling_options(parts, models, options), {}
+    for places in _places_by(part.task for part in parts):
+        of_any_model = set[str]().union(*(telling[place] for place in places))
+        runs = [options[place] for place in places]
+        keys = dict.fromkeys(key for traits in runs for key in traits if key in of_any_model)
+        for place, words in zip(places, _in_words(runs, keys), strict=True):
+            own = {key: value for key, value in words.items() if key in telling[place]}
+            names[place] = SystemName(model=models[place], variant=_text(own), column=_text(words))
+    return [names[place] for place in range(len(parts))]
+
+
 def system_names(parts: Sequence[StoredPart], results: Sequence[Result]) -> list[SystemName]:
     """A name for each part's system, which no other system of its task has. The `results` must have passed the gate."""
-    models = [without_folders(part.model) for part in parts]
-    options = [_options(*each) for each in zip(parts, results, strict=True)]
-    varied = defaultdict[str, set[str]](set)
-    for places in _places_by((model, part.task) for model, part in zip(models, parts, strict=True)):
-        varied[models[places[0]]].update(_varied([options[place] for place in places]))
-    in_any_model = set[str]().union(*varied.values())
-    shown: dict[int, dict[str, str]] = {}
-    for places in _places_by(part.task for part in parts):
-        own = [options[place] for place in places]
-        keys = dict.fromkeys(key for traits in own for key in traits if key in in_any_model)
-        shown |= zip(places, _in_words(own, keys), strict=True)
-
-    variants = [
-        {key: text for key, text in shown[place].items() if key in varied[model]} for place, model in enumerate(models)
-    ]
-    further: list[dict[str, str]] = [{} for _ in parts]
+    names = _by_options(parts)
     for traits_of in _FURTHER:
-        so_far = zip(parts, models, variants, further, strict=True)
-        for places in _places_by((part.task, model, _text(own), _text(more)) for part, model, own, more in so_far):
-            if len(places) > 1:
-                runs = [traits_of(parts[place], results[place]) for place in places]
-                for place, words in zip(places, _in_words(runs, _varied(runs)), strict=True):
-                    further[place] |= words
-    names = [
-        SystemName(
-            model=model,
-            variant=f"{_text(variants[place])} {_text(further[place])}".strip(),
-            column=f"{_text(shown[place])} {_text(further[place])}".strip() or _DEFAULT,
-        )
-        for place, model in enumerate(models)
-    ]
+        for places in _places_by((part.task, str(name)) for part, name in zip(parts, names, strict=True)):
+            if len(places) == 1:
+                continue
+            runs = [traits_of(parts[place], results[place]) for place in places]
+            for place, words in zip(places, _in_words(runs, _varied(runs)), strict=True):
+                variant, column = (
+                    f"{old} {_text(words)}".strip() for old in (names[place].variant, names[place].column)
+                )
+                names[place] = replace(names[place], variant=variant, column=column)
     unified = _one_name_a_system(parts, names)
     return names if _shared_name(parts, unified) else unified
 

@@ -1,7 +1,7 @@
 """A report's sections of results. Each puts notices, tables and figures together, and holds aggregates only."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from bedside.analysis.comparisons import Comparison
@@ -13,7 +13,6 @@ from bedside.analysis.sharing.gate import RULE
 from bedside.core.errors import pluralize, some_of
 from bedside.core.metrics import Estimate
 from bedside.output.document import Block, Column, Figure, Row, Section, Table, Text, file_name
-from bedside.output.redaction import without_paths
 from bedside.output.report import figures
 from bedside.output.report.evidence import Evidence
 from bedside.output.report.terms import explained_metrics
@@ -65,7 +64,7 @@ def _models_by_variants(lineup: Lineup, evidence: Evidence, name: str) -> Iterat
     rows: list[Row] = [
         {
             _MODEL: each.model if each.variant else str(each),
-            _VARIANT: each.column,
+            _VARIANT: each.column or "default",
             SCORE: system.score or "withheld" * bool(system.evaluations[0].result.withheld),
         }
         for system, each in zip(systems, names, strict=True)
@@ -210,10 +209,10 @@ def review_in_words(review: ReviewResult) -> str:
     )
 
 
-def _ratings_figures(review: ReviewResult, name: str) -> Iterator[Figure]:
+def _ratings_figures(review: ReviewResult, name: str, name_of: Callable[[str], str]) -> Iterator[Figure]:
     first = review.criteria[0]
     series = {
-        without_paths(system): {each.name: each.scores[system] for each in review.criteria if system in each.scores}
+        name_of(system): {each.name: each.scores[system] for each in review.criteria if system in each.scores}
         for system in review.systems
     }
     axis = "Score, %" if first.title else review_tables.unit_of(review, first)
@@ -221,7 +220,7 @@ def _ratings_figures(review: ReviewResult, name: str) -> Iterator[Figure]:
     return figures.forest_plots(name, "The raters' scores, with 95% intervals.", [panel])
 
 
-def _of_one_review(review: ReviewResult, name: str) -> Iterator[Block]:
+def _of_one_review(review: ReviewResult, name: str, name_of: Callable[[str], str]) -> Iterator[Block]:
     if review.complete:
         yield Text(review_in_words(review))
     else:
@@ -231,8 +230,8 @@ def _of_one_review(review: ReviewResult, name: str) -> Iterator[Block]:
     if any(len(criterion.scores) < len(review.systems) for criterion in review.criteria):
         yield Text(f"Some of the raters' scores are withheld, since {RULE}.", "notice")
     tables = [
-        review_tables.rating_scores_table(review, without_paths),
-        review_tables.rating_differences_table(review, without_paths),
+        review_tables.rating_scores_table(review, name_of),
+        review_tables.rating_differences_table(review, name_of),
         review_tables.rater_agreement_table(review),
         review_tables.metric_agreement_table(review),
     ]
@@ -240,9 +239,9 @@ def _of_one_review(review: ReviewResult, name: str) -> Iterator[Block]:
     yield first
     has_one_axis = len({criterion.scale for criterion in review.criteria}) == 1
     if has_one_axis and first.rows:
-        yield from _ratings_figures(review, name)
+        yield from _ratings_figures(review, name, name_of)
     for table in (review_tables.corrected_scores_table, review_tables.corrected_differences_table):
-        corrected = table(review, without_paths)
+        corrected = table(review, name_of)
         yield replace(corrected, name=f"{name}-{corrected.name}")
     if notes := list(review_tables.correction_notes([each for one in review.criteria for each in one.corrected])):
         yield Text(" ".join(notes))
@@ -255,5 +254,5 @@ def ratings(evidence: Evidence) -> Section:
         Text(f"A review of {task} is withheld, since {RULE}.", "notice") for task in evidence.withheld_reviews
     ]
     for number, review in enumerate(evidence.reviews, 1):
-        blocks += _of_one_review(review, f"review-{number}")
+        blocks += _of_one_review(review, f"review-{number}", evidence.reviewed_name)
     return Section.of("Ratings", blocks)
