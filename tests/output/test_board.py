@@ -186,6 +186,13 @@ def test_each_hospital_has_its_ranking_and_a_small_group_has_no_name():
     assert "department:urology" not in Path("site/assets/data.js").read_text()
     assert '"urology"' not in Path("shared/south/m.json").read_text()
 
+    stored = json.loads(Path("shared/south/m.json").read_text())
+    stored["results"][0]["groups"]["department"]["neurology"] = None
+    Path("hidden.json").write_text(json.dumps(stored))
+    table = pages_of("hidden.json")["clinicallab"]["sections"][0]["tables"][0]
+    assert table["rows"][0]["withheld"] == ["department:neurology"]
+    assert "department:neurology" in table["matrices"]["CDA by department"]
+
 
 def test_a_run_of_one_disease_does_not_stand_beside_the_doctors():
     bedside.run("cdm-full", lambda _: "appendicitis", data=write_cohort("m"), pathology="appendicitis", rules="paper")

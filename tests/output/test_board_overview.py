@@ -139,7 +139,8 @@ def test_a_board_of_one_incomplete_run_says_why_nothing_is_ranked(folder, page):
 
 def test_the_overview_gives_the_place_among_the_published_and_its_link_keeps_them(folder, page):
     score = bedside.show(folder / "runs/mid").summaries[0].overall["paper_expected"]
-    place, best, worst = (99 - int(round(each, 2)) for each in (score.value, score.high, score.low))
+    place, best = (1 + sum(other > round(each, 2) for other in range(1, 99)) for each in (score.value, score.high))
+    worst = 1 + sum(other >= round(score.low, 2) for other in range(1, 99))
     visit(page, folder)
     assert f"mid is {place}" in (verdict := card(page, "BRIDGE").locator(".verdict").inner_text())
     assert "of 99 beside BRIDGE's 98 published models" in verdict
@@ -175,7 +176,7 @@ def test_a_run_on_all_of_a_tasks_cases_is_ranked_among_the_published(page):
 
 
 def test_a_baseline_stands_on_the_board_of_a_run_that_reasoned(page):
-    made.bridge_data(12)
+    made.bridge_data(24)
     made.bridge_run("big-70b", mode="cot")
     bedside.run("bridge", MAJORITY, data="bridge")
     page.goto(bedside.board("runs", out="site").resolve().as_uri())
