@@ -64,7 +64,6 @@ def folder(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("overview")), pytest.MonkeyPatch.context() as patch:
         patch.setitem(os.environ, "XDG_CONFIG_HOME", str(folder))
         bridge_runs()
-        made.clinicallab_runs()
         summaries = [
             hospital("North", 200, {LONG: 20, OTHER: 60, MAJORITY: None}),
             hospital("Universitätsklinikum Süd", 100, {LONG: 30, OTHER: 34}, labels=["routine", "urgent"]),
@@ -96,10 +95,9 @@ def test_the_overview_leads_with_charts_and_names_a_winner_only_where_none_ties(
         "triage, North": f"{LONG} is clearly best.",
         "triage, Universitätsklinikum Süd": f"No clear winner: {LONG} and {OTHER} tie.",
         "triage, West": "Only only-west is ranked, so there is no winner.",
-        "ClinicalLab": "No clear winner: big-70b and mid-8b tie.",
     }
     assert {title: card(page, title).locator(".verdict").inner_text() for title in verdicts} == verdicts
-    assert [card(page, title).locator(".winner").count() for title in verdicts] == [1, 0, 0, 0]
+    assert [card(page, title).locator(".winner").count() for title in verdicts] == [1, 0, 0]
     assert "is clearly best at 1 of 2 hospitals" in card(page, "triage, pooled").inner_text()
 
 
@@ -216,7 +214,7 @@ def test_hospitals_side_by_side_with_their_pool_and_what_is_withheld(folder, pag
     assert page.get_by_role("region", name="triage, Rare").locator(".status").all_inner_texts() == ["withheld"] * 2
 
 
-@pytest.mark.parametrize("name", ["index.html", "tasks.html", "bridge.html#scope=mid", "clinicallab.html"])
+@pytest.mark.parametrize("name", ["index.html", "tasks.html", "bridge.html#scope=mid"])
 def test_on_a_phone_no_word_breaks_and_no_column_is_off_screen_without_a_hint(folder, page, name):
     page.set_viewport_size({"width": 390, "height": 800})
     visit(page, folder, name)

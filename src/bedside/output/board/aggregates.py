@@ -151,7 +151,7 @@ def _groups(part: StoredPart, fields: Sequence[str], gate: Gate) -> dict[str, di
     for field, analysis in zip(fields, gate.by_groups(part, [Grouping(field) for field in fields]), strict=True):
         scores = ((group, group.metrics.get(analysis.result.primary)) for group in analysis.result.groups)
         figures[field] = {
-            group.value: score and _figure(score, n=group.n)
+            group.value: _figure(score, n=group.n) if score else None
             for group, score in scores
             if score is None or score.value is not None
         }

@@ -137,9 +137,10 @@ def _could_stand_with(result: Aggregate, terms: Terms) -> bool:
 def side_by_side(results: Sequence[Aggregate]) -> list[Drawn]:
     """A table for each way of scoring a task that two or more hospitals share, the one of the most hospitals first."""
     alike = defaultdict[Terms, list[Aggregate]](list)
-    unranked = []
     for result in results:
-        (unranked if why_unranked(result) else alike[_apart_from_cases(result)]).append(result)
+        if not why_unranked(result):
+            alike[_apart_from_cases(result)].append(result)
+    unranked = list(filter(why_unranked, results))
     columns = {
         terms: _columns(ranked, [each for each in unranked if _could_stand_with(each, terms)])
         for terms, ranked in alike.items()
