@@ -114,10 +114,10 @@ def test_a_model_that_does_not_beat_the_baseline_is_not_recommended():
     rows = patients(200)
     baseline = bedside.run("triage.toml", "baseline/majority", out="baseline")
     poor, worse = system("poor", rows, 0.6), system("worse", rows, 0.2)
-    assert headline(findings(baseline, poor, worse)).startswith(
-        "Even the highest scorer, poor, is not shown to do better"
+    assert headline(findings(baseline, poor, worse)).startswith("Not even poor is shown to do better")
+    assert (
+        headline(findings(baseline, worse)) == "worse does worse than always giving the commonest answer, in accuracy."
     )
-    assert headline(findings(baseline, worse)) == "worse does worse than always giving the commonest answer."
     assert headline(findings(baseline)).startswith("There is no system to choose")
 
 
@@ -134,6 +134,8 @@ def test_an_incomplete_run_or_many_missing_answers_make_a_lead_provisional():
     assert headline(text).startswith("short leads for now")
     assert "on the 140 cases that both scored" in text
     assert "provisional, since not all cases were finished for short" in text
+    # One failed call cannot undo a lead of 10 points.
+    assert headline(findings(steady, system("nearly", rows, 1, failed=1))).startswith("nearly is best")
     assert "missing answers alone could account for the lead over mute" in findings(
         steady, system("mute", rows, 1, silent=60)
     )

@@ -10,6 +10,7 @@ from bedside.analysis.comparisons import CasesNeeded, Comparison
 from bedside.analysis.error_costs import BESIDE_THE_PRIMARY
 from bedside.analysis.findings.differences import Differences
 from bedside.analysis.findings.lineups import Lineup, System
+from bedside.analysis.sharing.denominators import is_over_all_cases
 from bedside.core.metrics import Description, Estimate
 from bedside.models.served_names import are_one_version
 from bedside.stats.paired import Difference, cases_needed
@@ -166,8 +167,6 @@ def _largest_compared_set(leads: Mapping[System, Sequence[Lead]]) -> set[System]
 
 def _caveats_on_run(system: System) -> Iterator[Reason]:
     results = [each.result for each in system.evaluations]
-    if not all(result.complete for result in results):
-        yield "incomplete"
     if any(result.spared for result in results):
         yield "spared"
     if any(result.undecided > result.open_cases for result in results):
@@ -186,7 +185,24 @@ def _lost_by_silence(leader: System, lead: Lead) -> bool:
     return result.best_score >= (leader.score.value or 0)
 
 
+def _holds_whatever_is_unfinished(leader: System, lead: Lead) -> bool:
+    """Whether a lead would be left if all the cases that either run has yet to score went to the rival."""
+    if not lead.is_win or len(leader.evaluations) > 1 or len(lead.rival.evaluations) > 1:
+        return False
+    (own,), (rival,) = leader.evaluations, lead.rival.evaluations
+    metric = own.metrics[own.result.primary]
+    unfinished = [each.result.selected - each.result.n for each in (own, rival) if not each.result.complete]
+    is_share = metric.scale == 100 and is_over_all_cases(metric) and not metric.clipped
+    return is_share and all(unfinished) and (lead.points.low or 0) * lead.cases > 100 * sum(unfinished)
+
+
 def _caveats(leader: System, leads: Sequence[Lead], differences: Differences) -> Iterator[Caveat]:
+    at_stake = [lead.rival for lead in leads if not _holds_whatever_is_unfinished(leader, lead)]
+    if at_stake or not leads:
+        at_stake.insert(0, leader)
+    for system in at_stake:
+        if not all(each.result.complete for each in system.evaluations):
+            yield Caveat(system, "incomplete")
     for system in (leader, *(lead.rival for lead in leads)):
         yield from (Caveat(system, reason) for reason in _caveats_on_run(system))
     unlike = [

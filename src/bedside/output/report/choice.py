@@ -8,7 +8,15 @@ from bedside.analysis.findings.verdicts import Lead, Reason, Verdict
 from bedside.analysis.groups import SMALL
 from bedside.core.errors import pluralize
 from bedside.output.document import Point
-from bedside.output.report.wording import interval_of, listed, metric_name, points_of, rounded_up, score_of
+from bedside.output.report.wording import (
+    first_figures,
+    interval_of,
+    listed,
+    metric_name,
+    points_of,
+    rounded_up,
+    score_of,
+)
 from bedside.scoring.judging.item_rubric import item_metrics
 from bedside.scoring.judging.verdicts import PREFIX
 
@@ -81,7 +89,7 @@ def _without_a_leader(verdict: Verdict) -> str:
     return "No system can be named best, since their runs could not be set against each other."
 
 
-def headline(verdict: Verdict, model_name: str = "") -> str:
+def headline(verdict: Verdict, model_name: str) -> str:
     """The verdict in one sentence. `model_name` is what the report calls the leader's model."""
     lineup, leader, baseline = verdict.lineup, verdict.leader, verdict.over_baseline
     if leader is None:
@@ -90,8 +98,8 @@ def headline(verdict: Verdict, model_name: str = "") -> str:
     if baseline and not baseline.is_win:
         if not verdict.leads:
             how = "does worse than" if baseline.is_loss else "is not shown to do better than"
-            return f"{leader.name} {how} {_BASELINE}."
-        return f"Even the highest scorer, {leader.name}, is not shown to do better than {_BASELINE}."
+            return f"{leader.name} {how} {_BASELINE}, {_in_what(lineup)}."
+        return f"Not even {leader.name} is shown to do better than {_BASELINE}, {_in_what(lineup)}."
     if not verdict.leads:
         return f"{leader.name} scores {score} {_in_what(lineup)}."
     if verdict.ties:
@@ -161,7 +169,7 @@ def _on_scores(lineup: Lineup, systems: Sequence[System]) -> Iterator[str]:
     """The scores alone, where no comparison orders them."""
     scored = [f"{_score_with_interval(lineup, each)} for {each.name}" for each in systems if each.score]
     if scored:
-        yield f"The {metric_name(lineup.description)} is {listed(scored, _MOST_NAMED)}."
+        yield f"The {metric_name(lineup.description)} is {first_figures(scored, _MOST_NAMED)}."
 
 
 def _on_unscored(systems: Sequence[System]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from bedside.output.document import Block, Point, Section, Text, Topics
 from bedside.output.formatting import money
 from bedside.output.report import choice, failures
 from bedside.output.report.evidence import Evidence
-from bedside.output.report.wording import listed
+from bedside.output.report.wording import first_figures, listed
 
 # More would not fit on the first screen.
 _MOST_SYSTEMS = 4
@@ -74,10 +74,10 @@ def _costs(verdict: Verdict) -> Iterator[str]:
     priced = [f"{_price(cost.money)} for {system.name}" for system, cost in costs.items() if cost.money is not None]
     unpriced = [f"{cost.tokens:,.0f} for {system.name}" for system, cost in costs.items() if cost.money is None]
     if priced:
-        yield f"At the prices given, {_CASES_PRICED:,} cases cost {listed(priced, _MOST_SYSTEMS)}."
+        yield f"At the prices given, {_CASES_PRICED:,} cases cost {first_figures(priced, _MOST_SYSTEMS)}."
         yield from _cheapest_of_ties(verdict, costs)
     if unpriced:
-        yield f"Without prices, the cost is known only in tokens a case: {listed(unpriced, _MOST_SYSTEMS)}."
+        yield f"Without prices, the cost is known only in tokens a case: {first_figures(unpriced, _MOST_SYSTEMS)}."
     if any(cost.is_estimated for cost in costs.values()):
         yield "Some counts of tokens are estimates."
     if unknown := [system.name for system in verdict.ranked if system not in costs]:
@@ -98,8 +98,10 @@ def _missing(systems: Sequence[System]) -> Iterator[str]:
     whole = [name for name, each in known.items() if each.is_complete and not each.count]
     if whole and len(whole) == len(systems):
         yield "None is missing."
+    elif len(whole) > 2:
+        yield f"None is missing from {len(whole):,} other systems."
     elif whole:
-        yield f"None is missing from {listed(whole, _MOST_SYSTEMS, 'or')}."
+        yield f"None is missing from {listed(whole, last_word='or')}."
 
 
 def _topics(verdict: Verdict, findings: Findings) -> Topics:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from bedside.core.encoding import well_formed
 from bedside.output.document import Drawing, Lettering, one_line
 from bedside.output.report.figures import GREY, WARNING_COLOUR
-from bedside.output.report.fonts import Fonts, fonts_for
+from bedside.output.report.fonts import OWN_FAMILY, Fonts, fonts_for
 
 _DOTS_PER_INCH = 200
 _STYLE: dict[str, Any] = {
@@ -60,7 +60,7 @@ def _drawn(drawing: Drawing, lettering: Lettering) -> Figure:
     figure = drawing.draw(lettering)
     if drawing.stamp:
         figure.set_figheight(figure.get_figheight() + 0.25)
-        figure.suptitle(drawing.stamp, color=WARNING_COLOUR, fontweight="bold", fontsize=9)
+        figure.suptitle(drawing.stamp, color=WARNING_COLOUR, fontfamily=OWN_FAMILY, fontweight="bold", fontsize=9)
     return figure
 
 

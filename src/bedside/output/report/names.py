@@ -62,9 +62,8 @@ _Traits = dict[str, _Trait]
 def _options(part: StoredPart) -> _Traits:
     spec, traits = part.spec, {}
     for key, shown in shareable_options(spec).items():
-        is_whole = shown == spec.options[key]
         # A file's name may stay the same while its content changes, which the settings record.
-        identity = digest([shown, None if is_whole else spec.settings.options.get(key, spec.options[key])])
+        identity = digest([shown, spec.settings.options.get(key, spec.options[key])])
         traits[key] = _Trait(identity, option_text(shown) if options_text({key: shown}) else None)
     return traits | {"rules": _open(part.rules)}
 

@@ -41,7 +41,8 @@ def is_portable_role(name: str, address: str | None, candidate: str | None, base
 
     A name from bedside.toml cannot. Nor can one that would be sent to the candidate's server, if it was not before.
     """
-    if not (is_preset(name) or names_a_function(name) or "/" in name) or _unless_private(name) is None:
+    is_known_to_all = name == HUMAN or is_preset(name) or names_a_function(name) or "/" in name
+    if not is_known_to_all or name.startswith("function/") or _unless_private(name) is None:
         return False
     shares_server = candidate is not None and name.partition("/")[0] == candidate.partition("/")[0]
     return not (base_url and address and shares_server) or address == base_url

@@ -147,10 +147,11 @@ class Script:
 
     def _role(self, part: StoredPart, key: str, models: str) -> str:
         """The option that names a role's models, of which judges may be several."""
-        addresses, base_url = _addresses(part), _base_url(part)
+        addresses, base_url, candidate = _addresses(part), _base_url(part), portable_candidate(part.spec)
         names = []
         for name in models.split(","):
-            if is_portable_role(name, addresses.get(name), portable_candidate(part.spec), base_url and base_url[1]):
+            is_portable = is_portable_role(name, addresses.get(name), candidate, base_url[1] if base_url else None)
+            if is_portable and not is_private_option(part.spec, key, name):
                 names.append(shlex.quote(name))
             else:
                 meaning = f"the model that the report calls {base_name(name)}, as PROVIDER/NAME or by a name of yours"

@@ -1,7 +1,7 @@
 """Numbers and names as a sentence has them, which is shorter than a table does."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from bedside.core.metrics import PERCENT, Description, Estimate, if_right_of
 
@@ -15,6 +15,12 @@ def listed(items: Iterable[str], most: int | None = None, last_word: str = "and"
         distinct[most:] = [f"{len(distinct) - most:,} others"]
     *others, last = distinct or [""]
     return f"{', '.join(others)} {last_word} {last}" if others else last
+
+
+def first_figures(phrases: Sequence[str], most: int) -> str:
+    """The first few of some phrases such as "3.5 for A". "And 2 others" would read as if those had the last figure."""
+    more = f" (the tables have {len(phrases) - most:,} more)" if len(phrases) > most else ""
+    return listed(phrases[:most]) + more
 
 
 def quoted(label: str) -> str:
