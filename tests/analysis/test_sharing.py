@@ -362,10 +362,10 @@ def test_two_runs_on_nearly_the_same_cases_do_not_reveal_the_difference():
     assert [row["Score"] for row in table("scores")] == ["100.0", "", "100.0", "100.0"]
     assert {row["Metric"] for row in table("all-metrics") if row["System"] == "other"} == {"accuracy"}
     assert [(row["System"], row["Against"]) for row in table("differences")] == [
-        ("half", "m cases=all"),
+        ("half", "m"),
         ("half", "other"),
     ]
-    assert {row["System"] for row in table("by-sex")} == {"m cases=all"}
+    assert {row["System"] for row in table("by-sex")} == {"m"}
     (row,) = pages_of("most", "all")["tasks"]["sections"][0]["unranked"]
     assert "differ from those of another run" in row["reason"]
 

@@ -85,7 +85,7 @@ def _selection(part: StoredPart, result: Result) -> _Traits:
     traits = {key: size(value) for key, value in (("limit", settings.limit), ("sample", settings.sample)) if value}
     if settings.stratify:
         traits["stratify"] = _open(settings.stratify.field)
-    return traits or {"cases": _open("all")}
+    return traits
 
 
 def _seed(part: StoredPart, result: Result) -> _Traits:

@@ -127,6 +127,7 @@ class _WordFile:
         paragraph.paragraph_format.keep_with_next, paragraph.paragraph_format.space_before = True, Pt(10)
         picture = paragraph.add_run().add_picture(io.BytesIO(images.png), width=_LINE)
         picture._inline.docPr.set("descr", _clean(figure.caption))
+        picture._inline.attrib.update({"distL": "0", "distR": "0"})  # LibreOffice would push it past the margin.
         key = (f"{number} is {name}." for name, number in images.key.items())
         self.paragraph(_clean(" ".join([figure.caption, *key])), "Caption")
 
@@ -186,8 +187,8 @@ def _unbroken(text: str, column: Column) -> str:
 
 
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    """The columns' widths. A Chinese or Japanese character counts as two, and an interval as one word."""
-    stand_ins = [[text.replace("\xa0", ".") + "." * (cell_len(text) - len(text)) for text in row] for row in rows]
+    """The columns' widths. A Chinese or Japanese character counts as two, and an interval or an option as one word."""
+    stand_ins = [[re.sub("[\xa0_=]", ".", text) + "." * (cell_len(text) - len(text)) for text in row] for row in rows]
     return [round(_LINE * share) for share in shares_of_the_line(list(zip(*stand_ins, strict=True)))]
 
 
