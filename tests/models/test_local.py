@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import bedside
 from bedside import BedsideError, Tool
+from bedside.api.run import plan_run
 from bedside.core.deviations import ROOM_GIVEN
 from bedside.core.errors import CallFailedError
 from bedside.models.config import Config
@@ -235,6 +236,14 @@ def test_a_machine_without_gpus_plans_the_type_that_its_workers_will_use(llama):
     with assuming_gpus(True):
         models = [find_model(llama, {"device": device}, Config()) for device in ("auto", "cuda:3", "cpu")]
     assert [model.identity()["dtype"] for model in models] == ["bfloat16", "bfloat16", "float32"]
+
+
+def test_a_judge_at_an_address_is_not_sent_a_gpus_whole_batch_at_once(llama, triage):
+    Path("bedside.toml").write_text('[models.judge]\nmodel = "openai/m"\nbase_url = "http://127.0.0.1:9"')
+    with assuming_gpus(True):
+        (part,) = plan_run(triage(), llama, None, {"judge": "judge"}, {}, None).parts
+    assert part.models["candidate"].default_concurrency == 256
+    assert [judge.settings.concurrency for judge in part.jury.judges.values()] == [16]
 
 
 def test_new_weights_in_the_same_folder_are_not_served_the_old_answers(llama, triage):

@@ -238,11 +238,11 @@ class Plan:
             typed = {"server_env": environment, **typed}
         model = self._pooled(spec, typed)
         if (
-            candidate.takes_gpus
+            (candidate.takes_gpus or candidate.default_concurrency > model.default_concurrency)
             and model.destinations()
             and not (model.settings.concurrency or self.settings.concurrency)
         ):
-            # The hundreds of calls that keep vLLM busy would swamp another's server.
+            # The hundreds of calls that keep a GPU busy would swamp another's server.
             model.settings = model.settings.model_copy(update={"concurrency": model.default_concurrency})
         return model
 
