@@ -94,6 +94,13 @@ def test_a_run_is_known_by_its_weights_and_the_files_that_its_flags_name(model, 
         bedside.run("triage.toml", model, server_args=flags, **settings)
 
 
+def test_too_little_memory_is_named(model, triage):
+    Path("limited").write_text('#!/bin/sh\nulimit -v 1500000\nexec llama-server "$@"\n')
+    Path("limited").chmod(0o755)
+    with pytest.raises(BedsideError, match=r"too little (main )?memory\. Lower context_length="):
+        bedside.run(triage(1), model, server_env="limited", concurrency=250)
+
+
 def test_what_keeps_it_from_starting_is_named(model, triage):
     with Path(model.removeprefix("llamacpp/")).open("rb") as file:
         opening = file.read(5_000_000)
@@ -109,6 +116,7 @@ def test_what_keeps_it_from_starting_is_named(model, triage):
         ("cut.gguf", {}, 'Did you mean "llamacpp/cut.gguf"'),
         (model, {"server_args": "--fast"}, "--fast\nCorrect server_args"),
         (model, {"server_args": "-np 2"}, "Give concurrency="),
+        (model, {"context_length": 9000}, "a context of 8,192 tokens"),
         (model, {"dtype": "float16"}, "does not apply to llamacpp/"),
     ):
         with pytest.raises(BedsideError, match=message):

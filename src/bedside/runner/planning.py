@@ -216,7 +216,10 @@ class Plan:
                     'In a task file, add examples = "train.csv": other cases, with the same columns.'
                 )
             return classifier_for(spec, training, self.model_options, config)
-        return self._pooled(spec, self.model_options, name)
+        typed = self.model_options
+        if self.settings.concurrency and isinstance(spec, str) and spec.startswith("llamacpp/"):
+            typed = {"concurrency": self.settings.concurrency, **typed}  # Its server needs a slot for each call.
+        return self._pooled(spec, typed, name)
 
     def _pooled(self, spec: ModelSpec, typed: Mapping[str, Any], name: str | None = None) -> Model:
         return self.pool.model(spec, typed, name, paper=self.settings.rules == "paper")

@@ -89,9 +89,12 @@ class LlamaCppModel(ManagedModel):
             shape, revision = gguf.read_shape(files[0]), fingerprint_of_files(files)
         except OSError as error:
             raise unreadable(Path(error.filename or path), error) from None
-        trained = shape.get("context_length") or _LONGEST_DEFAULT_CONTEXT
-        context = settings.context_length or min(trained, _LONGEST_DEFAULT_CONTEXT)
+        trained = shape.get("context_length")
+        context = settings.context_length or min(trained or _LONGEST_DEFAULT_CONTEXT, _LONGEST_DEFAULT_CONTEXT)
         super().__init__(name, path.name, revision, context, settings, folder)
+        # llama-server would take the memory for it, and then keep to the model's own.
+        if trained and context > trained and not self._args.has("--override-kv", "--rope-scaling"):
+            raise BedsideError(f"{name} has a context of {trained:,} tokens. Lower context_length=, or leave it out.")
         self._path = files[0]
         slot_bytes = context * _cache_bytes_a_token(shape) or 1
         self._slots = settings.concurrency or min(max(_CACHE_BYTES // slot_bytes, 1), _MOST_DEFAULT_SLOTS)

@@ -27,6 +27,7 @@ from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.model import RemoteModel
 from bedside.models.remote.retry import Retrier
 from bedside.models.remote.server import ManagedServer, free_port
+from bedside.models.remote.watchdog import ENDED_BY_SIGNAL
 from bedside.models.settings import ModelSettings
 
 SET_BY_BEDSIDE = "Bedside sets that itself. To write the whole command, use openai/NAME with serve=."
@@ -140,7 +141,12 @@ class ManagedModel(RemoteModel):
             for line in lines:
                 if found := re.search(pattern, line, re.I):
                     return line, found.expand(remedy) + self._note_on_neighbours(line)
-        errors = [line for line in lines if re.search(r"\w(Error|Exception): |\berror\b.*:", line)]
+        errors = [line for line in lines if re.search(r"\w(Error|Exception): |\berror\b.*:|ASSERT", line)]
+        if not errors and lines and lines[-1].startswith(ENDED_BY_SIGNAL):
+            return lines[-1], (
+                "The likely cause is too little main memory. Lower context_length= or concurrency=, use smaller "
+                "weights, or ask the cluster for more."
+            )
         return next(iter(errors or lines[-1:]), ""), "Check the model's files, and any server_args."
 
     def _note_on_neighbours(self, line: str) -> str:

@@ -11,6 +11,7 @@ import sys
 import threading
 
 GRACE_SECONDS = 15
+ENDED_BY_SIGNAL = "Ended by a signal:"
 
 
 def _stop(server: "subprocess.Popen[bytes]") -> None:
@@ -42,8 +43,8 @@ def main(command: list[str]) -> int:
     threading.Thread(target=stop_when_abandoned, daemon=True).start()
     status = server.wait()
     _stop(server)
-    if status == -9:  # A server that is killed cannot say so itself.
-        print("It was killed, as the system does to a program when it is out of memory.", flush=True)
+    if status < 0 and status != -signal.SIGTERM:  # It could not say so itself.
+        print(f"{ENDED_BY_SIGNAL} {signal.strsignal(-status)}", flush=True)
     return status
 
 
