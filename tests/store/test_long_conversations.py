@@ -14,6 +14,7 @@ from bedside.store.run import open_run
 from bedside.store.stored_case import stored_exchanges
 from bedside.store.texts import LOST_TEXT
 from tests.support.conversations import CONVERSATIONS, chat, countdown, finding, one_prompt, talker, two_roles
+from tests.support.scripted import echo
 from tests.support.tasks import Asking
 
 MANUAL = Path(__file__).parents[2] / "docs/reference/run-format.md"
@@ -118,3 +119,52 @@ def test_a_damaged_line_loses_only_what_came_before_it_and_says_so(conversation,
     read = "".join(message["content"] for message in stored()[-1])
     assert LOST_TEXT in read
     assert [turn for turn in range(20, 29) if finding(turn)[10:-10] not in read] == []
+
+
+VISITS = """
+from pathlib import Path
+from bedside import Case, Metric, Score, Task
+
+class Visits(Task):
+    name, access, metrics = "visits", "open", {"accuracy": Metric.mean("right")}
+
+    def cases(self):
+        complaints = Path("complaints.txt").read_text().split()
+        return [Case(id=str(row), input=complaint, reference="ok") for row, complaint in enumerate(complaints)]
+
+    async def solve(self, case, models):
+        chat = models.candidate.chat(user=f"{case.input} [say:ok]")
+        for turn in range(15):
+            reply = await chat.reply()
+            chat.say(f"Day {turn} of the {case.input}, which is no better and no worse than before. [say:ok]")
+        return reply.text
+
+    def score(self, result, reference):
+        return Score(answer=result, tally={"right": result == reference})
+"""
+
+
+def visits(complaints):
+    Path("visits.py").write_text(VISITS)
+    Path("complaints.txt").write_text(complaints)
+    return "visits.py"
+
+
+def sent_to(server):
+    return sorted(said(seen.body["messages"]) for seen in server.seen)
+
+
+def test_an_edit_of_the_data_keeps_the_conversations_of_the_cases_that_it_renumbers(serve):
+    server = serve(echo)
+    bedside.run(visits("cough rash"), "openai/m", base_url=server.url, out="run")
+    assert bedside.run(visits("fever cough rash"), "openai/m", base_url=server.url, out="run").complete
+    assert (len(server.seen), sorted(map(said, stored()))) == (45, sent_to(server))
+
+
+def test_a_study_stores_the_conversations_that_it_reuses(serve):
+    server = serve(echo)
+    parts = "[parts.few]\nlimit = 1\n[parts.all]\n"
+    Path("study.toml").write_text(f'models = ["openai/m"]\ntasks = ["{visits("cough rash")}"]\n{parts}')
+    study = bedside.study("study.toml", base_url=server.url, progress=False)
+    assert (len(server.seen), sorted(map(said, stored(study.path / "all/m")))) == (30, sent_to(server))
+    assert journal(study.path / "all/m").read_text().count('"conversation":') == 24
