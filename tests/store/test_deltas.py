@@ -34,6 +34,14 @@ def test_a_history_is_found_between_parts_that_change():
     assert shared_spans(new, base) == {7: Span(6, len(history) + 8)}
 
 
+def test_a_message_that_is_not_found_is_not_spelt_out():
+    class Long:
+        def __repr__(self):
+            raise AssertionError
+
+    assert shared_spans([Long(), 2], [1, 2]) == {1: Span(1, 2)}
+
+
 def test_a_busy_conversation_does_not_crowd_out_a_quiet_one():
     bases = Bases()
     bases.add("quiet", ["q", "r"])

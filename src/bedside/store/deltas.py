@@ -4,6 +4,8 @@ Each call of a conversation repeats the one before it. Written out whole, n turn
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from operator import indexOf
 from typing import Any, Generic, NamedTuple, TypeVar
 
 _Name = TypeVar("_Name")
@@ -67,7 +69,10 @@ def _find(base: _Items, probe: _Items, start: int) -> int | None:
     """Where the base has the probe. Parts mostly keep their order, so it looks from `start` on first."""
     for begin in (start, 0) if start else (0,):
         try:
-            return base.index(probe if isinstance(probe, str) else probe[0], begin)
+            if isinstance(base, str):
+                return base.index(probe, begin)
+            # Not `list.index`, whose error spells out the whole message.
+            return begin + indexOf(islice(base, begin, None), probe[0])
         except ValueError:
             continue
     return None
