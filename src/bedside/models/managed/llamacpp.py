@@ -62,7 +62,8 @@ class LlamaCppModel(ManagedModel):
         | {"-ngl", "--gpu-layers", "--n-gpu-layers", "-dev", "--device", "-sm", "--split-mode", "-ts", "--tensor-split"}
         | {"-mg", "--main-gpu", "-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe", "-ot", "--override-tensor"}
         | {"-fit", "--fit", "-fitt", "--fit-target", "-b", "--batch-size", "-ub", "--ubatch-size"}
-        | {"-fa", "--flash-attn", "-cram", "--cache-ram", "-v", "--verbose", "-lv", "--verbosity"}
+        | {"-fa", "--flash-attn", "-cram", "--cache-ram", "--slot-save-path"}
+        | {"-v", "--verbose", "-lv", "--verbosity", "--log-file"}
     )
     remedies = (
         (
