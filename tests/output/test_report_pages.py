@@ -88,7 +88,7 @@ def test_the_pdf_has_the_findings_on_its_first_page_and_the_closed_tables_later(
     opened.pdf(path="report.pdf", format="A4")
     first, *later = subprocess.check_output(["pdftotext", "report.pdf", "-"], text=True).split("\f")
     assert "does worse in patients aged 80 and over" in " ".join(first.split())
-    assert all(words in "".join(later) for words in ("Too long", "weak group", "Differences in all metrics"))
+    assert all(words in "".join(later) for words in ("Selected", "weak group", "macro"))
 
 
 def test_the_word_file_has_all_that_the_page_has(report, opened):

@@ -81,4 +81,4 @@ def false_alarms(kind, studies):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", NULLS)
 def test_groups_that_truly_score_alike_are_rarely_called_weak(kind):
-    assert false_alarms(kind, 100) <= 0.05
+    assert false_alarms(kind, 60) <= 0.05

@@ -39,7 +39,7 @@ class Images:
     pdf: bytes
     png: bytes
     key: dict[str, str] = field(default_factory=dict)
-    """By name, the number that stands for it in the PDF and the PNG, since no font here can draw it."""
+    """By word, the number that stands for it in the PDF and the PNG, since no font here can draw it."""
 
 
 @contextmanager
@@ -72,14 +72,14 @@ def _saved(figure: Figure, format: str, **options: Any) -> bytes:
 
 
 def images_of(drawing: Drawing) -> Images:
-    names = list(dict.fromkeys(map(_printable, drawing.names)))
-    fonts = fonts_for(names)
-    undrawable = (name for name in names if not fonts.lacking.isdisjoint(name))
-    key = {name: f"[{number}]" for number, name in enumerate(undrawable, 1)}
+    words = list(dict.fromkeys(word for name in drawing.names for word in _printable(name).split()))
+    fonts = fonts_for(words)
+    undrawable = (word for word in words if not fonts.lacking.isdisjoint(word))
+    key = {word: f"[{number}]" for number, word in enumerate(undrawable, 1)}
     with _styled(fonts):
         figure = _drawn(drawing, _printable)
         svg = _saved(figure, "svg", metadata={"Date": None})
         if key:
-            figure = _drawn(drawing, lambda name: key.get(_printable(name), _printable(name)))
+            figure = _drawn(drawing, lambda name: " ".join(key.get(word, word) for word in _printable(name).split()))
         pdf = _saved(figure, "pdf", metadata={"CreationDate": None})
         return Images(svg=svg, pdf=pdf, png=_saved(figure, "png", dpi=_DOTS_PER_INCH), key=key)

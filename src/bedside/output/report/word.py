@@ -128,7 +128,7 @@ class _WordFile:
         picture = paragraph.add_run().add_picture(io.BytesIO(images.png), width=_LINE)
         picture._inline.docPr.set("descr", _clean(figure.caption))
         picture._inline.attrib.update({"distL": "0", "distR": "0"})  # LibreOffice would push it past the margin.
-        key = (f"{number} is {name}." for name, number in images.key.items())
+        key = (f"{number} is {word}." for word, number in images.key.items())
         self.paragraph(_clean(" ".join([figure.caption, *key])), "Caption")
 
     def _add_table(self, table: Table) -> None:
