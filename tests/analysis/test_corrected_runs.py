@@ -10,6 +10,7 @@ import bedside
 from bedside import BedsideError
 from bedside.files.table_writer import Rows, write_table
 from bedside.files.tables import read_rows
+from tests.output.test_report import all_text
 from tests.support.tasks import everything_in, repeat_marker
 
 OTHER = {"urgent": "routine", "routine": "urgent"}
@@ -97,7 +98,7 @@ def test_shared_outputs_count_corrections_without_names_reasons_or_small_numbers
     runs(triage(60), a=erring_on(), b=erring_on(0))
     lines = [f"c{at},{('routine', 'urgent')[at % 2]},Secret reason" for at in range(4, 5 * count, 5)]
     correct("a", *lines, by="Secret name")
-    report = everything_in(bedside.report("a", "b", out="report").parent)
+    report = all_text(bedside.report("a", "b", out="report").parent)
     site = everything_in(bedside.board("a", "b", out="site").parent)
     assert f"the scores of a and b have {shared} that a person corrected after the run" in report
     assert site.count(f"({shared} corrected)") == 2
