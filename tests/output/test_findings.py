@@ -209,6 +209,20 @@ def test_several_tasks_each_get_a_line_first_and_a_benchmark_gets_one_verdict():
     assert [line for line in lines if line.startswith("## ")] == ["## triage", "## bridge"]
 
 
+def test_a_records_mistakes_are_named_by_field_and_kind():
+    write_rows("d.csv", [{"id": index, "size": 12} for index in range(40)])
+    fields = '[fields.size]\nanswer = "number"\nreference = "size"\noptional = true'
+    Path("r.toml").write_text(f'data = "d.csv"\nid = "id"\nprompt = "{{{{ id }}}}"\nanswer = "record"\n{fields}')
+    for name, missed in (("good", 0), ("poor", 12), ("fair", 4)):
+        sizes = ["null"] * missed + ["12"] * (40 - missed)
+        write_rows("p.csv", [{"id": index, "output": f'{{"size": {size}}}'} for index, size in enumerate(sizes)])
+        bedside.score("r.toml", predictions="p.csv", model_name=name, out=name)
+    text = findings("good", "poor")
+    assert headline(text).startswith("good is best: its score in “records right” is 100.0%")
+    assert re.search("poor scores .*30.0% in “size: missed”", text)
+    assert "fair has some metrics withheld to protect patients, so no kind of mistake is named." in findings("fair")
+
+
 def labelled(counts):
     """A run on cases with so many of each label, which misses those of the first."""
     labels = [label for label, count in counts.items() for _ in range(count)]

@@ -15,6 +15,7 @@ from bedside.output.report.wording import (
     metric_name,
     points_of,
     rounded_up,
+    score_name,
     score_of,
 )
 from bedside.scoring.judging.item_rubric import item_metrics
@@ -112,7 +113,7 @@ def headline(verdict: Verdict, model_name: str) -> str:
     standing = "leads for now" if verdict.caveats else "is best"
     if verdict.not_compared:
         standing += " of those compared"
-    metric, margin = metric_name(lineup.description), points_of(closest.points.value or 0, lineup.description)
+    metric, margin = score_name(lineup.description), points_of(closest.points.value or 0, lineup.description)
     return f"{leader.name} {standing}: its {metric} is {score}, ahead of {closest.rival.name} by {margin}."
 
 
@@ -169,7 +170,7 @@ def _on_scores(lineup: Lineup, systems: Sequence[System]) -> Iterator[str]:
     """The scores alone, where no comparison orders them."""
     scored = [f"{_score_with_interval(lineup, each)} for {each.name}" for each in systems if each.score]
     if scored:
-        yield f"The {metric_name(lineup.description)} is {first_figures(scored, _MOST_NAMED)}."
+        yield f"The {score_name(lineup.description)} is {first_figures(scored, _MOST_NAMED)}."
 
 
 def _on_unscored(systems: Sequence[System]) -> Iterator[str]:
@@ -183,7 +184,7 @@ def _on_unscored(systems: Sequence[System]) -> Iterator[str]:
             if name := (result := system.evaluations[0].result).stand_in:
                 metric, score = result.descriptions[name], result.metrics[name]
                 figure = score_of(score, metric) + interval_of(score, metric)
-                yield f"The {metric_name(metric)} of {system.name} is {figure}."
+                yield f"The {score_name(metric)} of {system.name} is {figure}."
 
 
 def reasons(verdict: Verdict) -> list[Point]:

@@ -10,7 +10,16 @@ from bedside.analysis.groups import AGE_BAND, Group
 from bedside.analysis.label_recall import RECALL
 from bedside.core.errors import pluralize
 from bedside.core.metrics import PERCENT, Description, Estimate, Range, if_right_of
-from bedside.output.report.wording import interval_of, listed, metric_name, points_of, quoted, score_of, value_of
+from bedside.output.report.wording import (
+    interval_of,
+    listed,
+    metric_name,
+    points_of,
+    quoted,
+    score_name,
+    score_of,
+    value_of,
+)
 
 _MOST_GROUPS = 2
 _MOST_KINDS = 3
@@ -34,7 +43,7 @@ def _against_the_others(test: GroupTest, *, names_task: bool) -> str:
     metric = test.evaluation.result.descriptions[test.metric]
     task = f" on {test.evaluation.part.task}" if names_task else ""
     score = score_of(test.score, metric) + interval_of(test.score, metric)
-    return f"its {metric_name(metric)}{task} is {score}, against {value_of(test.others, metric)} in the others"
+    return f"its {score_name(metric)}{task} is {score}, against {value_of(test.others, metric)} in the others"
 
 
 def _tests_of(system: System, findings: Findings) -> list[GroupTest]:
@@ -128,11 +137,14 @@ def on_mistakes(system: System, findings: Findings, lost_tasks: Sequence[str]) -
     if len(system.evaluations) > 1:
         return []
     (evaluation,) = system.evaluations
-    return [
+    kinds = [
         *_on_misses_and_false_alarms(evaluation),
         *_on_labels(evaluation, findings),
         *_on_counted_mistakes(evaluation),
     ]
+    if not kinds and evaluation.result.lacks_metrics:
+        return ["has some metrics withheld to protect patients, so no kind of mistake is named"]
+    return kinds
 
 
 def on_unchecked_groups(systems: Sequence[System], findings: Findings) -> Iterator[str]:

@@ -33,6 +33,13 @@ def metric_name(metric: Description) -> str:
     return metric.title[0].lower() + metric.title[1:] if first[1:].islower() else metric.title
 
 
+def score_name(metric: Description) -> str:
+    """A metric as the subject of a sentence. A title such as "Records right" cannot be one by itself."""
+    name = metric_name(metric)
+    is_noun = " " not in name or name.endswith(("score", "error", "accuracy", "rate", "value"))
+    return name if is_noun else f"score in {quoted(name)}"
+
+
 def _digits(value: float, metric: Description, sign: str = "") -> str:
     decimals = 1 if metric.unit in _OUT_OF_100 else 2
     # A rate of 0.04% must not read as none at all, nor a score of 99.96% as a perfect one.
