@@ -231,9 +231,10 @@ class Journal:
     def add_call(self, call: Call, reply: Reply, *, reused: bool = False) -> None:
         lines: list[bytes] = []
         slot, request = call.slot, call.request
-        case = self._open_cases[slot.case_id, slot.repeat]
+        # Most cases make one call, so nothing is remembered of the first.
+        case = self._open_cases[slot.case_id, slot.repeat] if slot.turn else None
         sent: dict[str, Any]
-        if slot.turn and len(request.messages) > _FEW_MESSAGES:
+        if case and len(request.messages) > _FEW_MESSAGES:
             sent = {"conversation": self._conversation_id(call, case, lines)}
         else:
             sent = {"messages": [self._message(message, slot.step, case, lines) for message in request.messages]}
@@ -274,10 +275,10 @@ class Journal:
             self._stored.clear()
         self._stored[text_id] = None
 
-    def _message(self, message: Message, step: str, case: _OpenCase, lines: list[bytes]) -> dict[str, Any]:
+    def _message(self, message: Message, step: str, case: _OpenCase | None, lines: list[bytes]) -> dict[str, Any]:
         written = message.to_dict()
         if len(message.content) >= SHORTEST_SHARED:
-            written["text"] = self._text_id(written.pop("content"), (step, message.role), lines, case.texts)
+            written["text"] = self._text_id(written.pop("content"), (step, message.role), lines, case)
         return written
 
     def _conversation_id(self, call: Call, case: _OpenCase, lines: list[bytes]) -> str:
@@ -299,10 +300,10 @@ class Journal:
         lines.append(to_json(record))
         return call.key
 
-    def _text_id(self, text: str, place: tuple[str, str], lines: list[bytes], earlier: Bases[str] | None = None) -> str:
+    def _text_id(self, text: str, place: tuple[str, str], lines: list[bytes], case: _OpenCase | None = None) -> str:
         """Store a text once, and without what it shares with another.
 
-        That is one of its case's `earlier` texts, or else one that had its place in another case, with which it may
+        That is an earlier text of its `case`, or else one that had its place in another case, with which it may
         share an opening and an ending.
         """
         text_id = text_digest(text)
@@ -311,7 +312,7 @@ class Journal:
         base_id, base = self._bases.get(place, ("", ""))
         head = Prefix.similarity(text, base)
         tail = Postfix.similarity(text[head:], base[head:])
-        delta = earlier.add(text_id, text) if earlier and len(text) >= SHORTEST_BASE else None
+        delta = case.texts.add(text_id, text) if case and len(text) >= SHORTEST_BASE else None
         record: TextRecord
         if delta and delta.shared > head + tail and delta.base != text_id:
             pieces = [piece if isinstance(piece, str) else (piece.start, piece.end) for piece in delta.pieces(text)]
