@@ -71,7 +71,7 @@ class Consultation:
 
     async def held(self) -> dict[str, Any]:
         """The result, whose `final` is the doctor's whole last turn, or None if no turn was marked as that."""
-        most, final, news = self._options.max_questions, None, ""
+        most, final, news = self._options.max_questions, None, self._prompts("agentclinic.opening")
         turns: list[str] = []
         heard: list[str] = []
         for number in range(1, most + 1):
