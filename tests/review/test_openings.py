@@ -34,7 +34,8 @@ def suggested(note):
     return shlex.split(note.partition("and add ")[2])[1::2]
 
 
-PLAIN = [f"Cough for {days} days. Rest." for days in range(8)]
+COMPLAINTS = ("Cough", "Rash", "Fever", "Itch", "Pain", "Nausea", "Cramp", "Thirst")
+PLAIN = [f"{complaint} for {days} days. Rest." for days, complaint in enumerate(COMPLAINTS)]
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,9 @@ PLAIN = [f"Cough for {days} days. Rest." for days in range(8)]
         "## Note\n",
         "以下是病历：",
         "$(note):",
+        "【回答】",
+        "Here is what was said in the visit",
+        "根据对话内容",
     ],
 )
 def test_an_opening_is_found_and_the_suggested_flag_removes_it(opening):
@@ -66,11 +70,29 @@ def test_an_opening_is_found_and_the_suggested_flag_removes_it(opening):
         answers("yes", one=[f"Yes, {text}" for text in PLAIN], other=PLAIN),
         answers("urgent", one=[f"It is urgent. {text}" for text in PLAIN], other=PLAIN),
         answers(one=[f"1. {text}" for text in PLAIN], other=PLAIN),
+        answers(one=[f"The patient denies {text}" for text in PLAIN], other=PLAIN),
+        answers("The patient has a cough.", one=[f"The patient has {text}" for text in PLAIN], other=PLAIN),
     ],
-    ids=["one system", "shared", "too few", "whole answer", "a verdict", "a label", "a list"],
+    ids=[
+        "one system",
+        "shared",
+        "too few",
+        "whole answer",
+        "a verdict",
+        "a label",
+        "a list",
+        "a denial",
+        "as the reference",
+    ],
 )
 def test_what_tells_nothing_or_is_the_answer_is_not_offered_for_removal(sampled):
     assert list(telling_openings(sampled, is_open=True)) == []
+
+
+def test_an_opening_without_a_mark_ends_where_the_answers_part():
+    diagnoses = ["acute gout", "acute asthma", "acute otitis", "acute sinusitis", "lupus", "a sprain", "eczema"]
+    sampled = answers(one=[f"The most likely diagnosis is {each} today." for each in diagnoses], other=diagnoses)
+    assert list(map(suggested, telling_openings(sampled, is_open=True))) == [["The most likely diagnosis is"]]
 
 
 def test_of_restricted_data_no_single_answer_is_quoted():

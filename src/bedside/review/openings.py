@@ -4,14 +4,26 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import regex
 
 from bedside.core.errors import BedsideError, pluralize
 from bedside.review.sampling import Sampled
+from bedside.scoring.text.assertion import DENIALS
+from bedside.scoring.text.lexicon import FINDINGS, Cue
+from bedside.scoring.text.prose import Prose
 
-# The words up to the first colon, comma, full stop or end of a line, with any markup around them.
-_OPENING = regex.compile(r"[^\n]{2,120}?(?:[:,.!][*_]*+(?=\s)|[：，。！][*_]*+|(?=\n))")
+# The words up to the first colon, comma, full stop, end of a 【title】 or end of a line, with any markup around them.
+_OPENING = regex.compile(r"[^\n]{2,120}?(?:[:,.!][*_]*+(?=\s)|[：，。！】][*_]*+|(?=\n))")
+# A word with the space before it. In a script without spaces, each character is one.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_WORD = regex.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)")
+_LONGEST_OPENING, _FEWEST_WORDS = 120, 3
+# An opening without a mark at its end goes on for as long as this share of its answers go on alike.
+_NEARLY_ALL = 0.9
+# Without such a word, the rest of the sentence would say something else.
+_QUALIFIERS = DENIALS | {Cue.DOUBTS, Cue.FORESEES, Cue.RECALLS, Cue.RELATIVE, Cue.IF, Cue.UNLESS}
 _FEWEST_ANSWERS, _LEAST_SHARE = 3, 0.25
 # An opening tells nothing where every other system has it more than a third as often.
 _RARER_BY = 3
@@ -26,6 +38,52 @@ def _opening_of(text: str) -> str:
     found = _OPENING.match(text)
     has_letters = found and any(map(str.isalpha, found[0]))
     return " ".join(found[0].split()) if found and has_letters and text[found.end() :].strip() else ""
+
+
+def _shared_words(texts: Sequence[str]) -> dict[str, str]:
+    """For each text, the first words that it has in common with nearly all those that begin like it, if any."""
+    alike = defaultdict[tuple[str, ...], list[tuple[str, list[str]]]](list)
+    for text in texts:
+        # The last word is never taken, since an opening must leave something.
+        words = _WORD.findall(text.partition("\n")[0][:_LONGEST_OPENING])[:-1]
+        if len(words) >= _FEWEST_WORDS:
+            alike[tuple(words[:_FEWEST_WORDS])].append((text, words))
+    found = {}
+    for start, group in alike.items():
+        shared, fewest = list(start), _NEARLY_ALL * len(group)
+        while following := Counter(words[len(shared)] for _, words in group if words[len(shared) :]):
+            ((word, count),) = following.most_common(1)
+            if count < fewest:
+                break
+            shared.append(word)
+            group = [(text, words) for text, words in group if words[: len(shared)] == shared]
+        found |= {text: "".join(shared) for text, _ in group}
+    return found
+
+
+def _openings(texts: Sequence[str], references: Sequence[str]) -> list[str]:
+    """How each of a system's answers opens: up to a mark if many open so, or else with the words that many share."""
+    marked = list(map(_opening_of, texts))
+    fewest = max(_FEWEST_ANSWERS, _LEAST_SHARE * len(texts))
+    fixed = {opening for opening, count in Counter(marked).items() if opening and count >= fewest}
+    rest = [text for text, opening in zip(texts, marked, strict=True) if opening not in fixed]
+    shared = _shared_words(rest)
+    counts = Counter(shared.get(text, "") for text in rest)
+    # What a reference begins with too, such as "The patient is a", belongs to the answer.
+    usable = {
+        words
+        for words, count in counts.items()
+        if words and count >= fewest and not any(_begins_with(reference, words) for reference in references)
+        if not any(word.has(_QUALIFIERS) for word in Prose(words, FINDINGS).words())
+    }
+    return [
+        " ".join(shared[text].split()) if shared.get(text) in usable else opening
+        for text, opening in zip(texts, marked, strict=True)
+    ]
+
+
+def _begins_with(text: str, opening: str) -> bool:
+    return bool(regex.match(_pattern(opening), text, regex.I))
 
 
 def _is_a_variant(one: str, fixed: str) -> bool:
@@ -49,22 +107,24 @@ def telling_openings(sampled: Sequence[Sampled], *, is_open: bool) -> Iterator[s
 
     Of restricted data it quotes only what the answers of several patients share, which is then no patient's text.
     """
-    by_system = defaultdict[str, list[tuple[str, Sampled]]](list)
+    answers = defaultdict[str, list[Sampled]](list)
     for each in sampled:
-        by_system[each.answer.system].append((_opening_of(each.texts.get("answer", "")), each))
-    counts = {system: Counter(opening for opening, _ in answers) for system, answers in by_system.items()}
+        answers[each.answer.system].append(each)
+    texts = {system: [each.texts.get("answer", "") for each in own] for system, own in answers.items()}
+    openings = {system: _openings(own, [each.reference for each in sampled]) for system, own in texts.items()}
     references = {" ".join(_words(each.reference)) for each in sampled} - {""}
-    for system, own in counts.items():
-        others = [found for other, found in counts.items() if other != system]
+    for system, found in openings.items():
+        own, others = Counter(found), [theirs for other, theirs in texts.items() if other != system]
         for opening, count in own.most_common():
             share = count / own.total()
             if share < _LEAST_SHARE:
                 break
-            patients = {each.patient or each.case for found, each in by_system[system] if found == opening}
-            is_telling = any(found[opening] / found.total() * _RARER_BY <= share for found in others)
-            if not (opening and is_telling and len(patients) >= _FEWEST_ANSWERS):
+            if not opening or _states_a_reference(opening, references):
                 continue
-            if _states_a_reference(opening, references):
+            having = (each for each, begins in zip(answers[system], found, strict=True) if begins == opening)
+            shares = (fmean(_begins_with(text, opening) for text in theirs) for theirs in others)
+            is_telling = any(theirs * _RARER_BY <= share for theirs in shares)
+            if not is_telling or len({each.patient or each.case for each in having}) < _FEWEST_ANSWERS:
                 continue
             variants = [
                 each
