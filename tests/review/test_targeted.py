@@ -14,11 +14,12 @@ from tests.support.reviews import grid, items, rate, save, two_runs
 from tests.viewer.client import Client
 
 KINDS = "wrong,unreadable,undecided"
+MISREAD = "Answer: urgent\nOops, routine."
 # Each case's reference and reply.
 TRIAGE = {
     "right": ("urgent", "urgent"),
     "mistaken": ("urgent", "routine"),
-    "misread": ("routine", "urgent"),
+    "misread": ("routine", MISREAD),
     "unread": ("urgent", "Send them in tonight."),
     "evasive": ("routine", "I would rather not say."),
 }
@@ -57,7 +58,7 @@ def sheet_rows(path):
 
 @pytest.mark.parametrize(
     ("only", "answers"),
-    [("wrong", {"routine", "urgent"}), (["unreadable"], {"Send them in tonight.", "I would rather not say."})],
+    [("wrong", {"routine", MISREAD}), (["unreadable"], {"Send them in tonight.", "I would rather not say."})],
 )
 def test_only_the_named_kinds_are_drawn(only, answers):
     review.draw(scored(TRIAGE, "a"), out="review", only=only)
@@ -99,7 +100,7 @@ def test_undecided_diagnoses_are_settled_either_way_and_a_wrong_one_is_overruled
 
 def test_a_record_that_raters_call_right_has_its_wrong_fields_corrected():
     save("cases.csv", [("id", "size", "dx"), ("1", "12", "Vexmoor syndrome"), ("2", "7", "Vexmoor syndrome")])
-    replies = [json.dumps({"size": size, "dx": "Quillfeather disease"}) for size in (120, 7)]
+    replies = [json.dumps({"size": size, "long_axis": 12, "dx": "Quillfeather disease"}) for size in (120, 7)]
     save("replies.csv", [("id", "output"), *zip("12", replies, strict=True)])
     Path("task.toml").write_text(
         'data = "cases.csv"\nid = "id"\nprompt = "Case {{ id }}. {{ fields }}"\nanswer = "record"\n'
@@ -111,6 +112,27 @@ def test_a_record_that_raters_call_right_has_its_wrong_fields_corrected():
     corrected = bedside.correct(run, review.corrections("review", run, out="sheet.csv")).results[0].metrics
     assert [corrected[name].value for name in ("accuracy", "size_accuracy", "dx_accuracy")] == [50, 100, 50]
     assert sheet_rows("sheet.csv")["2"]["right"] == "no"
+
+
+@pytest.mark.parametrize(
+    ("keys", "cases"),
+    [
+        ('answer = "number"', {"plain": ("12", "About 12.4"), "misread": ("1200", "1,200 it is.\nAnswer: 5")}),
+        (
+            'answer = "label"\nlabels = ["urgent", "routine"]',
+            {"plain": TRIAGE["mistaken"], "misread": TRIAGE["misread"]},
+        ),
+    ],
+    ids=["number", "label"],
+)
+def test_a_yes_never_records_as_the_answer_what_a_readable_reply_does_not_name(keys, cases, caplog):
+    run = scored(cases, "a", keys)
+    review.draw(run, out="review", only="wrong")
+    calls_right(*cases)
+    rows = sheet_rows(review.corrections("review", run, out="sheet.csv"))
+    assert (rows["plain"]["answer"], rows["plain"]["raters_say"]) == ("", "rater-1: yes")
+    assert "does not say what to correct: 1 answer" in caplog.text
+    assert accuracy(bedside.correct(run, "sheet.csv")) == 50
 
 
 def test_a_verdict_on_a_judged_text_overrules_the_judge_and_leaves_the_text():

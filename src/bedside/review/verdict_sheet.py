@@ -15,11 +15,15 @@ from bedside.core.roles import CANDIDATE
 from bedside.core.undecided import UNDECIDED
 from bedside.files.table_writer import Rows, as_cell
 from bedside.files.tables import as_text
+from bedside.review.blinding import mentions
 from bedside.review.folder import Mistake, Review
 from bedside.review.form import COMMENT
 from bedside.review.mistakes import RIGHT, Standings, identity_of
 from bedside.review.ratings import Ratings
 from bedside.scoring.answers.record.record import NOT_STATED
+from bedside.scoring.text.lexicon import VALUES
+from bedside.scoring.text.numerals import number_places, plain_numbers
+from bedside.scoring.text.prose import Prose
 from bedside.store.correction_sheet import CHECK, Cell, SheetRow, check_of
 from bedside.store.journal import CaseRecord
 from bedside.store.ledger import Ledger
@@ -42,10 +46,25 @@ _OUTCOMES = {
     _FILLED: "Filled in from the raters' verdicts: {}.",
     _AGREED: "Already scored as the raters say: {}.",
     _DISPUTED: "Left blank for you to settle, since the raters disagree: {}.",
-    _UNFIT: "Left blank, since no cell that `bedside correct` takes gives the raters' verdict: {}.",
+    _UNFIT: (
+        "Left blank, since the verdict does not say what to correct: {}. "
+        "Where the reply was misread, fill in `answer`, and where the reference is wrong, `reference`."
+    ),
     _CHANGED: "Left out, since the reply or the reference has changed since the draw: {}.",
     _UNRATED: "Without a verdict so far: {}.",
 }
+
+
+def _reply_of(records: Records, case: CaseRecord) -> Any:
+    replies = [call["reply"] for call in records.calls_of(case) if call["role"] == CANDIDATE]
+    return replies[-1].get("items", replies[-1].get("text")) if replies else ""
+
+
+def _names(reply: str, value: Any) -> bool:
+    """Whether a reply has this number or these words anywhere. A list is never named, since it may have more."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return any(place.value == value for place in number_places(Prose(plain_numbers(reply), VALUES)))
+    return isinstance(value, str) and mentions(reply, value)
 
 
 class _Trial:
@@ -83,12 +102,16 @@ class _Trial:
             return False
         return True
 
-    def _cell(self, case: CaseRecord, column: Column, field: str | None, *, right: bool) -> Cell:
+    def _cell(self, case: CaseRecord, row: TallyRow, column: Column, field: str | None, *, right: bool) -> Cell | None:
         if column == "right":
             return Cell(column=column, field=field, value="yes" if right else "no")
         corrector = self.standings.corrector
         answer = corrector.right_answer(case["reference"]) if corrector else case["reference"]
         value = answer[field] if field else answer
+        # A "yes" to a reply that plainly says something else may mean "near enough", or that the reference is wrong.
+        # To store the reference as what it says would falsify errors, confusions and any later change of the label.
+        if "unreadable" not in row and not _names(as_text(as_cell(_reply_of(self._records, case))), value):
+            return None
         return Cell(column=column, field=field, value=NOT_STATED if value is None else as_text(as_cell(value)))
 
     def cells_for(self, case: CaseRecord, row: TallyRow, *, right: bool) -> list[Cell]:
@@ -100,8 +123,8 @@ class _Trial:
         for columns in attempts:
             cells = []
             for field in fields:
-                offered = (self._cell(case, column, field, right=right) for column in columns)
-                if cell := next((each for each in offered if self._is_accepted(case, each)), None):
+                offered = (self._cell(case, row, column, field, right=right) for column in columns)
+                if cell := next((each for each in offered if each and self._is_accepted(case, each)), None):
                     cells.append(cell)
             corrected = self._ledger.corrected(case["case"], case["repeat"])
             rescored = scored_row(corrected, self._records, self._scorer, self._part.spec, self._part.rules)
@@ -170,7 +193,6 @@ class _Sheet:
         outcome, cells = self._outcome(case, row, set(verdicts.values()))
         self.outcomes[outcome] += 1
         self.overturns |= bool(cells) and all(verdicts.values()) and mistake.kind != "undecided"
-        replies = [call["reply"] for call in self._records.calls_of(case) if call["role"] == CANDIDATE]
         about = {
             "task": self._part.task,
             "id": case_id,
@@ -180,7 +202,7 @@ class _Sheet:
             "present_reference": as_line(case["reference"]),
             "why": " ".join(["Rated in a review.", *(f"{rater}: {text}" for rater, text in comments.items())]),
             # With these two, `bedside correct` refuses the sheet for any other run or data.
-            "output": replies[-1].get("items", replies[-1].get("text")) if replies else "",
+            "output": _reply_of(self._records, case),
             CHECK: check_of(case),
         }
         for cell in cells:
