@@ -9,7 +9,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import krippendorff
 import pytest
@@ -281,3 +283,23 @@ def test_long_texts_leave_the_answer_in_view_and_a_finger_marks_a_sentence_and_t
             page.keyboard.press(key)
         expect(page.locator("#saved")).to_have_text("✓ Saved")
         assert review.feedback(FOLDER).comments[0].wrong_sentences == ["Knee 🦵 pain."]
+
+
+def test_an_address_opens_again_in_any_browser_but_one_where_its_sign_in_has_ended(served):
+    viewer = served()
+    own, other = viewer.rater_urls.values()
+
+    ward, home = (build_opener(ProxyHandler({}), HTTPCookieProcessor()) for _ in range(2))
+
+    def status(browser, url):
+        try:
+            response = browser.open(url)
+        except HTTPError as refusal:
+            response = refusal
+        with response:
+            return response.status
+
+    assert [status(ward, url) for url in (viewer.url, own, own, viewer.url)] == [200, 200, 200, 403]
+    assert status(home, own) == 200
+    assert [status(ward, url) for url in (other, own, other)] == [200, 403, 200]
+    assert [status(home, url) for url in (own, viewer.url)] == [200, 200]

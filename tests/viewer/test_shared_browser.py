@@ -111,9 +111,11 @@ def test_neither_back_nor_the_history_opens_an_earlier_users_pages(page, start):
         assert_shows_nothing(page)
     page.goto(own)
     expect(page.get_by_text(f"You are rating as {BEN}")).to_be_visible()
-    # Nor does a used address work once the browser has been closed, or in a private window.
+    # Closing the browser drops only its session's cookies.
+    lasting = [cookie for cookie in page.context.cookies() if cookie["expires"] > 0]
     page.context.clear_cookies()
-    assert [page.goto(url).status for url in used] == [403, 403]
+    page.context.add_cookies(lasting)
+    assert [page.goto(url).status for url in (viewer.rater_urls[BEN], *used)] == [200, 403, 403]
     enter_passcode(page, "abcd-efgh-jkmn")
     expect(page.get_by_role("alert")).to_contain_text("not a passcode")
     enter_passcode(page, viewer.rater_passcodes[ANA].upper().replace("-", " "))
@@ -132,7 +134,7 @@ def test_a_sign_in_blanks_the_other_tabs_also_of_another_viewer(page, start):
     rate_and_comment(rating, "✓ Saved")
     page.goto(viewer.rater_urls[BEN])
     for tab in (results, rating):
-        expect(tab.get_by_text("Someone has signed in or out")).to_be_visible()
+        expect(tab.get_by_role("heading", name="Someone has signed in or out")).to_be_visible()
         assert_shows_nothing(tab)
     rating.keyboard.type("1111")
     assert rating.evaluate("localStorage.length") == 0
@@ -144,15 +146,14 @@ def test_a_sign_in_blanks_the_other_tabs_also_of_another_viewer(page, start):
 
 
 def test_signing_out_saves_the_last_words_and_leaves_no_way_back(page, start):
-    begin(page, start().rater_urls[ANA])
-    address, cookies = page.url, page.context.cookies()
+    begin(page, url := start().rater_urls[ANA])
+    address = page.url
     page.locator("textarea").fill(COMMENT)
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Passcode")).to_be_visible()
     assert stored(ANA) == [{"comment": COMMENT}]
     assert page.go_back().status == 403
-    page.context.add_cookies(cookies)
-    assert page.goto(address).status == 403
+    assert (page.goto(address).status, page.goto(url).status) == (403, 403)
 
 
 def test_a_page_that_is_put_in_the_back_forward_cache_is_blank_there(page, start):
@@ -188,7 +189,7 @@ def test_a_rating_given_while_the_connection_is_down_survives_a_reload_and_canno
         page.wait_for_function("() => document.cookie.includes('nobody')")
         assert_shows_nothing(page)
         tunnel.is_up = True
-        assert page.goto(address).status == 403
+        assert (page.goto(address).status, page.goto(tunnel.through(viewer.rater_urls[ANA])).status) == (403, 403)
 
 
 def test_after_a_restart_a_kept_rating_waits_for_its_own_rater_and_overwrites_no_later_one(page, start):

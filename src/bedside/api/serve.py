@@ -10,28 +10,24 @@ from bedside.viewer.server import Server
 class Viewer:
     """A running viewer. `url` opens it, and holds its token. It serves until `close`, or until Python ends.
 
-    `rater_urls` has each rater's address, which opens that rater's blinded pages and nothing else. With raters, an
-    address signs in only once, and these two then give a new one. `passcode` and `rater_passcodes` sign in again.
+    `rater_urls` has each rater's address, which opens that rater's blinded pages and nothing else. In a browser in
+    which someone's sign-in has ended, they need their `passcode`, or their entry in `rater_passcodes`.
     `rater_standings` says of each rater "new", or how many items they had rated when the viewer started.
     """
 
+    url: str
+    rater_urls: dict[str, str]
     passcode: str
     rater_passcodes: dict[str, str]
     rater_standings: dict[str, str]
 
     def __init__(self, server: Server) -> None:
         self._server = server
+        self.url = server.url_of(server.owner)
+        self.rater_urls = {rater: server.url_of(guest) for rater, guest in server.guests.items()}
         self.passcode = server.owner.passcode
         self.rater_passcodes = {rater: guest.passcode for rater, guest in server.guests.items()}
         self.rater_standings = server.standings
-
-    @property
-    def url(self) -> str:
-        return self._server.url_of(self._server.owner)
-
-    @property
-    def rater_urls(self) -> dict[str, str]:
-        return {rater: self._server.url_of(guest) for rater, guest in self._server.guests.items()}
 
     def close(self) -> None:
         self._server.close()

@@ -20,13 +20,13 @@ def serve(path: str, port: int, raters: tuple[str, ...]) -> None:
         click.echo(viewer.url)
         click.echo(
             "Open this address, and keep it to yourself: it shows case text. "
-            f"Your passcode, to sign in again, is {viewer.passcode}. Ctrl-C ends the viewer.",
+            f"After signing out, your passcode is {viewer.passcode}. Ctrl-C ends the viewer.",
             err=True,
         )
         if raters:
             click.echo(
                 "\nGive each rater their own address and passcode. They name no system. "
-                "An address signs in once, and after that the passcode does.",
+                "The passcode is for coming back to a browser that someone else has used since.",
                 err=True,
             )
         for rater, url in viewer.rater_urls.items():

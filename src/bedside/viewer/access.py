@@ -1,13 +1,13 @@
 """Who may see the viewer: a browser on loopback that has signed in with a token or a passcode."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from urllib.parse import parse_qs
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bedside.viewer.passes import Pass, Turn, is_same
+from bedside.viewer.passes import Browser, Pass, is_same
 from bedside.viewer.rendering import asset_handlers, render
 from bedside.viewer.request import Address
 
@@ -53,8 +53,8 @@ def _sign_in_page(reason: str, status: int = 403) -> web.Response:
 class Access:
     """The owner's pass opens the application's routes. A guest's opens that guest's one handler, and no route.
 
-    Where there are guests, people may share a browser. An address then signs in only once, since it stays in the
-    browser's history, and a passcode is the way back in.
+    People may share a browser, and an address stays in its history. So where a person's sign-in has ended, neither
+    their address nor their cookie opens anything until they give their passcode.
     """
 
     def __init__(self) -> None:
@@ -70,36 +70,13 @@ class Access:
         app.middlewares.append(self._admit)
         app.on_response_prepare.append(self._seal)
 
-    def _sign_in(self, holder: Pass, request: web.Request, response: web.StreamResponse) -> web.StreamResponse:
-        turn = Turn.of(request)
-        # An owner's several viewers go on side by side. Anyone else's turn ends.
-        goes_on = holder.role == "owner" and (turn.role == "owner" or not (turn.role or self._guests))
-        holder.sign_in(response, turn if goes_on else Turn.new(holder.role))
-        return response
-
-    async def _by_token(self, request: web.Request, handlers: Mapping[Pass, Handler]) -> web.StreamResponse | None:
-        token = request.query.get(TOKEN, "")
-        for holder, allowed in handlers.items():
-            # Someone else has had this browser since, and may have taken the address from its history.
-            if is_same(token, holder.token) and holder.token_is_used and Turn.of(request).role in ("rater", "nobody"):
-                holder.spend_token()
-            if is_same(token, holder.token):
-                response = await allowed(request)
-                holder.token_is_used = True
-                if self._guests:
-                    holder.spend_token()
-                return self._sign_in(holder, request, response)
-            if holder.had_token(token):
-                # The cookie, if its holder is still signed in here, is sent only to this path.
-                return _see_other(f"/{holder.prefix}/")
-        return None
-
     async def _by_passcode(self, request: web.Request, holders: Iterable[Pass]) -> web.StreamResponse:
         typed = parse_qs((await request.read()).decode(errors="replace")).get("passcode", [""])[0]
         holder = next((each for each in holders if each.has_passcode(typed)), None)
         if holder is None:
             return _sign_in_page("wrong")
-        return self._sign_in(holder, request, _see_other(f"/{holder.prefix}/"))
+        holder.sign_in(Browser.of(request), response := _see_other(f"/{holder.prefix}/"))
+        return response
 
     @web.middleware
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -113,15 +90,18 @@ class Access:
             return await self._assets[request.path](request)
         if request.path == f"/{_PUBLIC}/":
             return await self._by_passcode(request, handlers) if is_post else _sign_in_page("signed out", 200)
-        if (response := await self._by_token(request, handlers)) is not None:
-            return response
-        holder = next((each for each in handlers if each.is_signed_in(request)), None)
-        if holder is None:
-            return _sign_in_page("not signed in")
+        token, browser = request.query.get(TOKEN, ""), Browser.of(request)
+        by_token = next((each for each in handlers if is_same(token, each.token)), None)
+        holder = by_token or next((each for each in handlers if each.is_shown_as_cookie(request)), None)
+        if holder is None or holder.has_ended_in(browser):
+            return _sign_in_page("ended" if holder else "unknown")
         if is_post and request.path == f"/{holder.prefix}/sign-out":
-            holder.sign_out(response := _see_other(f"/{_PUBLIC}/"))
-            return response
-        return await handlers[holder](request)
+            browser.handed_to("nobody").set_cookies(signed_out := _see_other(f"/{_PUBLIC}/"))
+            return signed_out
+        response = await handlers[holder](request)
+        if by_token:
+            holder.sign_in(browser, response)
+        return response
 
     async def _seal(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

@@ -5,7 +5,7 @@
 const beforeSignOut = [];
 
 (() => {
-  // See Turn in passes.py.
+  // See Browser in passes.py.
   const TURN = "bedside-turn";
   const TURN_SECONDS = 365 * 24 * 3600;
   const WATCH_MS = 500;

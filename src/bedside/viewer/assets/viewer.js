@@ -63,7 +63,8 @@ async function show(address) {
     .then((response) => response.text())
     .then((html) => new DOMParser().parseFromString(html, "text/html").querySelector("main"))
     .catch(() => null);
-  if (mine !== latest) return;
+  // An answer that was under way must not fill a page that sign-in.js has blanked.
+  if (mine !== latest || document.documentElement.matches(".blanked")) return;
   main.removeAttribute("aria-busy");
   offline.hidden = Boolean(fresh);
   if (fresh) patch(main, fresh);
