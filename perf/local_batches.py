@@ -12,6 +12,7 @@ import asyncio
 import gc
 import tempfile
 import time
+from dataclasses import replace
 from importlib.util import find_spec
 from unittest.mock import patch
 
@@ -163,7 +164,14 @@ def short_replies(bench):
 def long_replies(bench):
     prompts, limit = random_prompts(bench.words, bench.scaled(256), 450), 256
     print(f"{len(prompts)} prompts of about 450 tokens, {limit} generated")
-    greedy = bench.compare(prompts, limit)
+    bench.compare(prompts, limit)
+
+
+def decodings(bench):
+    prompts, limit = random_prompts(bench.words, bench.scaled(256), 450), 256
+    print(f"{len(prompts)} prompts of about 450 tokens, {limit} generated in each way")
+    _, greedy = bench.bedside(prompts, limit)
+    print(f"  Bedside, greedy: {greedy:.2f} s")
     for name, fields in DECODINGS.items():
         _, seconds = bench.bedside(prompts, limit, **fields)
         print(f"  Bedside, {name}: {seconds:.2f} s, {seconds / greedy:.2f} times as long as greedy")
@@ -175,7 +183,7 @@ def five_shot(bench):
     bench.compare(prompts, 4)
 
 
-JOBS = {"short-replies": short_replies, "long-replies": long_replies, "five-shot": five_shot}
+JOBS = {"short-replies": short_replies, "long-replies": long_replies, "decodings": decodings, "five-shot": five_shot}
 
 
 def main():
@@ -183,6 +191,7 @@ def main():
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--shape", choices=SHAPES, help="by default, 8b on a CUDA GPU and small elsewhere")
+    parser.add_argument("--scale", type=float, help="the share of each job's prompts, in place of the shape's own")
     options = parser.parse_args()
     if unknown := set(options.jobs) - set(JOBS):
         parser.error(f"{unknown.pop()} is not one of: {', '.join(JOBS)}")
@@ -193,7 +202,7 @@ def main():
     hardware = torch.cuda.get_device_name(options.device) if on_gpu else options.device
     print(f"{shape} on {hardware}, PyTorch {torch.__version__}, transformers {transformers.__version__}")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(SHAPES[shape], options.device, folder)
+        bench = Bench(replace(SHAPES[shape], scale=options.scale or SHAPES[shape].scale), options.device, folder)
         for name in options.jobs:
             JOBS[name](bench)
 
