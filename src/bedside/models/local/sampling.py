@@ -110,7 +110,7 @@ def _draw(weights: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
     width = weights.shape[1]
     if width <= _GROUP_SIZE:
         return (weights / noise[:, :width]).argmax(-1)
-    groups = pad(weights, (0, -width % _GROUP_SIZE)).unflatten(1, (-1, _GROUP_SIZE))
+    groups = pad(weights, (0, -width % _GROUP_SIZE)).reshape(len(weights), -1, _GROUP_SIZE)
     group = _draw(groups.sum(-1), noise[:, _GROUP_SIZE:])
     members = groups.gather(1, group[:, None, None].expand(-1, 1, _GROUP_SIZE))[:, 0]
     # Only logits that are not numbers can lead into the padding.
