@@ -215,6 +215,8 @@ def test_a_run_of_one_disease_does_not_stand_beside_the_doctors():
         ("llamacpp/someone/model.gguf", "llamacpp/model.gguf"),
         ("encoder/runs/model", "encoder/model"),
         ("~/models/model", "model"),
+        ("jsmith/model.py:predict", "model.py:predict"),
+        ("Users\\jsmith\\agent.py", "agent.py"),
     ],
 )
 def test_a_models_name_loses_its_folders(name, shown):

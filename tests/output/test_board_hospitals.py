@@ -11,6 +11,7 @@ from bedside.stats.pooling import pool_means, pool_shares
 from tests.output.test_board import pages_of
 from tests.support import board as made
 from tests.support.bridge import row as bridge_row
+from tests.support.cdm import write_cohort
 from tests.support.hospitals import hospital, write_task, wrong_on_the_first
 
 REVERSED = ["routine", "urgent"]
@@ -220,3 +221,29 @@ def test_a_summary_of_format_1_ranks_with_runs_on_its_cases_and_counts_once_besi
     summary.write_text(json.dumps(stored | {"bedside_summary": 1}))
     (table,) = section_of(summary, "north/runs/0")["tables"]
     assert ([row["name"] for row in table["rows"]], table["site"]) == (["a", "b"], "")
+
+
+def test_no_folder_of_a_function_or_an_agent_is_shared_even_from_a_summary_that_has_it():
+    task = write_task("jsmith", 40)
+    Path("jsmith/own.py").write_text(
+        "import bedside\n"
+        "def predict(messages): return 'urgent'\n"
+        "class Mine(bedside.Agent):\n"
+        "    async def work_up(self, ward, models): return 'Final Diagnosis: gout'\n"
+    )
+    model, agent = "jsmith/own.py:predict", f"{Path.cwd()}/jsmith/own.py:Mine"
+    runs = [bedside.run(task, model), bedside.run("cdm", model, agent=agent, data=write_cohort("mimic"))]
+    text = (summary := bedside.export(*runs, format="summary", out="s.json")).read_text()
+    assert ('"own.py:predict"' in text, '"own.py:Mine"' in text, "jsmith" in text) == (True, True, False)
+    summary.write_text(text.replace('"own.py', '"home/jsmith/own.py'))
+    bedside.board(summary, out="site")
+    assert ("own.py:Mine" in site_text(), "jsmith" in site_text()) == (True, False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_summary_in_a_folder_is_found_whatever_the_order_of_its_keys(encoding):
+    stored = json.loads(hospital("North", 40, {"a": 4}).read_text())
+    Path("inbox").mkdir()
+    Path("inbox/NORTH.JSON").write_text(json.dumps(dict(reversed(stored.items())), indent=2), encoding)
+    Path("inbox/other.json").write_text(json.dumps({"note": 'The key is "bedside_summary".'}))
+    assert [table["site"] for table in section_of("inbox")["tables"]] == ["North"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from bedside.core.errors import BedsideError
 from bedside.files.permissions import keep_to_owner
 
-# Bedside's scratch files. Version 0.1.0 hid them.
+# Bedside's scratch files. The earliest releases hid them.
 _SCRATCH = re.compile(r".+\.[0-9a-f]{8}\.bedside-partial|\..+\.[0-9a-f]{8}\.partial", re.S)
 _WAITS_FOR_READERS = 50 if os.name == "nt" else 0
 

@@ -9,6 +9,8 @@ from bedside.store.manifest import PartSpec
 _LOCAL_PATH = re.compile(
     r"^(encoder/|llamacpp/|(?:hf|vllm)/(?=.*/.*/)|(?:\w+/)?(?=[/\\~.]|[A-Za-z]:[/\\]))(?:.*[/\\])?(?=[^/\\])", re.S
 )
+# FILE.py:FUNCTION and FILE.py:CLASS have no provider, so all that is before the file is folders.
+_PYTHON_FILE = re.compile(r"\.py(:[^:/\\]*)?$")
 _ONE_WORD = re.compile(r"[\w+,:@.-]{1,60}")
 _MODELS = re.compile(r"[\w+,:@./\\~-]{1,300}")
 # An admission's id, and a user's own label for a run.
@@ -19,6 +21,8 @@ _OF_MODELS = ("judge", "reader", "embedder", "bertscore_model")
 
 def without_folders(name: str) -> str:
     """A model's name without any local folders: hf//home/someone/model becomes hf/model."""
+    if _PYTHON_FILE.search(name):
+        return base_name(name)
     return _LOCAL_PATH.sub(r"\1", name).rstrip("/\\")
 
 

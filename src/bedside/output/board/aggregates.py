@@ -44,7 +44,7 @@ def _described(spec: PartSpec, result: Result) -> Described:
     licence = model.licence
     by_licence = licence and ("Proprietary" if licence.casefold() == "proprietary" else "Open Source")
     return Described(
-        name=without_folders(model.name),
+        name=model.name,
         kind=_KINDS.get(provider, "language model"),
         size=model.size,
         domain=model.domain and model.domain.capitalize(),
@@ -69,10 +69,7 @@ def _options(spec: PartSpec, result: Result, benchmark: Benchmark, reader: str |
         options["judge"] = ",".join(without_folders(spec.models[role].name) for role in spec.jury.judges)
         options["rubric"] = "own" if ".toml" in (rubric := spec.options["rubric"]).casefold() else rubric
     if reader:
-        options[READER] = without_folders(reader)
-    for role in spec.settings.models:
-        if isinstance(options.get(role), str):
-            options[role] = without_folders(options[role])
+        options[READER] = reader
     return {key: value for key, value in options.items() if value is not None}
 
 

@@ -47,7 +47,8 @@ def _runs_in(paths: Sequence[Path]) -> list[Aggregate]:
 
 def _summaries_in(paths: Sequence[Path]) -> dict[Path, list[Aggregate]]:
     """By file, the results of each summary. A path can hold a user's name, so one without a name gets a number."""
-    inside = (file for path in paths for file in sorted(path.rglob("*.json")) if file.is_file() and is_summary(file))
+    candidates = (file for path in paths for file in sorted(path.rglob("*.[Jj][Ss][Oo][Nn]")))
+    inside = (file for file in candidates if file.is_file() and is_summary(file))
     files = {file.resolve(): file for file in (*(path for path in paths if path.is_file()), *inside)}
     return {
         file: [each if each.access else screened(each, file) for each in read_summary(file, f"Summary {number}")]

@@ -3,11 +3,12 @@
 import json
 import unicodedata
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import regex
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from bedside.analysis.comparable import Terms
 from bedside.core.calls import Decoding
@@ -15,8 +16,11 @@ from bedside.core.encoding import UNPRINTABLE, digest
 from bedside.core.errors import BedsideError
 from bedside.core.metrics import Better, Description, standard_direction
 from bedside.core.options import validate
+from bedside.core.roles import JUDGE
 from bedside.core.version import refuse_newer
+from bedside.files.limits import MEBI
 from bedside.files.text import open_text, read_text
+from bedside.output.redaction import without_folders
 from bedside.scoring.judging.verdicts import PREFIX as OF_JUDGES
 from bedside.store.manual_corrections import CorrectedCounts
 
@@ -25,6 +29,13 @@ _MARK = "bedside_summary"
 _LONGEST_NAME = 80
 
 Kind = Literal["language model", "encoder", "baseline", "person"]
+
+
+def _without_folders_in(options: dict[str, Any]) -> dict[str, Any]:
+    def shown(key: str, text: str) -> str:
+        return ",".join(map(without_folders, text.split(",") if key == JUDGE else [text]))
+
+    return {key: shown(key, value) if isinstance(value, str) else value for key, value in options.items()}
 
 
 class _Stored(BaseModel):
@@ -45,7 +56,9 @@ class Figure(_Stored):
 
 
 class Described(_Stored):
-    name: str
+    """A model, as a board describes it."""
+
+    name: Annotated[str, AfterValidator(without_folders)]
     kind: Kind
     size: float | None = None
     domain: str | None = None
@@ -57,9 +70,11 @@ class Described(_Stored):
 
 
 class Aggregate(_Stored):
+    """One system's result on one task. Its names lose their folders, whether it comes from a run or from a file."""
+
     task: str
     model: Described
-    options: dict[str, bool | int | float | str]
+    options: Annotated[dict[str, bool | int | float | str], AfterValidator(_without_folders_in)]
     # A hash of the settings but for the task and the mode, which tells one system's results from another's.
     system: str
     terms: Terms
@@ -96,7 +111,7 @@ class Aggregate(_Stored):
     tokens: int = 0
     cost: float | None = None
     credit: str = ""
-    # Its data's. Only a summary of version 0.1.0 lacks it, and has not passed the gate.
+    # Its data's. A summary that lacks it was written before there was a gate.
     access: str | None = None
     # These are as in a Result.
     withheld: str = ""
@@ -196,11 +211,17 @@ def summary_text(results: Iterable[Aggregate], hospital: str) -> bytes:
 
 
 def is_summary(path: Path) -> bool:
+    """Whether a file has a summary's key, which an editor may have moved to any place."""
+    key, text = f'"{_MARK}"', ""
     try:
         with open_text(path) as file:
-            return f'"{_MARK}"' in file.read(200)
+            # Result files that lie beside summaries can be too large to hold.
+            for chunk in iter(partial(file.read, MEBI), ""):
+                if key in (text := text[-len(key) :] + chunk):
+                    return True
     except BedsideError:
-        return False
+        pass
+    return False
 
 
 def read_summary(path: Path, source: str) -> list[Aggregate]:

@@ -1,4 +1,4 @@
-"""Summaries of version 0.1.0, which passed no gate. They have no cases, so the rule is applied to their figures.
+"""Summaries without `access`, which passed no gate. They have no cases, so the rule is applied to their figures.
 
 They do not say whether their data is open, and so are taken for restricted.
 """
