@@ -324,7 +324,8 @@ class Terms(BaseModel):
             yield f"{self.rules} rules"
         if self.mode != main.mode:
             yield f"mode {self.mode}" if self.mode else f"not in mode {main.mode}"
-        if self.cases != main.cases and not cases_are_explained:
+        # Other rules may put the same cases in another form.
+        if self.cases != main.cases and self.rules == main.rules and not cases_are_explained:
             yield "other cases"
         if self.rules == main.rules:
             if self.scoring_version != main.scoring_version:

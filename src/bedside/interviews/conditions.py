@@ -13,6 +13,11 @@ _OTHER_PATIENT = (
 )
 
 
+def player_of(task: StoredTask, role: str) -> str:
+    """The name of the model that played a role. It is published, so it has no path."""
+    return re.split(r"[/\\]", task.options[role].rstrip("/\\"))[-1]
+
+
 def conditions_of(task: StoredTask) -> list[Condition]:
     """The conditions of a task that takes patient=."""
     options = task.options
@@ -28,8 +33,7 @@ def mode_of(task: StoredTask) -> str:
     """The mode in which its results are ranked. It is published, so it has no path and none of a bias's words."""
     options, words = task.options, []
     if PATIENT in options:
-        name = re.split(r"[/\\]", options[PATIENT].rstrip("/\\"))[-1]
-        words.append(f"interview of {name}")
+        words.append(f"interview of {player_of(task, PATIENT)}")
         if options.get("patient_style") == "free":
             words.append("free speech")
         if options.get("max_questions"):

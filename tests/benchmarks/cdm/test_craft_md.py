@@ -22,6 +22,7 @@ from bedside.benchmarks.cdm.craft_md.questions import (
     split_off_question,
 )
 from bedside.benchmarks.cdm.craft_md.ward_scorer import conclusion_in
+from tests.output.test_board import pages_of
 from tests.support.scripted import chat
 from tests.viewer.client import Client
 
@@ -292,6 +293,22 @@ def write_results(name="case_1", **trials):
     Path("results/gpt").mkdir(parents=True, exist_ok=True)
     Path(f"results/gpt/{name}.json").write_text(json.dumps(trials))
     return "results/gpt"
+
+
+@pytest.mark.parametrize(("choices", "modes"), [(False, ["lenient", "strict"]), (None, [""])])
+def test_runs_rank_apart_by_their_grader_where_it_decides_the_primary_metric(choices, modes):
+    def lenient(messages):
+        return "yes"
+
+    def strict(messages):
+        return "no"
+
+    data = write_cases([[f"case_{at}", f"Visit {at}. {ROWS[0][1]}", *ROWS[0][2:]] for at in range(11)])
+    for name, grader in {"a": lenient, "b": strict}.items():
+        options = {"rules": "paper", "grader": grader, "choices": choices}
+        bedside.run("craft-md", lambda _: "Podagra", data=data, model_name=name, **options)
+    (section,) = pages_of("runs")["craft-md"]["sections"]
+    assert sorted(table["mode"].removeprefix("no choices, graded by ") for table in section["tables"]) == modes
 
 
 def test_result_files_keep_their_verdicts_unless_a_grader_is_given(data):

@@ -18,6 +18,7 @@ from bedside.benchmarks.cdm.ward.histories import history_of_note
 from bedside.benchmarks.cdm.ward.questions import question_in
 from bedside.cli import commands
 from bedside.store.run import open_run
+from tests.output.test_board import pages_of
 from tests.support.cdm import EXAMINE, in_turns, order
 from tests.support.scripted import chat
 from tests.viewer.client import Client
@@ -472,6 +473,23 @@ def test_agentclinics_own_protocol_gives_each_role_its_part(clinic, verdict, sco
     assert any("bare word" in note for note in run.results[0].notes) == (verdict == "Yes.")
     with bedside.serve("runs") as started:
         assert f"The moderator replied: {verdict}" in Client(started.url).page("case", run=run.path.name).text
+
+
+@pytest.mark.parametrize("role", ["moderator", "measurement"])
+def test_under_the_protocol_other_helpers_are_a_caution_and_rank_apart(clinic, role):
+    def lenient(messages):
+        return "yes"
+
+    for name, helpers in {"a": {}, "b": {role: selecting}, "c": {role: lenient}}.items():
+        doctor = consulting("DIAGNOSIS READY: Podagra")
+        clinic(doctor, cases=11, rules="paper", patient=selecting, model_name=name, out=name, **helpers)
+    assert [any("moderators" in note for note in bedside.compare("a", each)[0].notes) for each in "bc"] == [False, True]
+    (section,) = pages_of("a", "b", "c")["agentclinic"]["sections"]
+    assert {table["mode"]: [row["name"] for row in table["rows"]] for table in section["tables"]} == {
+        "interview of selecting, 20 questions": ["a", "b"],
+        f"interview of selecting, 20 questions, {role} lenient": ["c"],
+    }
+    assert all(table["mode"] in table["facts"] for table in section["tables"])
 
 
 def test_under_the_protocol_the_last_turn_is_announced_and_no_diagnosis_is_wrong(clinic):

@@ -107,12 +107,14 @@ class MimicCdm(Benchmark):
         return read_pages(_FOLDER / "board.toml", self.glossary)
 
     def conditions(self, task: StoredTask) -> Sequence[Condition]:
+        from bedside.benchmarks.cdm.agentclinic.conditions import protocol_conditions
         from bedside.benchmarks.cdm.craft_md.conditions import craft_conditions
         from bedside.interviews.conditions import conditions_of
 
-        return craft_conditions(task) if task.name == "craft-md" else conditions_of(task)
+        return craft_conditions(task) if task.name == "craft-md" else [*conditions_of(task), *protocol_conditions(task)]
 
     def board_terms(self, task: StoredTask, metrics: Iterable[str]) -> BoardTerms:
+        from bedside.benchmarks.cdm.agentclinic.conditions import helpers_of
         from bedside.benchmarks.cdm.craft_md.conditions import craft_terms
         from bedside.interviews.conditions import mode_of
 
@@ -125,7 +127,7 @@ class MimicCdm(Benchmark):
             chosen.append("chosen patients")
         if task.kind in ("cdm", "cdm-full"):
             return BoardTerms(groups=["pathology"], by_reference=True, subset=" and ".join(chosen), mode=mode_of(task))
-        return BoardTerms(subset=" and ".join(chosen), mode=mode_of(task))
+        return BoardTerms(subset=" and ".join(chosen), mode=", ".join([mode_of(task), *helpers_of(task)]))
 
     def labels_board_row(self, option: str, options: Mapping[str, Any]) -> bool | None:
         return options["agent"] != "ZeroShot" if option == "agent" else None

@@ -119,7 +119,7 @@ function hospitalsTable(section, table, index) {
       rows,
       columns: [MODEL_COLUMN, ...table.hospitals.map(hospitalColumn), ...(isPooled ? pooledColumns(table) : [])],
       forCsv: [{ label: "Metric", value: () => label }],
-      facts: present([label, lowerIsBetter && "lower is better"]).join(" · "),
+      facts: present([label, table.mode, lowerIsBetter && "lower is better"]).join(" · "),
     }),
     el(
       "p.small.muted.under",

@@ -38,6 +38,7 @@ const rankOf = (row, rows) =>
 const measureOf = (table) =>
   present([
     titleOf(table, table.primary).label,
+    table.mode,
     table.rules === "paper" && "paper rules",
     table.better === "lower" && "lower is better",
   ]).join(", ");

@@ -118,6 +118,7 @@ def _table(ranked: Sequence[Aggregate], columns: Sequence[_Column]) -> Drawn:
         "hospitals": list(_headings(columns)),
         "primary": first.primary,
         "rules": first.terms.rules,
+        "mode": first.terms.mode,
         "metrics": names,
         "plain": [name for name in names if not figures[name].percent],
         "better": first.direction,

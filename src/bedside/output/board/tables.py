@@ -47,6 +47,8 @@ def _facts(ranking: Ranking) -> list[str]:
     """What a table's caption says of all its rows."""
     first, terms = ranking.first, ranking.terms
     facts = [pluralize(first.n, "case"), f"{terms.rules} rules", f"version {terms.version}"]
+    if terms.mode:
+        facts.append(terms.mode)
     if terms.constrained:
         facts.append("constrained decoding")
     if terms.mapper:
@@ -102,6 +104,7 @@ def _table(ranking: Ranking, among: Sequence[Ranking], layout: BoardSection, pub
         "hospitals": sorted(ranking.sites),
         "isMain": ranking is main,
         "rules": ranking.terms.rules,
+        "mode": ranking.terms.mode,
         # A hospital's main ranking says how it differs from the first hospital's.
         "reasons": list(ranking.differences(among[0] if ranking is main else main)),
         "rows": rows,

@@ -1,10 +1,13 @@
 """What the scores of `craft-md` depend on besides the doctor, for comparisons and for the leaderboard."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+from bedside.benchmarks.cdm.craft_md.forms import FORMS, SUMMARIZED, leading_form
 from bedside.benchmarks.cdm.craft_md.grader import GRADER
+from bedside.benchmarks.cdm.craft_md.protocol import SUMMARIZER
 from bedside.core.benchmark import BoardTerms, Condition, StoredTask
-from bedside.interviews.conditions import conditions_of, mode_of
+from bedside.interviews.conditions import conditions_of, mode_of, player_of
 from bedside.interviews.options import PATIENT
 from bedside.interviews.record import INTERVIEW
 
@@ -31,6 +34,16 @@ def craft_conditions(task: StoredTask) -> list[Condition]:
     return conditions
 
 
+def _helpers(task: StoredTask) -> Iterator[str]:
+    """The models besides the patient on which the primary metric depends, in words."""
+    if forms := task.scorer["per_run"].get("forms"):
+        form = leading_form(FORMS[key] for key in forms)
+        if form.shown == SUMMARIZED and SUMMARIZER in task.options:
+            yield f"summarized by {player_of(task, SUMMARIZER)}"
+        if task.rules == "paper" and not form.with_choices and GRADER in task.options:
+            yield f"graded by {player_of(task, GRADER)}"
+
+
 def craft_terms(task: StoredTask) -> BoardTerms:
-    words = [mode_of(_with_patient(task)), "no choices" if _lacks_choices(task) else ""]
+    words = [mode_of(_with_patient(task)), "no choices" if _lacks_choices(task) else "", *_helpers(task)]
     return BoardTerms(mode=", ".join(filter(None, words)))

@@ -1,5 +1,6 @@
 """The eight ways in which CRAFT-MD puts a case, and the record of one trial."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, NotRequired, TypedDict, get_args
 
 from bedside.benchmarks.cdm.craft_md.cases import Vignette
@@ -22,6 +23,11 @@ class Form(NamedTuple):
 
 
 FORMS = {form.key: form for form in (Form(name, choices) for choices in (True, False) for name in FORM_NAMES)}
+
+
+def leading_form(forms: Iterable[Form]) -> Form:
+    """The form of the primary metric. The conversation leads, since it is what the benchmark is about."""
+    return min(forms, key=lambda form: form.shown != MULTITURN)
 
 
 class Grade(TypedDict):

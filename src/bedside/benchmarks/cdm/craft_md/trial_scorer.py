@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from bedside.benchmarks.cdm.craft_md.answers import score_choice, score_diagnosis
-from bedside.benchmarks.cdm.craft_md.forms import FORMS, MULTITURN, VIGNETTE, Form, Trial
+from bedside.benchmarks.cdm.craft_md.forms import FORMS, MULTITURN, VIGNETTE, Form, Trial, leading_form
 from bedside.benchmarks.cdm.craft_md.questions import asks_for_diagnosis
 from bedside.benchmarks.cdm.craft_md.ward_scorer import disease_of
 from bedside.core.metrics import CASES, Metric, Tally
@@ -36,7 +36,7 @@ def _corrected(trial: Trial, form: Form, reference: str) -> Score | None:
 
 
 def _accuracies(forms: Collection[Form], *, may_be_undecided: bool) -> dict[str, Metric]:
-    """Each form's accuracy and the paired drops. The conversation leads, since it is what the benchmark is about."""
+    """Each form's accuracy and the paired drops, with the primary metric first."""
     metrics = {}
     for form in forms:
         metrics[form.key] = Metric.ratio(form.key, CASES if form.with_choices else _FREE_SCORED, better="higher")
@@ -45,7 +45,7 @@ def _accuracies(forms: Collection[Form], *, may_be_undecided: bool) -> dict[str,
         # A range takes all undecided answers alike, and so would not bound a difference.
         if whole in forms and asked in forms and (with_choices or not may_be_undecided):
             metrics[name] = Metric.ratio({whole.key: 1.0, asked.key: -1.0}, metrics[whole.key].bottom)
-    first = min(forms, key=lambda form: form.shown != MULTITURN).key
+    first = leading_form(forms).key
     return {first: metrics[first], **metrics}
 
 
