@@ -10,7 +10,7 @@ import pytest
 
 import bedside
 from bedside import Message, Tool
-from tests.support.scripted import Http, chat, error
+from tests.support.scripted import DROP, Http, chat, error
 from tests.support.tasks import Asking, ask
 from tests.support.vendors import conforms
 
@@ -254,6 +254,31 @@ def test_base_models_get_plain_text(serve, settings, prompt):
     server = serve({"choices": [{"text": " gout", "finish_reason": "stop"}]})
     reply = ask(server, [Message("user", "Pain?")], system="Be brief.", prefill="Dx:", settings=settings)
     assert (server.seen[0].path, server.seen[0].body["prompt"], reply.text) == ("/v1/completions", prompt, " gout")
+
+
+@pytest.mark.parametrize(
+    ("software", "counted", "limit"),
+    [
+        ("vllm", {"count": 1000, "max_model_len": 4096}, 3096),
+        ("vllm", Http(404), 3096),
+        ("vllm", DROP, 3096),
+        ("sglang", None, 3096),
+        ("other", None, 3096),
+        ("llamacpp", None, None),
+    ],
+)
+def test_a_plain_completion_without_a_limit_does_not_get_the_default_of_16_tokens(serve, software, counted, limit):
+    def complete(seen):
+        if (asked := seen.body.get("max_tokens", 16)) > 3096:
+            message = (
+                f"The maximum context length is 4096 tokens (1000 in the messages, {asked} in the output)"
+            )
+            return error(400, message)
+        return {"choices": [{"text": "gout", "finish_reason": "stop"}]}
+
+    server = serve(complete, software=software, tokenize=counted)
+    reply = ask(server, settings={"api": "completions", "max_tokens": "none"})
+    assert (reply.text, server.seen[-1].body.get("max_tokens")) == ("gout", limit)
 
 
 def test_a_base_model_can_call_tools_in_text(serve):

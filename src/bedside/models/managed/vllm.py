@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from bedside.core.calls import Outcome, Reply, Request, Slot, replace_fields
-from bedside.core.encoding import to_json
 from bedside.core.errors import BedsideError, CallFailedError
 from bedside.files.text import read_text
 from bedside.models.completion import markers_of
@@ -19,7 +18,6 @@ from bedside.models.remote.adapter import NO_TOOLS
 from bedside.models.remote.dialects.openai import RawCompletions
 from bedside.models.remote.endpoint import Endpoint
 from bedside.models.remote.exchange import Exchange
-from bedside.models.remote.faults import FaultError
 from bedside.models.remote.transport import Transport
 from bedside.models.settings import ModelSettings
 
@@ -189,11 +187,11 @@ class VllmModel(ManagedModel):
                 "Name vLLM's parser for it, as in server_args='--tool-call-parser hermes'. "
                 "The model's card or `vllm serve --help=tool-call-parser` has the name."
             )
-        has_limit = "max_tokens" in request.decoding
-        reply = await self._ask(request if has_limit else await self._up_to_the_context(request), slot)
-        if reply.outcome is Outcome.TOO_LONG and has_limit:
-            # vLLM turns a prompt away unless the whole limit fits behind it.
-            return await self._ask(await self._up_to_the_context(request), slot)
+        reply = await self._ask(request, slot)
+        if reply.outcome is Outcome.TOO_LONG and "max_tokens" in request.decoding:
+            # vLLM turns a prompt away unless the whole limit fits behind it. Without one, the reply gets what is left.
+            decoding = {key: value for key, value in request.decoding.items() if key != "max_tokens"}
+            return await self._ask(replace_fields(request, decoding=decoding, thinking_room=0), slot)
         return reply
 
     async def _ask(self, request: Request, slot: Slot) -> Reply:
@@ -206,17 +204,3 @@ class VllmModel(ManagedModel):
                 f"{self.name} has no chat template. For a base model give api=completions, and otherwise "
                 "chat_template=FILE or role_tags."
             ) from None
-
-    async def _up_to_the_context(self, request: Request) -> Request:
-        """The request with all the room that its prompt leaves. Without a limit, a plain completion would get 16."""
-        decoding = {key: value for key, value in request.decoding.items() if key != "max_tokens"}
-        if not self._chats:
-            assert self._transport
-            body, _ = self._dialect.write(request, ())
-            question = to_json({"model": body["model"], "prompt": body["prompt"]})
-            try:
-                counted = (await self._transport.send(self._endpoint.at_root("/tokenize"), question)).body
-                decoding["max_tokens"] = max(counted["max_model_len"] - counted["count"], 1)
-            except (FaultError, LookupError, TypeError):
-                raise CallFailedError("the server did not count the tokens") from None
-        return replace_fields(request, decoding=decoding, thinking_room=0)

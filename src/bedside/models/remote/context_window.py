@@ -70,6 +70,13 @@ def smaller_room(request: Request, message: str) -> int:
 # Servers differ by a token or two in where they stop.
 _SLACK = 4
 _FAIR_REPLY = 128
+_USUAL_WINDOW = 16_384
+
+
+def open_ended(request: Request, window: int | None) -> Request:
+    """The request with a limit that stands for none. Most of it is room, which shrinks if the server rejects it."""
+    limited = replace_fields(request, decoding={**request.decoding, "max_tokens": _FAIR_REPLY}, thinking_room=0)
+    return limited.with_thinking_room(max((window or _USUAL_WINDOW) - _FAIR_REPLY, 0))
 
 
 def fills_window(reply_tokens: int, prompt_tokens: int, window: int | None) -> bool:

@@ -1,6 +1,7 @@
 """One attempt at a call: written in the server's dialect, sent, and read back."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from yarl import URL
@@ -12,8 +13,8 @@ from bedside.models.completion import Completion
 from bedside.models.conversation import without_signatures
 from bedside.models.model import RelayGuard
 from bedside.models.remote.adapter import NO_STORE, NO_TOOLS, Adapted, Adapter
-from bedside.models.remote.context_window import smaller_room
-from bedside.models.remote.dialects.dialect import BrokenOffError, Dialect
+from bedside.models.remote.context_window import open_ended, smaller_room
+from bedside.models.remote.dialects.dialect import BrokenOffError, Dialect, count_of
 from bedside.models.remote.dialects.responses import Responses
 from bedside.models.remote.discovery import Discovery, relay_in
 from bedside.models.remote.endpoint import Endpoint, overlaid
@@ -90,6 +91,8 @@ class Exchange:
         Raises FaultError for anything but a completion, a refusal or an overflow.
         """
         await self._get_to_know_server(request, slot)
+        if self._dialect.needs_token_limit and "max_tokens" not in request.decoding:
+            request = await self._up_to_the_context(request)
         request = whole = self._within_limits(request)
         overflow: FaultError | None = None
         while True:
@@ -139,6 +142,19 @@ class Exchange:
         if relay := self._server.relay:
             for guard in self._guards:
                 guard(relay, has_sent_case)
+
+    async def _up_to_the_context(self, request: Request) -> Request:
+        """The request with a limit of all the room that its prompt leaves. Only vLLM says how much that is."""
+        if self._dialect.server == "vllm":
+            adapted = self.adapter.adapt(request)
+            body, _ = adapted.dialect.write(adapted.request, adapted.fallbacks)
+            question = to_json({"model": body["model"], "prompt": body["prompt"]})
+            with suppress(FaultError):  # A gateway may not pass the route on.
+                counted = (await self._transport.send(self._endpoint.at_root("/tokenize"), question)).body
+                if window := count_of(counted, "max_model_len"):
+                    room = max(window - count_of(counted, "count"), 1)
+                    return replace_fields(request, decoding={**request.decoding, "max_tokens": room})
+        return open_ended(request, self._server.context_length)
 
     def _within_limits(self, request: Request) -> Request:
         """The request with no more room for reasoning than the server is known to have."""

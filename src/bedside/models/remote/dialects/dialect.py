@@ -129,6 +129,11 @@ class Dialect(ABC):
         """False if the server calls a reply complete that reached its token limit."""
         return True
 
+    @property
+    def needs_token_limit(self) -> bool:
+        """Whether the server ends a reply after a few tokens if the request sets no limit."""
+        return False
+
     def neutral_settings(self, request: Request, fallbacks: Collection[str] = ()) -> Body:
         """Fields that keep a server from applying penalties and samplers that nobody asked for.
 

@@ -292,6 +292,11 @@ class RawCompletions(OpenAI):
     def route(self, base: URL) -> str:
         return "/completions"
 
+    @property
+    def needs_token_limit(self) -> bool:
+        # The API's default is 16 tokens, which OpenAI, vLLM and SGLang keep to.
+        return self.server != "llamacpp" and "max_tokens" not in self.settings.extra_body
+
     def write(self, request: Request, fallbacks: Collection[str]) -> tuple[Body, Prompt | None]:
         prompt = self._format.render(request)
         body = self._settings(request, fallbacks)
