@@ -51,7 +51,8 @@ class WardScorer:
         undecided = score.undecided and replace(
             score.undecided, tally_if=lambda same: {"accuracy": int(bool(same)), **asking}
         )
-        return replace(score, tally={**score.tally, **asking}, undecided=undecided)
+        details = {**(score.details or {}), INTERVIEW: result[INTERVIEW]}
+        return replace(score, tally={**score.tally, **asking}, details=details, undecided=undecided)
 
     def for_reader(self, result: Mapping[str, Any], /) -> ForReader | None:
         kind = choice_among(result["choices"]) if "choices" in result else FREE_ANSWER
