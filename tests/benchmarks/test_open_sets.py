@@ -111,7 +111,7 @@ def test_offline_the_message_says_which_files_to_put_where(cli):
 def test_other_cases_in_a_sets_layout_are_restricted():
     Path("clinicalnlp_taskB_test1.csv").write_text("dataset,encounter_id,dialogue,note\nward,1,[doctor] hello,Well.\n")
     (check,) = bedside.data.check("aci-bench", data=".")
-    assert (check.access, "not the published file" in check.notes[0]) == ("restricted", True)
+    assert (check.access, "is not as published" in check.notes[0]) == ("restricted", True)
 
 
 def test_dialmed_never_shows_the_answer_and_reads_chinese_lists(open_data):

@@ -5,10 +5,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bedside.core.benchmark_task import BenchmarkTask
 from bedside.core.errors import BedsideError
 from bedside.files.annotations import holds_brat
 from bedside.files.downloads import Source
 from bedside.files.text import read_text
+
+
+def restrict(task: BenchmarkTask, path: Path, notes: list[str]) -> None:
+    """Mark a task whose data is not as published, and add why to its `notes`. It may hold a hospital's own cases."""
+    task.access = "restricted"
+    note = f"{path.name} is not as published: it counts as restricted, and scores may not compare."
+    if note not in notes:
+        notes.append(note)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +53,18 @@ class OpenSet:
         )
         return next((place for place in places if place.is_file() or holds_brat(place)), None)
 
-    def obtain(self, data: Path | None, file: str) -> tuple[Path, bool]:
-        """One of the set's files, and whether it is as published. `data` is it or its folder; None downloads it."""
-        if data is None:
+    def obtain(self, task: BenchmarkTask, file: str, notes: list[str]) -> Path:
+        """One of the set's files, from the task's `data` or else downloaded. Any other `restrict`s the task."""
+        if (data := task.data) is None:
             # A release may add files to a set, and a machine without internet access must go on with those it has.
             is_cached = self.source.is_published(file, self.source.cache / file)
-            return (self.source.cache if is_cached else self.source.fetch()) / file, True
+            return (self.source.cache if is_cached else self.source.fetch()) / file
         if not data.exists():
             raise BedsideError(f"{data}: there is no such folder. Check --data, or leave it out to download it.")
         path = data if data.is_file() else self.locate(data, file)
-        return path, self.source.is_published(file, path)
+        if not self.source.is_published(file, path):
+            restrict(task, path, notes)
+        return path
 
     def locate(self, folder: Path, file: str) -> Path:
         if found := self.find(folder, file):

@@ -50,12 +50,7 @@ class HealthBench(SingleTurnTask):
 
     def _cases_file(self) -> Path:
         (file,) = self._set.source.files
-        path, is_published = self._set.obtain(self.data, file)
-        if not is_published:
-            # It may be a hospital's own cases in the same layout.
-            self.access = "restricted"
-            self._remarks.append(f"{path.name} is not the published file, so it counts as restricted.")
-        return path
+        return self._set.obtain(self, file, self._remarks)
 
     def _needed(self, row: Row, column: str) -> Any:
         return row.require(column, f"Give --data a file in the layout of {self.name}.")

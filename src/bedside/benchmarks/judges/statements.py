@@ -6,6 +6,7 @@ from pathlib import Path
 from bedside.benchmarks.judges.agreement import Agreement, Verdicts
 from bedside.benchmarks.judges.task import Judged, JudgeTask
 from bedside.benchmarks.open_sets.primock_files import CHECKLISTS, Statement, consultations, locate
+from bedside.catalog.published import restrict
 from bedside.core.errors import BedsideError
 from bedside.core.items import Item
 from bedside.core.roles import Roles
@@ -34,7 +35,7 @@ class Statements(JudgeTask):
     def prepare(self) -> None:
         self._folder, is_published = locate(self.open_set, self.data)
         if not is_published:
-            self.restrict(self._folder)
+            restrict(self, self._folder, self.remarks)
         self._cases: list[Case[Judged]] = [
             Case(
                 id=f"{each.id}_note{number}",

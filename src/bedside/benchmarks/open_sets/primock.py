@@ -7,6 +7,7 @@ from typing import Any
 
 from bedside.benchmarks.open_sets.primock_files import consultations, locate
 from bedside.benchmarks.open_sets.task import OpenSetTask
+from bedside.catalog.published import restrict
 from bedside.files.tables import Row
 
 
@@ -14,7 +15,7 @@ class PriMock57(OpenSetTask):
     def _cases_file(self) -> Path:
         self._folder, is_published = locate(self.open_set, self.data)
         if not is_published:
-            self._restrict(f"{self._folder.name} does not hold just the published files")
+            restrict(self, self._folder, self._remarks)
         return self._folder / self._split_file()
 
     @cached_property

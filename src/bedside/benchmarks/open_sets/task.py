@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from bedside.catalog.published import OpenSet
+from bedside.catalog.published import OpenSet, restrict
 from bedside.catalog.single_turn.definition import SingleTurnOptions, TaskDefinition
 from bedside.catalog.single_turn.task import SingleTurnTask
 from bedside.core.benchmark_task import PredictionColumns
@@ -48,15 +48,8 @@ class OpenSetTask(SingleTurnTask):
         else:
             path = self.open_set.locate(self.data if self.data.is_dir() else self.data.parent, file)
         if not self.open_set.source.is_published(file, path):
-            self._restrict(f"{path.name} is not the published file")
+            restrict(self, path, self._remarks)
         return path
-
-    def _restrict(self, why: str) -> None:
-        """Treat the data as restricted, since it may be a hospital's own cases in the same layout."""
-        self.access = "restricted"
-        remark = f"{why}: it counts as restricted, and scores may not compare."
-        if remark not in self._remarks:
-            self._remarks.append(remark)
 
     def _split_file(self) -> str:
         if self.options.split not in self.splits:

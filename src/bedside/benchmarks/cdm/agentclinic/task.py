@@ -88,10 +88,7 @@ class AgentClinic(AgentTask):
     def prepare(self) -> None:
         super().prepare()
         (file,) = self._set.source.files
-        self._path, is_published = self._set.obtain(self.data, file)
-        if not is_published:
-            self.access = "restricted"
-            self._remarks.append(f"{self._path.name} is not the published file, so it counts as restricted.")
+        self._path = self._set.obtain(self, file, self._remarks)
         if self._follows_protocol:
             self._prepare_protocol()
         else:

@@ -24,12 +24,10 @@ class CraftTask(BenchmarkTask):
 
     def _load_cases(self) -> list[str]:
         """Read the cases, and return what a reader of the scores should know of their file."""
-        self._path, is_published = self._set.obtain(self.data, CASES_FILE)
+        notes: list[str] = []
+        self._path = self._set.obtain(self, CASES_FILE, notes)
         self._cases = list(read_cases(self._path, self.rules))
-        if is_published:
-            return []
-        self.access = "restricted"
-        return [f"{self._path.name} is not the published file, so it counts as restricted."]
+        return notes
 
     def cases(self) -> Iterable[Case[Vignette]]:
         return self._cases
