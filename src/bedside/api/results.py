@@ -1,7 +1,11 @@
-"""`show`, `compare`, `export` and `board`. None of them needs a model or a data set, or changes the journal."""
+"""`show`, `compare`, `export` and `board`. None of them needs a model or a data set, or changes the journal.
+
+Each imports what it alone needs, since the runner and the board take a third of a second to load.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bedside.analysis import check as checks
 from bedside.analysis.chosen_metric import led_by
@@ -12,23 +16,25 @@ from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.groups import Grouping
 from bedside.analysis.questions import Questions
 from bedside.analysis.results import Run, read_run
-from bedside.analysis.study_results import read_runs
 from bedside.core.errors import BedsideError, did_you_mean
 from bedside.core.options import validate
 from bedside.core.task import Rules
 from bedside.files.paths import PathLike, expand_path
-from bedside.output.board.site import write_site
 from bedside.output.changed_cases import ChangedCases
-from bedside.output.exports import export_runs
-from bedside.runner.planning import RunSettings
 from bedside.runner.progress import show_messages
-from bedside.runner.studies.study import Study, narrowed_to, study_of
 from bedside.store.run import open_run
+
+if TYPE_CHECKING:
+    from bedside.runner.studies.study import Study
 
 
 def known_rules(rules: Rules | None) -> Rules | None:
     """The argument `rules`, once it is checked. None stands for the run's own."""
-    return rules and validate(RunSettings, {"rules": rules}, "The command").rules
+    if not rules:
+        return None
+    from bedside.runner.planning import RunSettings
+
+    return validate(RunSettings, {"rules": rules}, "The command").rules
 
 
 def grouping_by(by: str | None, groups: PathLike | None, bands: Sequence[float]) -> Grouping | None:
@@ -53,7 +59,7 @@ def show(
     groups: PathLike | None = None,
     bands: Sequence[float] = (),
     costs: PathLike | None = None,
-) -> Run | Study:
+) -> "Run | Study":
     """A run's scores, under its own rules or the others, for each value of the field `by`, or of one `task`.
 
     A study's folder, or several runs, give a `Study`.
@@ -64,6 +70,9 @@ def show(
     paths = [folder, *map(expand_path, more_runs)]
     grouping, table = grouping_by(by, groups, bands), error_costs(costs)
     if not is_one_run(paths):
+        from bedside.analysis.study_results import read_runs
+        from bedside.runner.studies.study import narrowed_to, study_of
+
         show_messages()
         layout = open_layout(paths, known_rules(rules))
         study = study_of(layout, read_runs(layout, grouping, table), table)
@@ -143,6 +152,8 @@ def export(
     run's diagnoses, and facts is a sheet of the wanted facts. Without `format`, the ending of `out` decides.
     `hospital` is the name under which a summary stands on a board.
     """
+    from bedside.output.exports import export_runs
+
     show_messages()
     path = expand_path(out)
     export_runs(
@@ -169,6 +180,8 @@ def board(
     `published` holds BRIDGE's own leaderboard files. `hospital` names the runs beside others' summaries.
     The site has aggregates only.
     """
+    from bedside.output.board.site import write_site
+
     show_messages()
     if published == "":  # As from $(bedside data fetch ...) that failed.
         raise BedsideError("--published is empty. Name the folder with BRIDGE's leaderboard files.")
