@@ -78,11 +78,17 @@ def test_a_file_in_the_wrong_place_is_named_for_what_it_is(triage, cli):
     assert "10 cases, all valid" in cli("data", "check", "task.toml").stdout
 
 
+def imported_by(*arguments):
+    trace = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
+
+
+def test_reading_runs_imports_neither_the_runner_nor_the_board():
+    assert not imported_by("-c", "from bedside import compare, show") & {"aiohttp", "jinja2"}
+
+
 def test_help_imports_nothing_heavy():
-    trace = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "bedside", "--help"], capture_output=True, text=True
-    )
-    imported = {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
+    imported = imported_by("-m", "bedside", "--help")
     assert ("click" in imported, imported & {"numpy", "pydantic", "aiohttp", "torch", "rich"}) == (True, set())
 
 

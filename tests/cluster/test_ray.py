@@ -112,17 +112,16 @@ def test_each_worker_has_its_own_server_which_is_replaced_if_it_dies_and_never_l
 
 
 def test_each_worker_starts_its_own_llama_server(ray, triage, quick_gguf):
-    command = ("run", triage(8), "--model", quick_gguf, *QUICK, "--json")
-    done, alone = ray.bedside(*command, "--out", "run", *on(ray)), ray.bedside(*command, "--out", "alone")
-    assert (done.returncode, scores(done.stdout)) == (0, scores(alone.stdout)), done.stderr
+    done = ray.bedside("run", triage(8), "--model", quick_gguf, *QUICK, "--json", "--out", "run", *on(ray))
+    assert (done.returncode, scores(done.stdout)[0]["outcomes"]) == (0, {"ok": 8}), done.stderr
     assert len(sockets_in("run")) == 2
     assert not ray.processes("llama-server")
 
 
-def test_a_workers_vllm_keeps_to_its_share_of_a_gpu_and_makes_way_for_the_judges(ray, triage):
+def test_a_workers_vllm_keeps_to_its_share_of_a_gpu_and_makes_way_for_the_judges(ray, triage, cli):
     install(gpus=4)
     command = ("run", triage(2), "--model", weights("clinic"), f"judge={weights('judge')}", "server_env=vllm-env")
-    assert "Add --gpus-per-worker" in ray.bedside(*command, *on(ray, 1)).stderr
+    assert "Add --gpus-per-worker" in cli(*command, *on(ray, 1)).stderr
     done = ray.bedside(*command, *on(ray, 1), "--gpus-per-worker", 0.5)
     turns = [(event["event"], event["model"]) for event in events() if event["event"] != "request"]
     assert turns == [("start", "clinic"), ("stop", "clinic"), ("start", "judge"), ("stop", "judge")], done.stderr

@@ -93,11 +93,11 @@ def test_a_preempted_job_and_one_out_of_time_go_on_by_themselves_with_judges_and
     assert scores(done.stdout) == scores(slurm.bedside(*command, "--out", "alone", variables=variables).stdout)
 
 
-def test_each_job_starts_its_own_llama_server_and_the_run_resumes_without_one(slurm, triage, quick_gguf):
+def test_each_job_starts_its_own_llama_server_and_the_run_resumes_without_one(slurm, triage, quick_gguf, cli):
     command = ("run", triage(4), "--model", quick_gguf, *QUICK, "--out", "run", "--json")
     done = slurm.bedside(*command, "--slurm", "--workers", 2, "--gpus-per-worker", 1)
     assert (done.returncode, scores(done.stdout)[0]["outcomes"]) == (0, {"ok": 4}), done.stderr
-    assert scores(slurm.bedside(*command).stdout) == scores(done.stdout)
+    assert scores(cli(*command).stdout) == scores(done.stdout)
     assert len(sockets_in("run")) == 2
     assert not slurm.processes("llama-server")
 

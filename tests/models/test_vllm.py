@@ -249,6 +249,7 @@ def test_a_failed_start_gives_its_cause_and_not_its_last_line(output, remedy, mo
         ({"server_args": "--max_model_len=9"}, "Give context_length="),
         ({"server_args": "fast"}, "begin with a flag"),
         ({"server_env": "nowhere"}, "there is none in nowhere"),
+        ({"server_env": "clinic/config.json"}, "there is none in clinic/config.json"),
         ({"base_url": "http://127.0.0.1:9"}, "name the model openai/NAME"),
         ({"device_map": "auto"}, "does not apply to vllm/"),
         ({"engine": "hf"}, "a preset's weights"),
@@ -273,6 +274,14 @@ def test_the_program_is_found_in_a_named_environment_by_the_judge_too(triage, mo
     bedside.run(task, model, out="other")
     folders = [Path(event["variables"]["PATH"].split(":")[0]).parent.name for event in events("start")]
     assert folders == ["vllm-env", "vllm-env", "fast"]
+
+
+def test_a_judge_without_its_program_is_refused_before_the_candidate_is_asked(serve, triage, monkeypatch):
+    monkeypatch.setenv("BEDSIDE_VLLM_ENV", "nowhere")
+    server = serve()
+    with pytest.raises(BedsideError, match=r"none in nowhere\. No request was sent"):
+        bedside.run(triage(1), "openai/m", base_url=server.url, judge=weights("judge"))
+    assert server.seen == []
 
 
 def test_a_model_on_the_hub_is_held_to_its_commit():

@@ -121,6 +121,9 @@ class Model(ABC):
         Called once the guard has agreed. Without a `log` file, nothing will be sent.
         """
 
+    def require_program(self) -> None:  # noqa: B027
+        """Raise BedsideError if this machine lacks the program that is to serve it."""
+
     def count_offline(self, text: str) -> int | None:
         """The text's length in tokens by a tokenizer in this process, or None if there is none."""
         return len(self._encoded(text)) if self.tokenizer else None

@@ -327,6 +327,9 @@ class Runner:
             work.left = work.size - work.finished
         total = sum(work.size for work in works)
         left = sum(work.left for work in works)
+        if not was_complete:  # A judge's would otherwise be missed only once the candidate is done.
+            for model in models_of(self._parts):
+                underlying_model(model).require_program()
         solvers = (model for work in works if work.left for model in work.part.solvers.values())
         await make_room(solvers, self._known_models)
         try:

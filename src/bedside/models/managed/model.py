@@ -117,8 +117,14 @@ class ManagedModel(RemoteModel):
         self._private_folder = Path(tempfile.mkdtemp(prefix="bedside-", dir=None if is_short else "/tmp"))
         return replace(Endpoint.of(self._address(), settings, ()), socket=self._private_folder / "server.sock")
 
+    def _program_path(self) -> Path:
+        return self.program.require(self.settings.server_env, self._folder, self.name)
+
+    def require_program(self) -> None:
+        self._program_path()
+
     async def _start(self) -> Retrier:
-        program = self.program.require(self.settings.server_env, self._folder, self.name)
+        program = self._program_path()
         self._endpoint = endpoint = self._new_endpoint()
         arguments = await in_daemon_thread(lambda: self._arguments(endpoint))
         # As if its environment were activated: vLLM runs the compilers that were installed with it.

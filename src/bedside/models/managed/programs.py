@@ -31,7 +31,7 @@ class Program:
 
     def _find_in(self, environment: str, folder: Path) -> Path | None:
         place = folder / expand_path(environment)
-        if place.is_file():
+        if place.is_file() and os.access(place, os.X_OK):
             return place.absolute()
         roots = [place, *_conda_environments(environment)]
         return _which(self.command, *(root / inner for root in roots for inner in ("bin", "Library/bin", "")))

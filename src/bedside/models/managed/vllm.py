@@ -87,7 +87,10 @@ class VllmModel(ManagedModel):
             r"failed to infer device type|no CUDA GPUs are available|no NVIDIA driver",
             "vLLM finds no GPU. On a cluster, give --gpus-per-worker. Without a GPU, use llamacpp/ or hf/.",
         ),
-        (r"unrecognized arguments|error: argument", "Correct server_args. Bedside needs vLLM 0.11 or later."),
+        (
+            r"unrecognized arguments|error: argument",
+            "Correct server_args. vllm/ needs vLLM 0.11 or later; start an older one with openai/NAME and serve=.",
+        ),
         (r"invalid (?:tool call|reasoning) parser", "Name a parser that this vLLM has in server_args, or update it."),
         (r"architectures .* are not supported", "This vLLM does not know the model. Install a newer one, or use hf/."),
     )
