@@ -85,7 +85,7 @@ def test_no_hospital_and_no_cases_count_twice():
     section = section_of(north, south, *again)
     (table,) = section["hospitals"]
     assert pooled(table) == alone
-    assert by_hospital(table) == {"East": 100, "South": 60, "St. Mary's": 100, "St. Mary's, West": 90}
+    assert by_hospital(table) == {"East, partial": 100, "South": 60, "St. Mary's": 100, "St. Mary's, West": 90}
     left_out = ["notPooled" in entry for entry in table["rows"][0]["cells"]["accuracy"]["hospitals"]]
     assert left_out == [True, False, True, False]
     assert [len(each["rows"]) for each in section["tables"]] == [1] * 4
@@ -212,13 +212,8 @@ def test_one_hospitals_task_never_enters_anothers_mean_on_bridge():
 
 
 def test_a_summary_of_format_1_ranks_with_runs_on_its_cases_and_counts_once_beside_its_own():
-    summary = hospital(None, 40, {"a": 4, "b": 8}, folder="north", labels=REVERSED[::-1])
-    stored = json.loads(summary.read_text())
-    for result in stored["results"]:
-        for key in ("measure", "setup", "data", "all_metrics"):
-            result.pop(key, None)
-        result["options"]["temperature"] = 0.0
-    summary.write_text(json.dumps(stored | {"bedside_summary": 1}))
+    summary = as_format_1(hospital(None, 40, {"a": 4, "b": 8}, folder="north", labels=REVERSED[::-1]))
+    summary.write_text(summary.read_text().replace('"options": {', '"options": {"temperature": 0.0, '))
     (table,) = section_of(summary, "north/runs/0")["tables"]
     assert ([row["name"] for row in table["rows"]], table["site"]) == (["a", "b"], "")
 
@@ -247,3 +242,45 @@ def test_a_summary_in_a_folder_is_found_whatever_the_order_of_its_keys(encoding)
     Path("inbox/NORTH.JSON").write_text(json.dumps(dict(reversed(stored.items())), indent=2), encoding)
     Path("inbox/other.json").write_text(json.dumps({"note": 'The key is "bedside_summary".'}))
     assert [table["site"] for table in section_of("inbox")["tables"]] == ["North"]
+
+
+def as_format_1(summary):
+    stored = json.loads(summary.read_text())
+    for result in stored["results"]:
+        for key in ("measure", "setup", "data", "all_metrics"):
+            result.pop(key, None)
+    summary.write_text(json.dumps(stored | {"bedside_summary": 1}))
+    return summary
+
+
+def test_summaries_of_format_1_with_another_order_of_labels_stay_apart_and_are_told_why(caplog):
+    files = [as_format_1(hospital(name, 40, {"a": mistakes})) for name, mistakes in (("North", 4), ("South", 8))]
+    assert pooled(section_of(*files)["hospitals"][0])["hospitals"] == 2
+    assert "format 1" not in caplog.text
+    hospital(None, 40, {"a": 12, "b": 16}, folder="west", labels=REVERSED)
+    files += [as_format_1(bedside.export(f"west/runs/{at}", format="summary", out=f"{at}.json")) for at in (0, 1)]
+    (table,) = section_of(*files)["hospitals"]
+    assert (by_hospital(table), table["absent"]) == ({"North": 90, "South": 80}, ["Summary 3 (other scoring settings)"])
+    assert "1.json is a summary of format 1" in caplog.text
+    assert '1.json names no hospital, so it is shown as "Summary 3"' in caplog.text
+
+
+def test_a_renamed_copy_of_a_task_is_pointed_out(caplog):
+    north, south = hospital("North", 40, {"a": 4}), hospital("South", 40, {"a": 8}, extra='name = "triage (1)"')
+    assert len(pages_of(north, south)["tasks"]["sections"]) == 2
+    assert 'The tasks "triage" and "triage (1)" are scored alike' in caplog.text
+    caplog.clear()
+    pages_of(north, south, hospital("North", 40, {"a": 8}, folder="more", extra='name = "triage (1)"'))
+    south.write_text(south.read_text().replace("triage (1)", "triage"))
+    assert (pooled(section_of(north, south)["hospitals"][0])["hospitals"], caplog.text) == (2, "")
+
+
+def test_a_pool_says_that_it_has_a_sample_and_a_sample_is_no_further_hospital():
+    north = hospital("North", 60, {"a": 6})
+    south = [
+        hospital("South", 60, {"a": 12, "b": 6}),
+        hospital("North", 60, {"b": 3}, folder="n", options={"limit": 30}),
+    ]
+    (table,) = section_of(north, *south)["hospitals"]
+    assert (list(by_hospital(table)), table["independent"]) == (["North", "North, partial", "South"], 2)
+    assert [pooled(table, row)["partial"] for row in (0, 1)] == [False, True]

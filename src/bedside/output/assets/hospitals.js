@@ -45,7 +45,7 @@ function hospitalColumn({ name, note }, index) {
 function pooledColumns(table) {
   const pooled = scoreColumn("pooled", "Pooled", (row) => row.pooled?.score);
   const of = (row) => `from ${counted(row.pooled.hospitals, "hospital")}`;
-  const isOfAll = (row) => row.pooled.hospitals === table.hospitals.length;
+  const isOfAll = (row) => row.pooled.hospitals >= table.independent;
   const ends = (label, key) => [
     [`${label} low`, (row) => row.pooled?.[key][0]],
     [`${label} high`, (row) => row.pooled?.[key][1]],
@@ -131,7 +131,7 @@ function hospitalsTable(section, table, index) {
       all.some((row) => /#\d+$/.test(row.variant)) &&
         "Rows with a number, such as #2, differ in their prompts or in settings that a summary does not show. ",
       table.absent.length > 0 &&
-        `Not in this table, since their scores mean something else: ${table.absent.join(", ")}.`,
+        `Not in this table, since their scores may mean something else: ${table.absent.join(", ")}.`,
     ),
     forestPlots(table, rows),
   ];

@@ -102,7 +102,7 @@ function pooledContests(table, ofHospitals) {
       ...row,
       score: row.pooled.score,
       n: row.pooled.cases,
-      place: counted(row.pooled.hospitals, "hospital"),
+      place: counted(row.pooled.hospitals, "hospital") + (row.pooled.partial ? ", partial" : ""),
     }));
   if (!main.length) return [];
   const ranking = ofHospitals.filter((contest) => contest.main.length > 1);

@@ -93,14 +93,16 @@ def _scores(name: str, results: dict[_Column, Aggregate], columns: Sequence[_Col
             {} if column in counted else {"notPooled": why}
         )
 
-    pooled = pooled_figure([scored[column] for column in counted], name)
+    if pooled := pooled_figure([scored[column] for column in counted], name):
+        pooled["partial"] = any(scored[column].partial for column in counted)
     return {"hospitals": list(map(entry, columns)), "pooled": pooled}
 
 
 def _headings(columns: Sequence[_Column]) -> Iterator[Drawn]:
+    """A CSV and a plot have only the name, so that of a sample says what it is."""
     seen = Counter[str]()
     for column in columns:
-        seen[name := site_of(column.results)] += 1
+        seen[name := site_of(column.results) + (", partial" if column.results[0].partial else "")] += 1
         yield {"name": name if seen[name] == 1 else f"{name} ({seen[name]})", "note": column.note}
 
 
@@ -116,6 +118,7 @@ def _table(ranked: Sequence[Aggregate], columns: Sequence[_Column]) -> Drawn:
     examples = [next(iter(own.values())).model_copy(update={"hospital": "", "source": ""}) for own in systems.values()]
     return {
         "hospitals": list(_headings(columns)),
+        "independent": len(_independent(columns)),
         "primary": first.primary,
         "rules": first.terms.rules,
         "mode": first.terms.mode,
@@ -155,7 +158,10 @@ def side_by_side(results: Sequence[Aggregate]) -> list[Drawn]:
             reasons = ["oracle"] if terms.oracle and not main.oracle else []
             reasons += [f"on {terms.subset or 'all cases'}"] if terms.subset != main.subset else []
             reasons += terms.differences(main, cases_are_explained=True)
-            for site in sorted({result.site for result in own} - present - {""}):
+            named = {result.hospital for result in own}
+            # Two nameless summaries of the same cases are shown under one number.
+            numbered = {site_of(column.results) for column in columns[terms] if not column.is_named}
+            for site in sorted((named | numbered) - present - {""}):
                 yield f"{site} ({'; '.join(reasons)})"
 
     return [

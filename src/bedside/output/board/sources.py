@@ -10,6 +10,7 @@ from bedside.analysis.common_references import with_common_references
 from bedside.analysis.sharing.gate import Gate
 from bedside.core.errors import BedsideError, first_line_of
 from bedside.output.board.aggregates import aggregates_of
+from bedside.output.board.mismatches import warn_of_mismatches
 from bedside.output.board.summary import Aggregate, hospital_key, is_summary, read_summary
 from bedside.output.board.unscreened import screened
 from bedside.store.manifest import find_runs
@@ -104,12 +105,5 @@ def results_in(paths: Sequence[Path], hospital: str) -> list[Aggregate]:
     results += [result for own in summaries.values() for result in own]
     for step in (_with_one_spelling, _with_one_scoring_for_each_measure, _each_once, _numbered_only_where_needed):
         results = list(step(results))
-    numbered = {result.source for result in results}
-    for file, own in summaries.items():
-        if own and own[0].source in numbered:
-            _log.warning(
-                '%s names no hospital, so it is shown as "%s" and is not pooled. Export it with --hospital NAME, '
-                'or add "hospital": "NAME", before its "results".',
-                *(file, own[0].source),
-            )
+    warn_of_mismatches(summaries, results)
     return results

@@ -43,7 +43,7 @@ function besidePublished(rows, published, tasks) {
       namesOf([best]),
       ` is ${ordinal(place)} of ${of} beside BRIDGE's ${of - 1} published models`,
       reach[0] < reach[1] ? `, and could be ${ordinal(reach[0])} to ${ordinal(reach[1])}. ` : ". ",
-      best.caveat && "It was not run on all their cases, so that is only a guide. ",
+      best.caveat && `That is only a guide (${REASONS[best.caveat]}). `,
       main.length > 1 && el("span.among-runs", {}, "Among the runs here: ", verdictOn(main)),
     ],
   };
@@ -81,7 +81,7 @@ function bridgeContest(page, board) {
     main: ranked(main),
     others,
     measure: widest && `Mean of ${tasks.length} of ${counted(page.tasks.length, "task")}, ${rules} rules`,
-    caveat: main[0]?.caveat,
+    caveat: main[0]?.caveat && REASONS[main[0].caveat],
     href: bridgeLink({ board, rules, ...(own.length && published.length && { scope: fullName(widest) }) }),
   };
   if (!published.length) return contest;
