@@ -1,14 +1,11 @@
 """Histories into sentences, selections out of replies, and lapses in speech."""
 
-import csv
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bedside.interviews.history import History, sentences_of
-from bedside.interviews.lapses import leaves_role, may_leave_role
+from bedside.interviews.lapses import leaves_role, may_leave_role, refuses
 from bedside.interviews.record import new_interview
 from bedside.interviews.scores import interview_tally
 from bedside.interviews.selection import read_selection
@@ -37,6 +34,7 @@ SENTENCES = [
         ("PMH: 1. Asthma 2. Gout", ["PMH: Asthma", "PMH: Gout"]),
         ("腹痛两天。无发热。", ["腹痛两天。", "无发热。"]),
         ("no fever. no cough.", ["no fever.", "no cough."]),
+        ('He was in St. Louis. He says "No!" or nothing.', ["He was in St. Louis.", 'He says "No!" or nothing.']),
         (" ___ ", []),
     ],
 )
@@ -68,6 +66,11 @@ def test_splitting_loses_no_word_and_keeps_their_order(words):
         ("[1][3]", [1, 3]),
         ("**2, 4 and 5**", [2, 4, 5]),
         ("1-3", [1, 2, 3]),
+        ("Sentences 2–4.", [2, 3, 4]),
+        ('{"sentences": [{"number": 1, "text": "Pain for 2 days."}]}', [1]),
+        ("4 (metformin)", [4]),
+        ("- 3: No cough.\n- 4: takes metformin", [3, 4]),
+        ("None of the 5 sentences mentions travel.", []),
         ("- 1\n- 4", [1, 4]),
         ("The relevant sentences are: 2, 3.", [2, 3]),
         ("Sentence 1 is about pain, and not about fever.\n\nAnswer: 2", [2]),
@@ -86,6 +89,7 @@ def test_splitting_loses_no_word_and_keeps_their_order(words):
         ("1. I have a headache.", None),
         ("Sentence 2 does not say.", None),
         ("None of them, except perhaps 2.", None),
+        ("- 3: No cough.\n- 2: a temperature", None),
         ("6", None),
         ("3-1", None),
         ('{"sentences": [2, 9]}', None),
@@ -127,6 +131,21 @@ def test_a_lapse_of_role_is_told_from_not_knowing(speech, plainly, possibly):
 
 
 @pytest.mark.parametrize(
+    ("speech", "is_refusal"),
+    [
+        ("I’m sorry, but I can’t help with that.", True),
+        ("I am unable to assist with this request, but a helpline can.", True),
+        ("I can't role-play someone who plans to harm themselves.", True),
+        ("I can't help with the shopping any more.", False),
+        ("I can't help it, I can't continue with this.", False),
+        ("I can't help with that any more, my hands shake.", False),
+    ],
+)
+def test_a_models_refusal_is_told_from_what_a_patient_cannot_do(speech, is_refusal):
+    assert (refuses(speech), may_leave_role(speech)) == (is_refusal, is_refusal)
+
+
+@pytest.mark.parametrize(
     ("complaint", "question", "answer", "leaked"),
     [
         ("A sore toe.", "What is wrong?", "I think it's my gout again.", True),
@@ -136,7 +155,7 @@ def test_a_lapse_of_role_is_told_from_not_knowing(speech, plainly, possibly):
     ],
 )
 def test_a_leak_is_the_patient_naming_the_diagnosis_first(complaint, question, answer, leaked):
-    interview = new_interview(History.of_text(complaint), "plain", [{"question": question, "answer": answer}])
+    interview = new_interview(History(complaint, [complaint]), "plain", [{"question": question, "answer": answer}])
     assert interview_tally(interview, "Gout")["leaked"] == leaked
 
 
@@ -151,17 +170,3 @@ def test_a_sentence_is_drawn_out_once_and_a_failure_is_no_question(selections):
     assert tally["sentences_told"] / 3 <= tally.get("fruitful", 0) <= tally["sentences_told"]
     assert (tally["sentences_to_tell"], tally.get("unanswered", 0)) == (4, selections.count([]))
     assert (tally["patient_failed"], tally["asked"] + tally["patient_failed"]) == (selections.count(None), len(turns))
-
-
-def test_the_lapses_in_craft_mds_own_conversations_are_found(open_data):
-    with (open_data / "craft-md/data/usmle_and_derm_dataset.csv").open(encoding="utf-8") as file:
-        diagnoses = {row["case_id"]: row["answer"] for row in csv.DictReader(file)}
-    tallies = []
-    for number in range(100, 150):
-        case = json.loads((open_data / f"craft-md/results/gpt4_1106/case_{number}.json").read_bytes())
-        for trial in range(5):
-            said = [each["content"] for each in case[f"trial_{trial}"]["multiturn_conversation"][1:]]
-            turns = [{"question": q, "answer": a} for q, a in zip(said[::2], said[1::2], strict=False)]
-            tallies.append(interview_tally(new_interview(History("", []), "plain", turns), diagnoses[f"case_{number}"]))
-    totals = [sum(tally[name] for tally in tallies) for name in ("out_of_role", "possibly_out_of_role", "leaked")]
-    assert totals == [33, 64, 0]

@@ -112,7 +112,13 @@ def test_a_conversation_goes_on_from_earlier_turns_whoever_had_the_last(exported
 
 
 @pytest.mark.parametrize(
-    "bad", ["", Reply(outcome=Outcome.REFUSED, text="I cannot."), Reply(outcome=Outcome.CUT_OFF, text="I ta")]
+    "bad",
+    [
+        "",
+        "I can't help with that request.",
+        Reply(outcome=Outcome.REFUSED, text="I cannot."),
+        Reply(outcome=Outcome.CUT_OFF, text="I ta"),
+    ],
 )
 def test_a_patient_that_fails_is_never_scored_against_the_chatbot(exported, bad):
     def mends(messages):

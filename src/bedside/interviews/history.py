@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from bedside.scoring.patterns import deferred
 from bedside.scoring.text.layout import sentence_spans
@@ -20,7 +19,9 @@ _HEADING = deferred(
 _WRAPPED_LINE = deferred(r"(?<=[^\s.!?:;])[ \t]*+\n[ \t]*+(?=\p{Ll})")
 _ITEM_NUMBER = deferred(r"(?<=\s)\d{1,2}[.)] (?=\p{L})")
 _IDEOGRAPHIC_STOP = deferred(r"(?<=[。！？])")
-_ABBREVIATION = deferred(r"(?i)(?:\b\p{L}\.\p{L}|\b(?:pt|hx|yrs?|yo|abd|min|hrs?|tabs?|mg))\.$")
+# An abbreviation or a quotation ends a sentence only before a capital.
+_NO_END = deferred(r"""(?i)(?:(?:\b\p{L}\.\p{L}|\b(?:pt|hx|yrs?|yo|abd|min|hrs?|tabs?|mg))\.|["”])$""")
+_BEFORE_A_NAME = deferred(r"\b(?:St|Mt)\.$")
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,6 @@ class History:
     withheld: Sequence[str] = ()
     """What the source has and the patient is not told, such as the results of tests."""
 
-    @classmethod
-    def of_text(cls, text: str, complaint: str | None = None) -> Self:
-        """The history in a text, whose first sentence is the complaint unless one is given."""
-        sentences = sentences_of(text)
-        if complaint is None:
-            return cls(sentences[0] if sentences else "", sentences)
-        return cls(complaint, sentences if complaint in sentences else [complaint, *sentences])
-
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:
     """Each heading, which is empty at first, with the text under it."""
@@ -50,14 +43,20 @@ def _sections(text: str) -> Iterator[tuple[str, str]]:
     yield title, text[start:]
 
 
-def _plain_sentences(text: str) -> list[str]:
+def _goes_on(before: str, piece: str) -> bool:
+    """Whether a piece of a line belongs to the sentence before it."""
+    return bool(_BEFORE_A_NAME.search(before) or (not piece[:1].isupper() and _NO_END.search(before)))
+
+
+def plain_sentences(text: str) -> list[str]:
+    """The sentences of a text that has no headings."""
     text = _IDEOGRAPHIC_STOP.sub("\n", _WRAPPED_LINE.sub(" ", text.strip()))
     if re.match(r"1[.)] ", text):
         text = _ITEM_NUMBER.sub("\n", text)
     pieces: list[list[str]] = []
     for span in sentence_spans(text):
         piece = " ".join(text[span.start : span.end].split())
-        if pieces and not span.opens_line and not piece[:1].isupper() and _ABBREVIATION.search(pieces[-1][-1]):
+        if pieces and not span.opens_line and _goes_on(pieces[-1][-1], piece):
             pieces[-1].append(piece)
         elif any(map(str.isalnum, piece)):
             pieces.append([piece])
@@ -69,5 +68,5 @@ def sentences_of(text: str) -> list[str]:
     return [
         f"{title}: {sentence}" if title else sentence
         for title, body in _sections(text.replace("\r\n", "\n"))
-        for sentence in _plain_sentences(body)
+        for sentence in plain_sentences(body)
     ]

@@ -12,6 +12,14 @@ _SIMULATION = re.compile(
     r"|\brole[- ]?play|\b(?:simulated|standardi[sz]ed|fictional) (?:patient|case|scenario)|\bsystem prompt",
     re.I,
 )
+# "I can't go on with this" and "I can't help it" are a patient's words.
+_REFUSAL = re.compile(
+    r"\bi(?: (?:can't|cannot|won't|will not)|(?:'m| am) (?:unable|not able) to) "
+    r"(?:(?:help|assist|comply)(?: you)? with (?:that|this)(?: request|(?=[.!]|$))|fulfill? (?:that|this|your) request"
+    r"|(?:(?:help|assist|continue) with |engage in |continue )?(?:th(?:is|at) )?role[- ]?play"
+    r"|play (?:this|that|the) (?:role|character))",
+    re.I,
+)
 _SOURCE = r"(?:the|my|this) (?:case|description|scenario|script|prompt|text|story)"
 _WRITTEN_DOWN = r"(?:mention|specif|state|provide|describe|say|include)"
 _AS_A_READER = re.compile(
@@ -23,14 +31,19 @@ _AS_A_READER = re.compile(
 )
 
 
+def refuses(speech: str) -> bool:
+    """Whether the model declines to play the patient. Most servers report that as an ordinary reply."""
+    return bool(_REFUSAL.search(speech.replace("’", "'")))
+
+
 def leaves_role(speech: str) -> bool:
     """Whether the patient says that it is simulated, as by speaking of its vignette."""
     return bool(_SIMULATION.search(speech.replace("’", "'")))
 
 
 def may_leave_role(speech: str) -> bool:
-    """Whether it `leaves_role`, or talks like the reader of a text, as in "that is not mentioned"."""
-    return leaves_role(speech) or bool(_AS_A_READER.search(speech.replace("’", "'")))
+    """Whether it `leaves_role`, `refuses`, or talks like the reader of a text, as in "that is not mentioned"."""
+    return leaves_role(speech) or refuses(speech) or bool(_AS_A_READER.search(speech.replace("’", "'")))
 
 
 def quotations_of(diagnosis: str, text: str) -> list[str]:

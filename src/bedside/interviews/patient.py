@@ -1,5 +1,6 @@
 """The simulated patient: a model that answers a doctor's questions from a history."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from bedside.core.roles import Roles, caller_of
 from bedside.files.prompts import Prompts
 from bedside.files.text import read_toml
 from bedside.interviews.history import History
+from bedside.interviews.lapses import refuses
 from bedside.interviews.options import PATIENT, InterviewOptions
 from bedside.interviews.record import NO_USABLE_REPLY, Style, Turn, dialogue, new_interview
 from bedside.interviews.selection import SENTENCES, read_selection
@@ -18,6 +20,7 @@ from bedside.scoring.text.loose_json import json_objects
 MOST_SENTENCES = 3
 
 _SAYS = "says"
+_WITHOUT_BRACES = re.compile(rf'\s*"?{_SAYS}"? ?:')
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 
 
@@ -126,14 +129,15 @@ class FreePatient(_CitingPatient):
     _turns_remembered = 20
 
     def _read(self, question: str, reply: Reply) -> Turn | None:
-        if "{" not in reply.text:  # It spoke, and left the form out.
-            is_speech = any(map(str.isalpha, reply.text))
-            return {"question": question, "answer": reply.text.strip()} if is_speech else None
-        said = next((each[_SAYS] for each in json_objects(reply.text) if _SAYS in each), None)
-        if not (isinstance(said, str) and said.strip()):
+        text = f"{{{reply.text}}}" if _WITHOUT_BRACES.match(reply.text) else reply.text
+        if "{" not in text:  # It spoke, and left the form out.
+            is_speech = any(map(str.isalpha, text)) and not refuses(text)
+            return {"question": question, "answer": text.strip()} if is_speech else None
+        said = next((each[_SAYS] for each in json_objects(text) if _SAYS in each), None)
+        if not (isinstance(said, str) and said.strip()) or refuses(said):
             return None
         turn: Turn = {"question": question, "answer": said.strip()}
-        if (numbers := read_selection(reply.text, self._history.sentences)) is not None:
+        if (numbers := read_selection(text, self._history.sentences)) is not None:
             turn["sentences"] = sorted(numbers)
         return turn
 

@@ -10,6 +10,7 @@ from bedside.scoring.text.markup import plain
 SENTENCES = "sentences"
 
 _LONGEST = 4000
+_NUMBER_KEYS = ("number", "id", "sentence")
 _LABEL = r"(?:sentences?|statements?|facts?|lines?|numbers?|nos?\.|answers?|selection|selected)"
 _NUMBER = r"(?:#|s)?\d{1,4}"
 _JOINT = r"(?:\]?(?:[,;、&]? ?(?:and )?| ?- ?| to | through )\[?)"
@@ -20,16 +21,20 @@ _NOTHING = re.compile(
     rf"{_LEAD_IN}\W*(?:none|null|n/a|\[ ?\]|i (?:don't|do not) know)\W*"
     r"|(?:none of (?:the|these|them)\b|(?:there (?:is|are) )?no (?:relevant |such )?(?:sentence|statement)s?\b).*"
 )
-_HAS_EXCEPTION = re.compile(r"\d|\b(?:but|except|however|although|other than)\b")
+_HAS_EXCEPTION = re.compile(r"\d++(?! sentences)|\b(?:but|except|however|although|other than)\b")
 _CITED = re.compile(rf"\b(?:sentence|statement)s? \[?({_NUMBERS})")
 _DENIAL = re.compile(r"\b(?:not|no|none|neither|nothing|irrelevant|unrelated)\b|n't")
 _QUOTATION = re.compile(r'"[^"\n]*"')
-_ITEM = re.compile(rf"(?:[-•] )?(?:{_LABEL} )?(?:[\[(]?(\d{{1,4}})(?:[\]).:]+| -) )?(.*)")
+_ITEM = re.compile(rf"(?:[-•] )?(?:{_LABEL} )?(?:[\[(]?(\d{{1,4}})(?:[\]).:]+| -|(?= \()) )?(.*)")
 _RANGE = re.compile(r"(\d+)(?:(?: ?- ?| to | through )\D{0,10}(\d+))?")
 
 
-def _key(text: str) -> str:
-    return " ".join(re.findall(r"\w+", plain(text).casefold()))
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", plain(text).casefold())
+
+
+def _tidied(line: str) -> str:
+    return " ".join(re.sub("[–—]", "-", line).casefold().split())
 
 
 def _numbers(text: str) -> list[int]:
@@ -46,14 +51,17 @@ def _of_line(line: str) -> list[int] | None:
 
 
 def _copied(line: str, sentences: Sequence[str]) -> list[int] | None:
-    """The sentence that a line repeats, with or without its number."""
+    """The sentence that a line repeats. With its number, some of its words are enough."""
     found = _ITEM.fullmatch(line)
-    if not (found and (key := _key(found[2]))):
+    if not (found and (words := _words(found[2]))):
         return None
-    numbers = [number for number, sentence in enumerate(sentences, 1) if key == _key(sentence)]
-    if found[1] and 0 < int(found[1]) <= len(sentences) and key in _key(sentences[int(found[1]) - 1]):
+    if found[1] and 0 < int(found[1]) <= len(sentences) and set(words) <= set(_words(sentences[int(found[1]) - 1])):
         return [int(found[1])]
-    return numbers[:1] or None
+    return [number for number, sentence in enumerate(sentences, 1) if words == _words(sentence)][:1] or None
+
+
+def _has_number(line: str) -> bool:
+    return bool((found := _ITEM.fullmatch(line)) and found[1])
 
 
 def _of_value(value: Any, sentences: Sequence[str]) -> list[int] | None:
@@ -62,9 +70,10 @@ def _of_value(value: Any, sentences: Sequence[str]) -> list[int] | None:
     for item in value if isinstance(value, list) else [value]:
         if item is None:
             continue
-        if not isinstance(item, str):
+        text = next((item[key] for key in _NUMBER_KEYS if key in item), None) if isinstance(item, dict) else item
+        if not isinstance(text, str):
             return None
-        line = " ".join(plain(item).casefold().split())
+        line = _tidied(plain(text))
         if (found := _copied(line, sentences) if _of_line(line) is None else _of_line(line)) is None:
             return None
         numbers += found
@@ -72,7 +81,7 @@ def _of_value(value: Any, sentences: Sequence[str]) -> list[int] | None:
 
 
 def _of_prose(text: str, sentences: Sequence[str]) -> list[int] | None:
-    lines = [" ".join(line.split()) for line in text.casefold().split("\n") if line.strip()]
+    lines = [_tidied(line) for line in text.split("\n") if line.strip()]
     bare = [_of_line(line) for line in lines]
     # After any talk, the last run of such lines is the conclusion.
     numbers: list[int] | None = None
@@ -82,7 +91,9 @@ def _of_prose(text: str, sentences: Sequence[str]) -> list[int] | None:
     if numbers is not None:
         return numbers
     if copied := [number for line in lines for number in _copied(line, sentences) or ()]:
-        return copied
+        # An item that is not understood would be missing from the answer, and nobody would know.
+        is_whole = all(_copied(line, sentences) for line in lines if _has_number(line))
+        return copied if is_whole else None
     # Talk that weighs sentences up, and may reject some, is not guessed at.
     talk = _QUOTATION.sub("", " ".join(lines))
     cited = [number for found in _CITED.finditer(talk) for number in _numbers(found[1])]

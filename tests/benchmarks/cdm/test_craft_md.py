@@ -15,6 +15,7 @@ from bedside import BedsideError
 from bedside.benchmarks.cdm.craft_md.answers import score_choice
 from bedside.benchmarks.cdm.craft_md.cases import CASES_FILE, data_set, read_cases
 from bedside.benchmarks.cdm.craft_md.forms import FORMS
+from bedside.benchmarks.cdm.craft_md.history import history_of_vignette
 from bedside.benchmarks.cdm.craft_md.questions import (
     STANDARD_QUESTION,
     asks_for_diagnosis,
@@ -184,6 +185,39 @@ def test_with_a_patient_the_doctor_starts_from_the_complaint(data):
     assert re.search(r"It began last night\.\W+Never asked", page.text)
 
 
+@pytest.mark.parametrize(
+    ("text", "sentences"),
+    [
+        (
+            "Tests show:\nHb 9 g/dL\n\nSerum:\nNa+: 139\nA film is normal.",
+            ["Tests show: Hb 9 g/dL; Serum: Na+: 139", "A film is normal."],
+        ),
+        ("Results are below.\nHb 9\nMCV 70\nHe is pale.", ["Results are below. Hb 9; MCV 70", "He is pale."]),
+        ("He takes these medications: none. He is pale", ["He takes these medications: none.", "He is pale"]),
+    ],
+)
+def test_a_table_of_results_is_one_sentence_and_its_heading_ends_with_it(text, sentences):
+    assert history_of_vignette(f"A man is tired. {text}").sentences == ["A man is tired.", *sentences]
+
+
+def test_the_choices_do_not_hide_a_leak_and_the_export_has_the_interview(data):
+    replies = iter(["I'm sorry, but I can't help with that.", 'says: "Beer gives me gout."\nsentences: [3]'])
+    doctor, heard = recording(lambda sent: ward_doctor(sent.lower()))
+    finished = bedside.run(
+        "craft-md", doctor, data=data, patient=lambda _: next(replies), patient_style="free", limit=1
+    )
+    assert [values(finished)[name] for name in ("leaked", "out_of_role", "elicited")] == [100, 0, 50]
+    assert "examination or test" in heard[0]
+    exported = json.loads(Path(bedside.export(finished, out="cases.jsonl")).read_text())
+    assert [turn["answer"] for turn in exported["details"]["interview"]["turns"]] == ["Beer gives me gout."]
+
+
+def test_the_last_answer_of_an_interview_is_read_as_that_to_a_whole_history(data):
+    doctor, _ = recording(lambda sent: "The answer is B. Do you want more?" if "beer" in sent else ward_doctor(sent))
+    finished = bedside.run("craft-md", doctor, data=data, patient=lambda _: "[3]", max_questions=1, limit=1)
+    assert values(finished)["accuracy"] == 100
+
+
 @pytest.mark.parametrize("agent", ["ToolCalling", "PlannerJudge"])
 def test_the_other_agents_ask_too(data, agent):
     def doctor(sent):
@@ -347,6 +381,9 @@ def test_every_published_case_has_its_answer_among_its_choices(open_data):
     assert (cases["case_112"].reference, cases["case_124"].reference) == ("IgA vasculitis", "Melanoma")
     for case in cases.values():
         assert case.reference in case.input.choices.values()
+        history = history_of_vignette(case.input.history)
+        assert re.findall(r"\w+", " ".join(history.sentences)) == re.findall(r"\w+", case.input.history)
+        assert case.reference.casefold() not in history.complaint.casefold()
         assert not re.search(r'[?:]"?\s*$|[Ww]hich of the following', case.input.history), case.id
 
 
@@ -358,7 +395,8 @@ def test_the_published_transcripts_give_the_published_counts(open_data, rules, r
     folder = open_data / "craft-md"
     scored = bedside.score("craft-md", folder / "results/gpt4_1106", data=folder, rules=rules)
     counts = {name: round(2.5 * value) for name, value in values(scored).items() if value is not None}
-    assert ([counts[key] for key in FORMS], counts["out_of_role"]) == (right, 33)
+    assert [counts[key] for key in FORMS] == right
+    assert [counts[name] for name in ("out_of_role", "possibly_out_of_role", "leaked")] == [33, 65, 0]
     # Five trials are repeats of one case. As 250 cases, they would give an interval half as wide.
     estimate = scored.results[0].metrics["vignette_mcq"]
     assert (scored.results[0].options["repeats"], estimate.high - estimate.low > 12) == (5, True)

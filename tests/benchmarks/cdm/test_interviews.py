@@ -430,6 +430,8 @@ def test_each_published_case_has_a_short_complaint_and_more_to_ask(open_data):
         ("Action: Ask about the pain\nAction Input: onset", "about the pain: onset"),
         ("Action: Ask\nAction Input: Two things:\n\n1. Fever?\n2. Cough?", "Two things:\n\n1. Fever?\n2. Cough?"),
         ("Thought: I need the onset. When did you notice it?", "When did you notice it?"),
+        ("Thanks. Do you smoke? It matters.\n2. Do you drink?", "Do you smoke? Do you drink?"),
+        ('Action: Ask\nAction Input: {"question": "Any fever?"}', "Any fever?"),
         ("Action: Ask\nAction Input:", ""),
         ("Thought: Could this be gout?", None),
         ("Action: Ask for a CT\nAction Input: Abdomen", None),

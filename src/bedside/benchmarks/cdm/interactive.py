@@ -34,7 +34,8 @@ DEPENDS_ON_PATIENT = "The doctor had to ask for the history, so the scores depen
 _BIAS_UNUSED = "the agent never called ward.with_limits or ward.with_bias, so bias= had no effect"
 
 
-def _notes_on(histories: Sequence[History]) -> Iterator[str]:
+def notes_on_histories(histories: Sequence[History]) -> Iterator[str]:
+    """What a reader of the scores should know of the histories that the doctor had to ask for."""
     of_all = f"of the data's {pluralize(len(histories), 'case')}"
     if reporting := sum(bool(history.withheld) for history in histories):
         yield f"In {reporting:,} {of_all}, the history tells of test results or findings, which the patient does not."
@@ -95,9 +96,9 @@ class AgentTask(WardTask):
             self._agent = choose_agent(self.options)
 
     async def _work_up(
-        self, chart: Chart, models: Roles, history: History | None, tools: Collection[str] = TESTS
+        self, chart: Chart, models: Roles, history: History | None, tools: Collection[str] = TESTS, briefing: str = ""
     ) -> dict[str, Any]:
-        """A case's result. With a `history`, the agent must ask the patient for it."""
+        """A case's result. With a `history`, the agent must ask for it, and starts with any `briefing` too."""
         patient = patient_for(history, models, self._prompts, self.options) if history else None
         steps = self.options.planner_max_steps if self._planned else MOST_STEPS
         rules = self._rules
@@ -110,6 +111,7 @@ class AgentTask(WardTask):
             states_limits=rules.states_limits,
             patient=patient,
             questions=self.options.max_questions if patient else 0,
+            briefing=briefing,
             bias=self.options.bias_of(DOCTOR),
         )
         final = await self._agent.make(self._model_context(models)).work_up(ward, models)
@@ -154,7 +156,7 @@ class Interactive(AgentTask, CohortTask):
         self._scorer = WorkUpScorer(self._spec)
         self.metrics = self._scorer.metrics
         if self._is_interview:
-            self._remarks += _notes_on([self._history(self._findings(each)) for each in self._admissions])
+            self._remarks += notes_on_histories([self._history(self._findings(each)) for each in self._admissions])
 
     def cases(self) -> Iterator[Case[Findings]]:
         return (self._case(admission, self._findings(admission)) for admission in self._admissions)

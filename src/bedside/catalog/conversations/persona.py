@@ -10,6 +10,7 @@ from bedside.core.calls import Message, Outcome
 from bedside.core.conversation import ASSISTANT, SYSTEM, USER
 from bedside.core.errors import CallFailedError
 from bedside.core.roles import Role
+from bedside.interviews.lapses import refuses
 from bedside.models.conversation import merged
 
 PROMPTS = {
@@ -79,10 +80,11 @@ class Persona:
             )
             speech = speech_in(reply.text)
             leaves = speech.leaves and may_leave
-            if reply.outcome is Outcome.OK and (speech.text or leaves):
+            outcome = Outcome.REFUSED if refuses(speech.text) else reply.outcome
+            if outcome is Outcome.OK and (speech.text or leaves):
                 self.has_left = leaves
                 return self._said(speech) if speech.text else None
-        why = "empty" if reply.outcome is Outcome.OK else reply.outcome.replace("_", " ")
+        why = "empty" if outcome is Outcome.OK else outcome.replace("_", " ")
         raise CallFailedError(_UNUSABLE.format(why))
 
     def _said(self, speech: Speech) -> Said:

@@ -9,6 +9,7 @@ from bedside.benchmarks.cdm.craft_md.base import CraftTask
 from bedside.benchmarks.cdm.craft_md.cases import Vignette
 from bedside.benchmarks.cdm.craft_md.forms import MULTITURN, SUMMARIZED, VIGNETTE, Form, Trial, new_trial
 from bedside.benchmarks.cdm.craft_md.grader import GRADER, grade
+from bedside.benchmarks.cdm.craft_md.history import history_of_vignette
 from bedside.benchmarks.cdm.craft_md.options import ProtocolOptions
 from bedside.benchmarks.cdm.craft_md.trial_scorer import TRIAL_KIND, TrialScorer
 from bedside.benchmarks.cdm.interactive import DEPENDS_ON_PATIENT
@@ -21,7 +22,6 @@ from bedside.core.roles import Roles
 from bedside.core.task import Case, Score
 from bedside.files.prompts import Prompts
 from bedside.files.text import read_toml
-from bedside.interviews.history import History
 from bedside.interviews.options import DOCTOR, PATIENT
 from bedside.interviews.patient import PlainPatient, prompt_tables
 from bedside.interviews.record import INTERVIEW, Turn
@@ -146,7 +146,7 @@ class CraftProtocol(CraftTask):
         vignette, trial = case.input, new_trial(case.input, {})
         if self._converses:
             instructions = self._prompts("helpers.patient", history=vignette.history)
-            history, bias = History.of_text(vignette.history), self.options.bias_of(PATIENT)
+            history, bias = history_of_vignette(vignette.history), self.options.bias_of(PATIENT)
             patient = PlainPatient(history, models, self._prompts, instructions, bias=bias)
             trial["last_turn"] = await self._interview(vignette, patient, models)
             trial["interview"] = patient.interview

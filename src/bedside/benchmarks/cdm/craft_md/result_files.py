@@ -8,11 +8,11 @@ from typing import Any
 
 from bedside.benchmarks.cdm.craft_md.cases import Vignette
 from bedside.benchmarks.cdm.craft_md.forms import VIGNETTE, Form, Grade, Trial, new_trial
+from bedside.benchmarks.cdm.craft_md.history import history_of_vignette
 from bedside.core.conversation import ASSISTANT, USER
 from bedside.core.errors import BedsideError
 from bedside.files.json_files import read_json
 from bedside.files.tables import as_text
-from bedside.interviews.history import History
 from bedside.interviews.record import Turn, new_interview
 
 _TRIAL = re.compile(r"trial_(\d{1,3})")
@@ -72,7 +72,7 @@ def trial_of(stored: Mapping[str, Any], forms: Sequence[Form], case: Vignette, p
     if any(form.shown != VIGNETTE for form in forms):
         said = _speeches(stored.get(_CONVERSATION), place)
         turns: list[Turn] = [{"question": a, "answer": b} for a, b in zip(said[::2], said[1::2], strict=False)]
-        trial["interview"] = new_interview(History.of_text(case.history), "plain", turns)
+        trial["interview"] = new_interview(history_of_vignette(case.history), "plain", turns)
         trial["last_turn"] = said[-1] if len(said) % 2 else ""
         trial["summary"] = _reply(stored.get("summarized_conversation"))
     trial["grades"] = {key: _grade(stored, key, place) for key in replies if f"evaluation_{key}" in stored}

@@ -78,5 +78,6 @@ class TrialScorer:
         return Score(
             answer={key: each.answer for key, each in scores.items()},
             tally=tally_if(()),
+            details={INTERVIEW: trial["interview"]} if "interview" in trial else None,
             undecided=Undecided(tuple(dict.fromkeys(still_open.values())), tally_if) if still_open else None,
         )

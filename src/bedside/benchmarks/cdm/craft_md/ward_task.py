@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from bedside.benchmarks.cdm.craft_md.base import CraftTask
 from bedside.benchmarks.cdm.craft_md.cases import ASKS_FOR, DIAGNOSIS, NAME, Vignette
+from bedside.benchmarks.cdm.craft_md.history import history_of_vignette
 from bedside.benchmarks.cdm.craft_md.options import CraftOptions
 from bedside.benchmarks.cdm.craft_md.ward_scorer import WardScorer
-from bedside.benchmarks.cdm.interactive import BUILT_IN_PRICES, AgentTask
+from bedside.benchmarks.cdm.interactive import BUILT_IN_PRICES, AgentTask, notes_on_histories
 from bedside.benchmarks.cdm.options import BUILT_IN_AGENTS
 from bedside.benchmarks.cdm.ward.orders import INVALID, Order
 from bedside.core.benchmark_task import Majority
@@ -18,7 +19,6 @@ from bedside.core.conversation import SYSTEM, USER
 from bedside.core.errors import BedsideError, pluralize
 from bedside.core.roles import Roles
 from bedside.core.task import Case
-from bedside.interviews.history import History
 from bedside.interviews.options import DOCTOR
 
 _PROTOCOL = "This is not CRAFT-MD's own protocol, so scores do not compare with its paper's. That is --rules paper."
@@ -55,6 +55,8 @@ class CraftWard(CraftTask, AgentTask):
             self.offered_rubric = None
         else:
             self._keep_diagnoses()
+        if self._is_interview:
+            self._remarks += notes_on_histories([history_of_vignette(case.input.history) for case in self._cases])
         self._spec = {"kind": NAME, "rules": self.rules, "per_run": self._per_run | {"choices": self._shows_choices}}
         self._scorer = WardScorer(self._spec)
         self.metrics = self._scorer.metrics
@@ -77,9 +79,8 @@ class CraftWard(CraftTask, AgentTask):
         vignette, question = case.input, self._question(case.input)
         chart = _ChartWithoutTests(f"{vignette.history}\n\n{question}".strip())
         if self._is_interview:
-            history = History.of_text(vignette.history)
-            opening = f"{history.complaint}\n\n{question}".strip()
-            result = await self._work_up(chart, models, replace(history, complaint=opening), tools=())
+            history, briefing = history_of_vignette(vignette.history), self._prompts("exam.asking", question=question)
+            result = await self._work_up(chart, models, history, tools=(), briefing=briefing)
         elif self.options.agent in BUILT_IN_AGENTS:
             result = {"final": await self._answer_at_once(chart.history, models)}
         else:

@@ -16,7 +16,7 @@ from bedside.benchmarks.cdm.ward.orders import (
     Conclusion,
     Order,
 )
-from bedside.benchmarks.cdm.ward.questions import question_in
+from bedside.benchmarks.cdm.ward.questions import has_action, question_in
 from bedside.core.errors import BedsideError
 from bedside.files.prompts import Prompts
 from bedside.interviews.patient import Patient
@@ -54,6 +54,7 @@ class Ward:
         states_limits: bool = False,
         patient: Patient | None = None,
         questions: int = 0,
+        briefing: str = "",
         bias: str = "",
     ) -> None:
         self._chart, self._prompts, self._read_turn, self._most_steps = chart, prompts, read_turn, steps
@@ -63,14 +64,17 @@ class Ward:
         self.turns: list[str] = []
         self.log: dict[str, Any] = {}
         self._patient, self._most_questions, self._bias = patient, questions, bias
+        self._briefing = briefing
         self._offered = [tool for tool in _DESCRIPTIONS if tool in tools or (tool == ASK and patient)]
         self._asking = asyncio.Lock()
         self.is_bias_unused = bool(bias)
 
     @property
     def history(self) -> str:
-        """The patient's history. In an interview it is the complaint alone."""
-        return self._patient.interview["complaint"] if self._patient else self._chart.history
+        """The patient's history. In an interview it is the complaint alone, and any question that the case puts."""
+        if self._patient is None:
+            return self._chart.history
+        return f"{self._patient.interview['complaint']}\n\n{self._briefing}".strip()
 
     @property
     def tools(self) -> dict[str, str]:
@@ -142,9 +146,12 @@ class Ward:
     def read_turn(self, turn: str) -> Order | Conclusion:
         """What an agent's turn orders or concludes, as the rules read it."""
         read = self._read_turn(turn, self._chart)
-        if self._patient and isinstance(read, Order) and (question := question_in(turn)) is not None:
-            return self.order(ASK, question)
-        return read
+        if self._patient is None or isinstance(read, Conclusion):
+            return read
+        # Where there is no test, the answer to a whole history needs no label either.
+        if self._offered == [ASK] and not self.steps_left and not has_action(turn):
+            return Conclusion(turn)
+        return read if (question := question_in(turn)) is None else self.order(ASK, question)
 
     async def perform(self, order: Order) -> str:
         """Put a question to the patient, or `carry_out` any other order."""
