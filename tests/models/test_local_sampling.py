@@ -84,6 +84,14 @@ def test_a_reply_gets_the_same_token_alone_and_in_any_batch(decodings, width, dt
     assert torch.equal(logits, before)
 
 
+def test_no_random_number_lets_a_token_win_that_has_next_to_no_chance():
+    # With this seed, NumPy's exponential numbers in float32 hold a zero.
+    seed, logits = 100_030, torch.full((1, 60), -40.0)
+    assert not np.random.default_rng(seed).standard_exponential(60, dtype=np.float32).all()
+    logits[0, 5] = 0
+    assert tokens_from(logits, [generation([1], temperature=1, seed=seed)]) == [5]
+
+
 def test_rounding_of_the_logits_seldom_changes_a_sampled_token():
     # A search in cumulative sums changes nearly every token here.
     logits = random_logits(200, 10_000) / 4

@@ -59,7 +59,8 @@ class Generation:
     def noise(self, count: int) -> NDArray[np.float32]:
         """Exponential random numbers for the next token. A step that is repeated after a fault gets the same."""
         if self._noise is None:
-            self._noise = self._random.standard_exponential(count, dtype=np.float32)
+            # Drawn in float32, one in five million is zero, and its token would win however unlikely it is.
+            self._noise = self._random.standard_exponential(count).astype(np.float32)
         return self._noise
 
     def advance(self, choice: Choice) -> None:

@@ -86,7 +86,7 @@ def _sampled(scores: torch.Tensor, replies: Sequence[Generation]) -> torch.Tenso
         least[place] = _least_kept(weights[place], [replies[row] for row in rows])
         weights.masked_fill_(weights < least, 0)
     levels = math.ceil(weights.shape[1].bit_length() / math.log2(_GROUP_SIZE))
-    noise = np.stack([reply.noise(levels * _GROUP_SIZE) for reply in replies]).clip(min=_TINY)
+    noise = np.stack([reply.noise(levels * _GROUP_SIZE) for reply in replies])
     return _draw(weights, to_device(noise, weights.device))
 
 
