@@ -272,6 +272,22 @@ def test_a_prefill_that_runs_out_of_memory_is_split_and_no_running_reply_starts_
     assert "ran out of memory; going on with 600 tokens" in caplog.text
 
 
+@pytest.mark.parametrize("message", ["CUDA out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"])
+def test_a_lone_call_does_not_fail_for_the_rows_that_are_set_aside_for_later_ones(monkeypatch, message):
+    def short_of_memory(shape, **options):
+        if shape[1] > 2:
+            raise RuntimeError(message)
+        return zeros(shape, **options)
+
+    network, zeros = network_of(), torch.zeros
+    # The first is read alone, so that the others find its prefix.
+    replies = [generation(prompt, limit=3) for prompt in prompts_of([4] * 6, shared=40)]
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "zeros", short_of_memory)
+        generate(replies, network)
+    assert_plain(replies)
+
+
 def test_a_row_that_held_no_numbers_spoils_no_later_row():
     network = transformers.AutoModelForCausalLM.from_config(network_of().config).eval()
     network.model.embed_tokens.weight[299] = torch.nan

@@ -93,36 +93,38 @@ class BatchCache:
         # Each is shaped [planes, rows, heads, columns, head size].
         self._blocks: list[torch.Tensor] = []
         self.lengths: list[int] = []
-        self._rows = self._columns = self._end = 0
+        # The rows that it has memory for, or that a resize has failed to get.
+        self.rows = 0
+        self._columns = self._end = 0
 
     @property
     def positions(self) -> int:
         """The positions that it has memory for."""
-        return self._rows * self._columns
+        return self.rows * self._columns
 
     def holds(self, rows: int, longest: int) -> bool:
         """Whether this many rows, of at most this length, can take a step without a resize."""
-        return rows <= self._rows and longest < self._end < self._columns
+        return rows <= self.rows and longest < self._end < self._columns
 
     def most_rows(self, longest: int, positions: int) -> int:
         """How many rows of at most this length it can have, if it may take memory for this many positions."""
         if_resized = positions // columns_for(longest)
-        if self.holds(1, longest) and if_resized < _LEAST_GROWTH * self._rows:
-            return self._rows
+        if self.holds(1, longest) and if_resized < _LEAST_GROWTH * self.rows:
+            return self.rows
         return if_resized
 
     def resize(self, rows: int, longest: int) -> None:
         """Move into memory for this many rows of at most this length. If that fails, only `clear` may follow."""
         columns, end = columns_for(longest), longest + _margin(longest)
         count, width = len(self.lengths), max(self.lengths, default=0)
-        old, self._blocks = self._blocks, []
+        old, self._blocks, self.rows = self._blocks, [], rows
         for block in self._layout.blocks:
             shape = (block.planes, rows, block.heads, columns, block.head_size)
             self._blocks.append(torch.zeros(shape, dtype=block.dtype, device=block.device))
             if old:
                 self._blocks[-1][:, :count, :, end - width : end] = self._last(old.pop(0), width)[:, :count]
                 release_memory(block.device)
-        self._rows, self._columns, self._end = rows, columns, end
+        self._columns, self._end = columns, end
 
     def add(self, length: int, prefix: KVStates) -> None:
         """Add a row of this length that begins with `prefix`. A prefill must write the rest."""

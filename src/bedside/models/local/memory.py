@@ -12,6 +12,15 @@ import torch
 
 # With less than this, the memory that the allocator holds on to matters.
 _PLENTY = 2**30
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "bad_alloc",
+    "CUBLAS_STATUS_ALLOC_FAILED",
+    # oneDNN's words for it name no cause.
+    "create a primitive",
+    "execute a primitive",
+)
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 # The files of limit and use, and the prefix in memory.stat, under cgroups version 2 and version 1.
@@ -23,9 +32,7 @@ _LAYOUTS = {
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether an error of PyTorch, on any device, means a lack of memory."""
-    # oneDNN's words for it name no cause.
-    signs = ("out of memory", "can't allocate memory", "bad_alloc", "create a primitive", "execute a primitive")
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in _OUT_OF_MEMORY)
 
 
 @cache

@@ -251,9 +251,11 @@ class Scheduler:
             _log.warning("%s; going on with %d tokens of prompts in a pass.", failure, self._pass_tokens.now)
             return
         calls = [call for call in self._running if not call.job.future.done()]
+        # A lone call may lack the memory that its cache has set aside for later ones.
+        rows = self._batch.rows if lacks_memory and len(calls) == 1 else len(calls)
         self.release()
-        if len(calls) > 1:
-            self._batch_size.halve(len(calls))
+        if rows > 1:
+            self._batch_size.halve(rows)
             _log.warning("%s; going on with batches of %d.", failure, self._batch_size.now)
         elif calls and lacks_memory and calls[0].chunk_tokens > _FEWEST_PASS_TOKENS:
             calls[0].chunk_tokens = min(calls[0].chunk_tokens, _SMALL_PASS_TOKENS) // 2
