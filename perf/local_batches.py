@@ -19,11 +19,14 @@ from unittest.mock import patch
 import torch
 import transformers
 from local_shapes import SHAPES, operations, random_network, random_prompts, save_files
+from torch.nn.attention import sdpa_kernel
 
 from bedside import Message
 from bedside.core.calls import Request, Slot
+from bedside.core.errors import first_line_of
 from bedside.models.config import Config
 from bedside.models.local.checkpoint import Checkpoint
+from bedside.models.local.engine import ATTENTION_KERNELS
 from bedside.models.registry import find_model
 
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
@@ -41,7 +44,8 @@ class Bench:
         self.config, self.words = save_files(shape, folder)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.network = random_network(self.config, shape.dtype, device)
-        self.warm_up = random_prompts(self.words, 4, 40, seed=1)
+        # A GPU loads each kernel at its first use, and large products have other kernels than small ones.
+        self.warm_up = random_prompts(self.words, max(self.scaled(32), 2), 450, seed=1)
 
     def scaled(self, number):
         return round(number * self.shape.scale)
@@ -49,7 +53,7 @@ class Bench:
     def now(self):
         if self.device.type == "cpu":
             return time.process_time()
-        torch.accelerator.synchronize()
+        torch.accelerator.synchronize(self.device)
         return time.perf_counter()
 
     def timed(self, work):
@@ -91,10 +95,11 @@ class Bench:
         return [reply.raw for reply in replies], seconds
 
     def generate(self, prompts, limit, batch_size):
-        """In batches of prompts of like length."""
+        """In batches of prompts of like length, and with the attention kernels that Bedside allows itself."""
 
         def run(batch, limit):
-            return self.network.generate(**batch, do_sample=False, max_new_tokens=limit)[:, -limit:].tolist()
+            with sdpa_kernel(ATTENTION_KERNELS):
+                return self.network.generate(**batch, do_sample=False, max_new_tokens=limit)[:, -limit:].tolist()
 
         def padded(texts):
             return self.tokenizer(texts, padding=True, return_tensors="pt").to(self.device)
@@ -142,8 +147,10 @@ class Bench:
         for name, peer in (peers | {"generate_batch": lambda: self.generate_batch(prompts, limit)}).items():
             try:
                 theirs, seconds = peer()
-            except RuntimeError as error:  # Such as a lack of memory.
-                print(f"  {name} failed: {str(error).splitlines()[0]}")
+            except (RuntimeError, MemoryError) as error:
+                print(f"  {name} failed: {first_line_of(error)}")
+                # generate_batch leaves its own attention in the network if it fails to start.
+                self.network.set_attn_implementation("sdpa")
                 continue
             same = sum(a == b for a, b in zip(replies, theirs, strict=True))
             print(f"  {name}: {seconds:.2f} s, {same} replies the same. Bedside is {seconds / ours:.2f} times as fast")

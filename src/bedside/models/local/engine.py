@@ -23,7 +23,7 @@ from bedside.models.local.scheduler import Scheduler
 from bedside.models.local.sharing import Turns, others_making_way
 
 # Not cuDNN's, which makes a new plan for every new length, and so for nearly every token.
-_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def _release_memory() -> None:
@@ -69,7 +69,7 @@ class Engine:
 
     def _serve(self) -> None:
         try:
-            with torch.inference_mode(), sdpa_kernel(_ATTENTION_KERNELS):
+            with torch.inference_mode(), sdpa_kernel(ATTENTION_KERNELS):
                 self._work(self._load_alone())
         except BaseException as error:  # A Rust library's panic is no Exception, and its callers would wait for ever.
             while self._has_work():
