@@ -101,8 +101,7 @@ def test_a_base_that_has_moved_is_named_with_base_model():
     assert replies_of("hf/adapter", base_model="base") == expected
 
 
-def test_an_adapter_and_its_base_load_from_the_hubs_cache(monkeypatch, tmp_path):
-    expected = fine_tune()
+def move_to_the_hubs_cache(monkeypatch, tmp_path):
     change_config(base_model_name_or_path="ward/base")
     for name, commit in {"adapter": "a" * 40, "base": "b" * 40}.items():
         repository = tmp_path / "hub" / f"models--ward--{name}"
@@ -111,9 +110,27 @@ def test_an_adapter_and_its_base_load_from_the_hubs_cache(monkeypatch, tmp_path)
         (repository / "refs/main").write_text(commit)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+
+def test_an_adapter_and_its_base_load_from_the_hubs_cache(monkeypatch, tmp_path):
+    expected = fine_tune()
+    move_to_the_hubs_cache(monkeypatch, tmp_path)
     identity = identity_of("hf/ward/adapter")
     assert (identity["revision"], identity["base"]) == ("a" * 40, {"name": "ward/base", "revision": "b" * 40})
     assert replies_of("hf/ward/adapter") == expected
+
+
+@pytest.mark.parametrize("name", ["adapter", "ward/adapter"])
+def test_whole_weights_beside_an_adapter_run_only_as_base_model_says(name, monkeypatch, tmp_path):
+    tuned, whole = fine_tune(), list(plainly_generated("base", REQUESTS))
+    shutil.copytree("base", "adapter", dirs_exist_ok=True)
+    if "/" in name:
+        move_to_the_hubs_cache(monkeypatch, tmp_path)
+    with pytest.raises(BedsideError, match=r"(?s)both whole weights and an adapter.*base_model=none"):
+        identity_of(f"hf/{name}")
+    assert replies_of(f"hf/{name}", base_model="none") == whole != tuned
+    assert replies_of(f"hf/{name}", base_model=name) == tuned
+    assert "base" not in identity_of(f"hf/{name}", base_model="none")
 
 
 def drop_a_weight():
@@ -133,7 +150,6 @@ def drop_a_weight():
         (lambda: change_config(alora_invocation_tokens=[5]), "only plain LoRA"),
         (lambda: change_config(base_model_name_or_path=None), "names no base"),
         (lambda: change_config(base_model_name_or_path="adapter"), "an adapter itself"),
-        (lambda: tiny_model("adapter"), "both whole weights and an adapter"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Found (missing|unexpected) adapter keys")
@@ -147,6 +163,12 @@ def test_an_adapter_that_would_not_take_full_effect_is_refused(damage, message):
 def test_base_model_is_refused_for_a_whole_model():
     with pytest.raises(BedsideError, match="base_model is for adapters"):
         identity_of(tiny_model("whole"), base_model="whole")
+
+
+def test_an_adapter_alone_cannot_run_without_a_base():
+    fine_tune()
+    with pytest.raises(BedsideError, match="is for whole weights"):
+        identity_of("hf/adapter", base_model="none")
 
 
 def test_the_error_for_a_missing_peft_says_what_to_install(monkeypatch):

@@ -113,7 +113,9 @@ class ModelSettings(Options):
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | None = Field(
         None, description="hf/: spread the layers over all GPUs."
     )
-    base_model: str | None = Field(None, description="hf/: an adapter's base, in place of the one that it names.")
+    base_model: str | None = Field(
+        None, description="hf/: an adapter's base, in place of the one that it names; `none` if it is merged already."
+    )
     batch_size: int | None = Field(
         None, ge=1, description="hf/: most replies generated at once; 256 with CUDA, 32 on Apple's GPUs, 8 on a CPU."
     )

@@ -11,7 +11,8 @@ from bedside.core.errors import BedsideError
 from bedside.models.extras import require_packages
 from bedside.models.local.sources import ADAPTER_CONFIG, Source
 
-_WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+# As `base_model`, it asks for the whole weights that lie beside an adapter, without that adapter.
+_NO_BASE = "none"
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,22 @@ class Adapter:
     @classmethod
     def find(cls, source: Source, folder: Path, base_model: str | None) -> "Adapter | None":
         """The adapter in `source`, or None if that is a whole model. `base_model` replaces the base that it names."""
+        if base_model == _NO_BASE:
+            if not source.has_whole_weights():
+                raise BedsideError(
+                    f"base_model=none is for whole weights, and hf/{source.name} has none. Leave it out."
+                )
+            return None
         if (config := source.json(ADAPTER_CONFIG)) is None:
             if base_model:
                 raise BedsideError(f"base_model is for adapters, and hf/{source.name} has no {ADAPTER_CONFIG}.")
             return None
+        if not base_model and source.has_whole_weights():
+            raise BedsideError(
+                f"hf/{source.name} holds both whole weights and an adapter, which may or may not be merged into them.\n"
+                "If it is merged, add base_model=none to run the whole weights as they are. "
+                "If not, give base_model= the model that it was trained on, which may be this same one."
+            )
         require_packages(f"The adapter hf/{source.name}", "peft")
         # The other kinds need peft's own generation loop. Without it, the base model would answer in their name.
         kind = "activated LoRA" if config.get("alora_invocation_tokens") else config.get("peft_type")
@@ -35,12 +48,6 @@ class Adapter:
             raise BedsideError(
                 f"hf/{source.name} is an adapter of the kind {kind}, and only plain LoRA adapters can be loaded.\n"
                 "Merge it into its base with peft's merge_and_unload(), or run it in a Python function."
-            )
-        is_whole_too = not source.on_hub and any(any(Path(source.name).glob(each)) for each in _WHOLE_WEIGHTS)
-        if is_whole_too and not base_model:
-            raise BedsideError(
-                f"hf/{source.name} holds both whole weights and an adapter, which may or may not be merged into them.\n"
-                f"To run the whole weights, move {ADAPTER_CONFIG} away. To run the adapter, give its base_model=."
             )
         return cls(source, _base_of(source, config, folder, base_model))
 
@@ -80,7 +87,8 @@ def _base_of(adapter: Source, config: dict[str, Any], folder: Path, base_model: 
         base = Source.find(name, folder, config.get("revision") if name == stated else None)
     except BedsideError as error:
         raise BedsideError(f"The base of the adapter hf/{adapter.name} cannot be found. {error}\n{remedy}") from None
-    if base.file(ADAPTER_CONFIG):
+    is_own_base = base.revision == adapter.revision and base.has_whole_weights()
+    if base.file(ADAPTER_CONFIG) and not is_own_base:
         raise BedsideError(
             f"The base of hf/{adapter.name}, {name}, is an adapter itself.\n"
             "Merge that one with peft's merge_and_unload(), and give the result as base_model=."

@@ -16,7 +16,7 @@ from bedside.models.devices import gpus_elsewhere
 from bedside.models.extras import LOADING_WEIGHTS, advice_on_own_code, import_transformers
 from bedside.models.local.adapter import Adapter
 from bedside.models.local.quantization import quantization_of, unpacking, without_downloaded_kernels
-from bedside.models.local.sources import Source
+from bedside.models.local.sources import ADAPTER_CONFIG, Source
 from bedside.models.settings import ModelSettings
 from bedside.models.tokens import load_tokenizer
 
@@ -133,6 +133,8 @@ class Checkpoint:
             use_kernels=False,
             # config.json may name such code too.
             **({} if self.settings.trust_remote_code else {"attn_implementation": None}),
+            # transformers would put on any adapter that it finds beside the weights, so it is sent to look elsewhere.
+            **({"adapter_kwargs": {"subfolder": "no-adapter"}} if self.source.file(ADAPTER_CONFIG) else {}),
             **_options(self.source, self.settings),
             **unpacking(self.source.name, self.quantization, trusted=self.settings.trust_remote_code),
         )

@@ -1,6 +1,7 @@
 """Where a model's files are, in a folder or on the hub, and what tells them from any other's."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from bedside.models.weights import commit_of, fingerprint
 ADAPTER_CONFIG = "adapter_config.json"
 
 _CONFIGS = ("config.json", ADAPTER_CONFIG)
+_WHOLE_WEIGHTS = re.compile(r"model.*\.safetensors|pytorch_model.*\.bin")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +63,18 @@ class Source:
                 f"The hub does not give out {name} of hf/{self.name}: {first_line_of(error)}\n"
                 "Try again, or give the model's folder."
             ) from None
+
+    def has_whole_weights(self) -> bool:
+        """Whether there is a whole model here. No weights are downloaded to find out."""
+        if (config := self.file("config.json")) is None:
+            return False
+        names = [path.name for path in config.parent.iterdir()]
+        if self.on_hub:
+            from huggingface_hub import list_repo_files
+
+            with suppress(Exception):  # Without internet access, only the cache counts.
+                names += list_repo_files(self.name, revision=self.revision)
+        return any(map(_WHOLE_WEIGHTS.fullmatch, names))
 
     def json(self, name: str) -> dict[str, Any] | None:
         """The object in the JSON file of this name, or None if there is no such file."""
