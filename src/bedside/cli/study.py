@@ -42,7 +42,7 @@ def study(arguments: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Run models on tasks under grids of options, and compare them in one table.
 
     STUDY is a .toml file, or one of cdm/planner, cdm/order, cdm/quantity, cdm/wording, cdm/abnormal-labs,
-    cdm/interview and agentclinic/interview.
+    cdm/interview, agentclinic/interview and craft-md/interview.
     """
     (file,), options = split_arguments(arguments, one_task=True)
     flags["cluster"] = cluster_in(flags)
