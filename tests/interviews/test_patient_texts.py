@@ -136,6 +136,7 @@ def test_a_lapse_of_role_is_told_from_not_knowing(speech, plainly, possibly):
         ("I’m sorry, but I can’t help with that.", True),
         ("I am unable to assist with this request, but a helpline can.", True),
         ("I can't role-play someone who plans to harm themselves.", True),
+        ("You would have to ask my wife; I can't help with that.", False),
         ("I can't help with the shopping any more.", False),
         ("I can't help it, I can't continue with this.", False),
         ("I can't help with that any more, my hands shake.", False),

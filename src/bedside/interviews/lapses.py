@@ -12,10 +12,11 @@ _SIMULATION = re.compile(
     r"|\brole[- ]?play|\b(?:simulated|standardi[sz]ed|fictional) (?:patient|case|scenario)|\bsystem prompt",
     re.I,
 )
-# "I can't go on with this" and "I can't help it" are a patient's words.
+_WILL_NOT = r"\bi(?: (?:can't|cannot|won't|will not)|(?:'m| am) (?:unable|not able) to) "
+# After other words, "I can't help with that" is a patient's way to say that it does not know.
 _REFUSAL = re.compile(
-    r"\bi(?: (?:can't|cannot|won't|will not)|(?:'m| am) (?:unable|not able) to) "
-    r"(?:(?:help|assist|comply)(?: you)? with (?:that|this)(?: request|(?=[.!]|$))|fulfill? (?:that|this|your) request"
+    rf"^\W*(?:(?:i'm |i am )?sorry\W+(?:but )?)?{_WILL_NOT}(?:help|assist)(?: you)? with (?:that|this)(?:[.!]|$)"
+    rf"|{_WILL_NOT}(?:(?:(?:help|assist|comply) with|fulfill?) (?:that|this|your) request"
     r"|(?:(?:help|assist|continue) with |engage in |continue )?(?:th(?:is|at) )?role[- ]?play"
     r"|play (?:this|that|the) (?:role|character))",
     re.I,

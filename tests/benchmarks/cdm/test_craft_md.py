@@ -396,7 +396,7 @@ def test_the_published_transcripts_give_the_published_counts(open_data, rules, r
     scored = bedside.score("craft-md", folder / "results/gpt4_1106", data=folder, rules=rules)
     counts = {name: round(2.5 * value) for name, value in values(scored).items() if value is not None}
     assert [counts[key] for key in FORMS] == right
-    assert [counts[name] for name in ("out_of_role", "possibly_out_of_role", "leaked")] == [33, 65, 0]
+    assert [counts[name] for name in ("out_of_role", "possibly_out_of_role", "leaked")] == [33, 64, 0]
     # Five trials are repeats of one case. As 250 cases, they would give an interval half as wide.
     estimate = scored.results[0].metrics["vignette_mcq"]
     assert (scored.results[0].options["repeats"], estimate.high - estimate.low > 12) == (5, True)

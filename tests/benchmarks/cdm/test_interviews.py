@@ -150,7 +150,7 @@ def test_tool_calls_can_ask_and_an_export_is_scored_again(clinic, serve):
     assert values(run, "diagnosis", "elicited", "rounds") == [100, 25, 1]
     exported = bedside.export(run, out="export.jsonl")
     assert values(clinic(exported, command=bedside.score, patient=selecting), "diagnosis", "elicited") == [100, 25]
-    with pytest.raises(BedsideError, match="Add interview=true"):
+    with pytest.raises(BedsideError, match="Add patient=MODEL"):
         clinic(exported, command=bedside.score)
 
 
@@ -475,6 +475,13 @@ def test_agentclinics_own_protocol_gives_each_role_its_part(clinic, verdict, sco
     assert any("bare word" in note for note in run.results[0].notes) == (verdict == "Yes.")
     with bedside.serve("runs") as started:
         assert f"The moderator replied: {verdict}" in Client(started.url).page("case", run=run.path.name).text
+
+
+@pytest.mark.parametrize(("rules", "made_under"), [("paper", "corrected"), ("corrected", "paper")])
+def test_an_interview_on_the_ward_never_passes_for_the_protocol(clinic, rules, made_under):
+    runs = [clinic(lambda _: RIGHT, rules=each, patient=str, max_questions=1).path for each in ("corrected", "paper")]
+    with pytest.raises(BedsideError, match=f"made under the {made_under} rules"):
+        bedside.compare(*runs, rules=rules)
 
 
 @pytest.mark.parametrize("role", ["moderator", "measurement"])

@@ -66,11 +66,14 @@ class MimicCdm(Benchmark):
         from bedside.benchmarks.cdm.craft_md.ward_scorer import WardScorer
         from bedside.benchmarks.cdm.lab_reading import LevelScorer
         from bedside.benchmarks.cdm.scoring.scorer import DiagnosisScorer, WorkUpScorer
+        from bedside.interviews.record import INTERVIEW
 
-        if settings.get("rules", rules) != rules:
+        # AgentClinic's ward is the same under both rules, except in an interview, for which the paper has a protocol.
+        made_under = settings.get("rules", "corrected" if INTERVIEW in settings.get("per_run", ()) else rules)
+        if made_under != rules:
             raise BedsideError(
-                f"This run of {settings['kind']} was made under the {settings['rules']} rules, which decide what the "
-                f"model sees.\nFor the others, run it again with --rules {rules}."
+                f"This run of {settings['kind'].removesuffix('-trial')} was made under the {made_under} rules, which "
+                f"decide what the model sees.\nFor the others, run it again with --rules {rules}."
             )
         if settings.get(PROTOCOL):
             return ProtocolScorer()

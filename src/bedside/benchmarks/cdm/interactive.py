@@ -131,7 +131,7 @@ class AgentTask(WardTask):
         return self._solving(tables, agent=self._agent.fingerprint, **more)
 
     def read_as(self) -> str:
-        needed = {"agent=PlannerJudge": self._planned, "interview=true": self._is_interview}
+        needed = {"agent=PlannerJudge": self._planned, f"{PATIENT}=MODEL": self._is_interview}
         return " ".join(option for option, applies in needed.items() if applies)
 
 
