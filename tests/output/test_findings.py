@@ -8,10 +8,12 @@ import pytest
 import bedside
 from bedside import Metric
 from tests.analysis import test_undecided
+from tests.benchmarks.cdm.test_interviews import RIGHT, clinic  # noqa: F401
 from tests.output.test_report import all_text, table
 from tests.support import board
 from tests.support.reports import (
     ROUTINE,
+    SITES,
     URGENT,
     _no_drawing,  # noqa: F401
     answer,
@@ -104,10 +106,22 @@ def test_many_systems_meet_the_first_and_the_highest_scorer_and_every_pair_is_al
 def test_the_best_model_is_not_named_without_its_weak_group_or_what_another_does_better():
     rows = patients(400)
     accurate = system("accurate", rows, lambda row: row["age"] < 80 or row["label"] == ROUTINE)
-    text = findings(accurate, system("wary", rows, lambda row: 1 if row["label"] == URGENT else 0.5), by="age_band")
-    assert re.fullmatch(r"accurate is best: .* But accurate does worse in patients aged 80 and over\.", headline(text))
+    text = findings(accurate, system("wary", rows, lambda row: 1 if row["label"] == URGENT else 0.5))
+    weak = "But accurate does worse in patients aged 80 and over: its sensitivity is 0.0% there."
+    assert re.match(f"accurate is best: .* {weak}", headline(text))
+    assert "In that group, wary has 100.0% (" in text
+    # Without --by, no field is given that could name a hospital.
+    assert ("by age or sex" in text, SITES[0] in all_text()) == (True, False)
     missed = 100 - accurate.results[0].metrics["sensitivity"].value
     assert f"wary does better in sensitivity, by {missed:.1f} points, which may matter more." in text
+
+
+def test_a_headline_has_a_rivals_gain_that_is_larger_than_the_lead():
+    rows = patients(300)
+    lax = system("lax", rows, lambda row: 0.6 if row["label"] == URGENT else 1)
+    wary = system("wary", rows, lambda row: 1 if row["label"] == URGENT else 0.5)
+    missed = 100 - lax.results[0].metrics["sensitivity"].value
+    assert headline(findings(lax, wary)).endswith(f"But wary does better in sensitivity, by {missed:.1f} points.")
 
 
 def test_a_model_that_does_not_beat_the_baseline_is_not_recommended():
@@ -119,11 +133,13 @@ def test_a_model_that_does_not_beat_the_baseline_is_not_recommended():
         headline(findings(baseline, worse)) == "worse does worse than always giving the commonest answer, in accuracy."
     )
     assert headline(findings(baseline)).startswith("There is no system to choose")
+    commonest = share(rows, lambda row: row["label"] == ROUTINE)
+    assert headline(findings(poor, worse)).endswith(f"But always answering “routine” would score {commonest:.1f}%.")
 
 
 def test_a_single_run_is_not_called_best_and_unchecked_groups_are_said_to_be():
-    text = findings(system("only", patients(40), wrong_on(0, 10)))
-    assert headline(text) == "only scores 75.0% in accuracy."
+    text = findings(labelled({"sepsis": 15, "stroke": 25, "gout": 20}))
+    assert headline(text) == "m scores 80.0% in accuracy."
     assert ("best" in text, "No groups of patients were checked" in text) == (False, True)
 
 
@@ -135,10 +151,49 @@ def test_an_incomplete_run_or_many_missing_answers_make_a_lead_provisional():
     assert "on the 140 cases that both scored" in text
     assert "provisional, since not all cases were finished for short" in text
     # One failed call cannot undo a lead of 10 points.
-    assert headline(findings(steady, system("nearly", rows, 1, failed=1))).startswith("nearly is best")
+    nearly = headline(findings(steady, system("nearly", rows, 1, failed=1)))
+    assert re.fullmatch(r"nearly is best: .* But nearly could not be checked for weak groups\.", nearly)
     assert "missing answers alone could account for the lead over mute" in findings(
         steady, system("mute", rows, 1, silent=60)
     )
+
+
+def test_a_vendor_that_hands_in_only_some_cases_does_not_win_on_them():
+    rows = patients(200)
+    text = findings(system("whole", rows, wrong_on(0, 30)), system("picky", rows[:80], 1))
+    assert headline(text).startswith("picky leads for now")
+    assert (
+        "The outputs of picky leave out 120 of the 200 cases, which are not scored. None is missing from whole." in text
+    )
+
+
+def test_a_model_that_had_the_whole_history_is_no_rival_of_one_that_had_to_ask(clinic):  # noqa: F811
+    def knowing(messages):
+        return RIGHT if "overnight" in str(messages) else "Final Diagnosis: Asthma\nTreatment: Rest"
+
+    def guessing(messages):
+        return RIGHT
+
+    def patient(messages):
+        return "None"
+
+    runs = [
+        clinic(doctor, cases=12, patient=patient, interview=interview, out=f"{doctor.__name__}-{interview}")
+        for doctor in (knowing, guessing)
+        for interview in (False, True)
+    ]
+    told, asked, *rest = findings(*runs).replace("function/", "").split("\n\n")
+    assert told.startswith("agentclinic, with the whole history. knowing and guessing cannot be told apart")
+    assert asked.startswith("agentclinic, in an interview of patient. guessing interview=true patient=patient is best")
+    assert "knowing scores 100.0%, and having to ask changes that by −100.0 points" in " ".join(rest)
+    assert len(table("variants")) == 2
+
+
+def test_with_many_variants_each_models_best_is_described(monkeypatch):
+    monkeypatch.setattr("bedside.output.report.findings._MOST_SYSTEMS", 2)
+    rows = patients(60)
+    runs = [system("good", rows, 1, out="a"), system("good", rows, 0.9, out="b"), system("poor", rows, 0.5)]
+    assert re.findall(r"(\S+) is not shown to do worse", findings(*runs)) == ["outputs=A", "poor"]
 
 
 def test_the_lower_error_wins_and_silence_does_not_win_it_for_good():
@@ -204,7 +259,8 @@ def test_several_tasks_each_get_a_line_first_and_a_benchmark_gets_one_verdict():
     of_bridge = [board.bridge_run(name) for name in ("big-70b", "tiny-1b")]
     lines = findings(*runs, *of_bridge).split("\n\n")
     assert lines[0].startswith("triage. b is best: its accuracy is 100.0%, ahead of a by 33.3 points.")
-    assert lines[1].startswith("bridge. big-70b is best: its overall score is")
+    # Most of tiny-1b's replies are unreadable.
+    assert lines[1].startswith("bridge. big-70b leads for now: its overall score is")
     assert any("tiny-1b is beaten by another system on bridge/" in line for line in lines)
     assert [line for line in lines if line.startswith("## ")] == ["## triage", "## bridge"]
 

@@ -1,9 +1,11 @@
 """What a system costs, which answers it left out, and the kinds of mistake that its task's metrics count."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bedside.analysis.findings.lineups import Evaluation, System
+from bedside.analysis.groups import Group
 from bedside.analysis.results import answering_usage
 from bedside.core.metrics import Description, Estimate
 from bedside.store.spending import total_spending
@@ -39,6 +41,9 @@ class MissingAnswers:
     asked: int
     ways: dict[str, int]
     is_complete: bool
+    left_out: int
+    """Of the data's `cases`, those that its file of outputs lacks. They were not asked for, and are not scored."""
+    cases: int
 
     @property
     def count(self) -> int:
@@ -54,7 +59,18 @@ def missing_answers(system: System) -> MissingAnswers | None:
         asked=sum(sum(result.outcomes.values()) for result in results),
         ways=dict(sum((Counter(result.unanswered) for result in results), Counter[str]())),
         is_complete=all(result.complete for result in results),
+        left_out=sum(each.cases_left_out for each in system.evaluations),
+        cases=sum(result.cases for result in results),
     )
+
+
+def commonest_label(evaluation: Evaluation, labels: Sequence[Group]) -> tuple[str, float] | None:
+    """The label that most of its cases have, and the accuracy of always giving it. None unless accuracy leads."""
+    result = evaluation.result
+    if result.primary != "accuracy" or not labels or sum(label.n for label in labels) != result.n:
+        return None
+    commonest = max(labels, key=lambda label: label.n)
+    return commonest.value, 100 * commonest.n / result.n
 
 
 def counted_mistakes(evaluation: Evaluation) -> list[tuple[Description, Estimate]]:

@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from bedside.analysis.compared_runs import OVERALL, Pair
 from bedside.analysis.results import Result
 from bedside.catalog.glossary import describe
 from bedside.core.metrics import Better, Description, Estimate, Metric
+from bedside.core.roles import CANDIDATE
+from bedside.interviews.options import PATIENT
 from bedside.models.replay import MAJORITY
 from bedside.stats.intervals import mean_of
 from bedside.store.run import StoredPart
@@ -42,6 +44,20 @@ class Evaluation:
         return not (self.is_baseline or self.result.oracle)
 
     @property
+    def cases_left_out(self) -> int:
+        """The cases that a file of given outputs lacks. Whoever made the file chose them, and may have done so well."""
+        settings = self.part.spec.settings
+        if settings.models[CANDIDATE]["provider"] != "predictions" or settings.limit or settings.sample:
+            return 0
+        return self.result.cases - self.result.selected if self.result.of_sample else 0
+
+    @property
+    def patient(self) -> str:
+        """The model that played the patient whom it had to ask. It is empty if it was given the whole case."""
+        spec = self.part.spec
+        return spec.models[PATIENT].name if PATIENT in spec.settings.models else ""
+
+    @property
     def positive(self) -> str | None:
         """The label whose cases sensitivity counts."""
         settings = self.part.spec.scorer_settings
@@ -67,6 +83,10 @@ class System:
         return all(each.is_eligible for each in self.evaluations)
 
     @property
+    def model(self) -> str:
+        return self.evaluations[0].part.model
+
+    @property
     def scored_tasks(self) -> set[str]:
         return {each.part.task for each in self.evaluations if each.has_score}
 
@@ -82,6 +102,16 @@ class Lineup:
     better: Better | None
     systems: Sequence[System]
     is_benchmark: bool = False
+
+    def by_patient(self) -> list["Lineup"]:
+        """A lineup for each simulated patient, and one for the systems that had none.
+
+        Nobody can choose to be handed the whole history, so a system that had it is no rival of one that had to ask.
+        """
+        settings = defaultdict[str, list[System]](list)
+        for system in self.systems:
+            settings[system.evaluations[0].patient].append(system)
+        return [replace(self, systems=own) for own in settings.values()] if len(settings) > 1 else [self]
 
     def merit(self, system: System) -> float:
         """A system's score, with a sign such that more is better."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Literal
 
@@ -11,6 +11,7 @@ from bedside.analysis.error_costs import BESIDE_THE_PRIMARY
 from bedside.analysis.findings.differences import Differences
 from bedside.analysis.findings.lineups import Lineup, System
 from bedside.analysis.sharing.denominators import is_over_all_cases
+from bedside.analysis.unanswered import MOST_UNREMARKED
 from bedside.core.metrics import Description, Estimate
 from bedside.models.served_names import are_one_version
 from bedside.stats.paired import Difference, cases_needed
@@ -19,7 +20,15 @@ LEVEL = 0.05
 _POWER = 0.8
 
 Reason = Literal[
-    "incomplete", "spared", "verdicts missing", "stale", "model changed", "unlike", "other tasks", "unanswered"
+    "incomplete",
+    "left out",
+    "spared",
+    "verdicts missing",
+    "stale",
+    "model changed",
+    "unlike",
+    "other tasks",
+    "unanswered",
 ]
 
 
@@ -38,7 +47,9 @@ class Lead:
     needed: CasesNeeded | None
     """What would settle a difference that is not clear."""
     trade_offs: Sequence[tuple[Description, float]]
-    """Each metric for a kind of mistake in which the rival is clearly better, and by how much."""
+    """Each metric for a kind of mistake in which the rival is clearly better, and by how much. The largest lead."""
+    rival_at_best: float | None
+    """The rival's score if its missing answers had been right. None unless they are many."""
 
     @property
     def is_win(self) -> bool:
@@ -74,6 +85,10 @@ class Verdict:
     caveats: Sequence[Caveat] = ()
     lost_tasks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By a system's name, the tasks of a benchmark on which another clearly beats it."""
+    of_one_patient: bool = False
+    """Whether the task has further verdicts, on systems that had another simulated patient or none."""
+    against_whole_history: Sequence[tuple[System, Lead]] = ()
+    """Each of its systems that had to ask, against the same model when it was given the whole history."""
 
     @property
     def ties(self) -> list[Lead]:
@@ -97,12 +112,12 @@ def _is_clear(gap: Difference) -> bool:
 
 
 def _trade_offs(comparison: Comparison, rival: System, *, is_second: bool) -> Iterator[tuple[Description, float]]:
-    for name in BESIDE_THE_PRIMARY:
-        gap = comparison.metrics.get(name)
-        if name == comparison.primary or gap is None or not gap.difference or not _is_clear(gap):
+    for name, gap in comparison.metrics.items():
+        if name == comparison.primary or not gap.difference or not _is_clear(gap):
             continue
-        is_higher = (gap.difference > 0) == is_second
-        if rival.evaluations[0].metrics[name].direction(name) == ("higher" if is_higher else "lower"):
+        metric, is_higher = rival.evaluations[0].metrics[name], (gap.difference > 0) == is_second
+        is_kind_of_mistake = name in BESIDE_THE_PRIMARY or (metric.scale == 100 and metric.direction(name) == "lower")
+        if is_kind_of_mistake and metric.direction(name) == ("higher" if is_higher else "lower"):
             yield comparison.descriptions[name], abs(gap.difference)
 
 
@@ -141,7 +156,8 @@ def _leads(lineup: Lineup, differences: Differences, family: Sequence[Comparison
         towards_second = -1 if lineup.better == "lower" else 1
         for system, rival, sign in ((second, first, towards_second), (first, second, -towards_second)):
             points = Estimate(sign * gap.difference, *sorted((sign * gap.low, sign * gap.high)))
-            trade_offs = list(_trade_offs(each, rival, is_second=rival is second))
+            trade_offs = sorted(_trade_offs(each, rival, is_second=rival is second), key=lambda gain: -gain[1])
+            side = each.second if rival is second else each.first
             leads[system].append(
                 Lead(
                     rival=rival,
@@ -151,6 +167,7 @@ def _leads(lineup: Lineup, differences: Differences, family: Sequence[Comparison
                     is_open=is_open,
                     needed=needed,
                     trade_offs=trade_offs,
+                    rival_at_best=side.best_score if side.unanswered_share > MOST_UNREMARKED else None,
                 )
             )
     return leads
@@ -179,10 +196,7 @@ def _caveats_on_run(system: System) -> Iterator[Reason]:
 
 def _lost_by_silence(leader: System, lead: Lead) -> bool:
     """Whether the rival has so many missing answers that it would have caught up if those had been right."""
-    result, *of_other_tasks = (each.result for each in lead.rival.evaluations)
-    if of_other_tasks or not (lead.is_win and result.headline and result.best_score and leader.score):
-        return False
-    return result.best_score >= (leader.score.value or 0)
+    return bool(lead.is_win and lead.rival_at_best and leader.score and lead.rival_at_best >= (leader.score.value or 0))
 
 
 def _holds_whatever_is_unfinished(leader: System, lead: Lead) -> bool:
@@ -193,7 +207,8 @@ def _holds_whatever_is_unfinished(leader: System, lead: Lead) -> bool:
     metric = own.metrics[own.result.primary]
     unfinished = [each.result.selected - each.result.n for each in (own, rival) if not each.result.complete]
     is_share = metric.scale == 100 and is_over_all_cases(metric) and not metric.clipped
-    return is_share and all(unfinished) and (lead.points.low or 0) * lead.cases > 100 * sum(unfinished)
+    at_stake = sum(unfinished) + own.cases_left_out
+    return is_share and all(unfinished) and (lead.points.low or 0) * lead.cases > 100 * at_stake
 
 
 def _caveats(leader: System, leads: Sequence[Lead], differences: Differences) -> Iterator[Caveat]:
@@ -203,6 +218,9 @@ def _caveats(leader: System, leads: Sequence[Lead], differences: Differences) ->
     for system in at_stake:
         if not all(each.result.complete for each in system.evaluations):
             yield Caveat(system, "incomplete")
+    left_out = sum(each.cases_left_out for each in leader.evaluations)
+    if any(sum(each.cases_left_out for each in system.evaluations) < left_out for system in at_stake):
+        yield Caveat(leader, "left out")
     for system in (leader, *(lead.rival for lead in leads)):
         yield from (Caveat(system, reason) for reason in _caveats_on_run(system))
     unlike = [
@@ -230,7 +248,7 @@ def _lost_tasks(lineup: Lineup, differences: Differences) -> dict[str, list[str]
     return {name: list(own) for name, own in lost.items()}
 
 
-def verdict_on(lineup: Lineup, differences: Differences) -> Verdict:
+def _verdict_on(lineup: Lineup, differences: Differences) -> Verdict:
     eligible = [system for system in lineup.systems if system.is_eligible]
     if lineup.better is None:
         return Verdict(lineup=lineup, ranked=eligible)
@@ -260,3 +278,22 @@ def verdict_on(lineup: Lineup, differences: Differences) -> Verdict:
         caveats=list(_caveats(leader, own, differences)),
         lost_tasks=lost_tasks,
     )
+
+
+def verdicts_on(lineup: Lineup, differences: Differences) -> list[Verdict]:
+    """The verdict on a lineup, or one for each of its simulated patients."""
+    verdicts = [_verdict_on(each, differences) for each in lineup.by_patient()]
+    if len(verdicts) == 1:
+        return verdicts
+    leads = _leads(lineup, differences, differences.overall if lineup.is_benchmark else differences.by_task)
+
+    def against_whole_history(systems: Sequence[System]) -> Iterator[tuple[System, Lead]]:
+        for system in systems:
+            if system.evaluations[0].patient:
+                own = (lead for lead in leads.get(system, ()) if lead.rival.model == system.model)
+                yield from ((system, lead) for lead in own if not lead.rival.evaluations[0].patient)
+
+    return [
+        replace(each, of_one_patient=True, against_whole_history=list(against_whole_history(each.ranked)))
+        for each in verdicts
+    ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bedside.analysis.findings.lineups import Evaluation
 from bedside.analysis.findings.verdicts import LEVEL
-from bedside.analysis.groups import Group
+from bedside.analysis.groups import AGE_BAND, Group, Grouping, groupable
 from bedside.analysis.label_recall import RECALL
 from bedside.core.metrics import Better, Estimate
 from bedside.stats.group_test import p_of_doing_worse
@@ -13,6 +13,7 @@ from bedside.stats.paired import holm
 
 # A system can keep its accuracy in a group while it misses most of the group's positive cases.
 OF_A_DIAGNOSTIC_TEST = ("sensitivity", "specificity")
+_USUAL_FIELDS = (AGE_BAND, "sex", "gender")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,14 @@ class GroupTest:
         return (gap.high or 0) if self.better == "lower" else -(gap.low or 0)
 
 
+def usual_groupings(evaluations: Sequence[Evaluation]) -> list[Grouping]:
+    """By age and by sex, as far as the cases have those. Any other field could name a hospital or a clinician."""
+    fields = groupable(
+        field for each in evaluations for row in each.part.scoring().rows for field in row.get("groups", ())
+    )
+    return [Grouping(field) for field in _USUAL_FIELDS if field in fields]
+
+
 def metrics_of_groups(evaluation: Evaluation, groups: Sequence[Group], stand_in: str) -> list[str]:
     """The metrics by which groups are drawn and tested, as far as any of these has them."""
     wanted = dict.fromkeys([stand_in, evaluation.result.primary, *OF_A_DIAGNOSTIC_TEST])
@@ -85,13 +94,17 @@ def tests_of_groups(
 
 
 def weakest(tests: Sequence[GroupTest]) -> list[GroupTest]:
-    """One test for each weak group, the widest gap first. A kind of mistake is preferred to the primary metric."""
+    """One test for each weak group, the widest gap first. It is of sensitivity or specificity if either is weak."""
 
     def shortfall(test: GroupTest) -> float:
         return abs((test.score.value or 0) - test.others)
 
+    def precedence(test: GroupTest) -> tuple[bool, float]:
+        # Missed cases do the most harm, so they are named unless the false alarms are twice as far off.
+        return test.metric not in OF_A_DIAGNOSTIC_TEST, -shortfall(test) * (2 if test.metric == "sensitivity" else 1)
+
     chosen: dict[tuple[Evaluation, str, str], GroupTest] = {}
-    for test in sorted(tests, key=lambda test: (test.metric not in OF_A_DIAGNOSTIC_TEST, -shortfall(test))):
+    for test in sorted(tests, key=precedence):
         if test.is_weak:
             chosen.setdefault((test.evaluation, test.group.field, test.group.value), test)
     return sorted(chosen.values(), key=lambda test: (not test.is_share, -shortfall(test)))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from bedside.analysis.findings.findings import Findings
 from bedside.analysis.findings.lineups import Lineup, System
 from bedside.analysis.findings.verdicts import Lead, Reason, Verdict
 from bedside.analysis.groups import SMALL
@@ -10,22 +11,28 @@ from bedside.core.errors import pluralize
 from bedside.output.document import Point
 from bedside.output.report.wording import (
     first_figures,
+    in_metric,
     interval_of,
+    is_out_of_100,
     listed,
     metric_name,
     points_of,
+    quoted,
     rounded_up,
     score_name,
     score_of,
+    value_of,
 )
 from bedside.scoring.judging.item_rubric import item_metrics
 from bedside.scoring.judging.verdicts import PREFIX
 
 _MOST_NAMED = 3
+_MOST_GAINS = 2
 _BASELINE = "always giving the commonest answer"
 # Each goes on from "since".
 _REASONS: dict[Reason, str] = {
     "incomplete": "not all cases were finished for {}",
+    "left out": "the outputs of {} leave out cases that another system answered",
     "spared": "the score does not fully count missing answers against {}",
     "verdicts missing": "the judge gave no readable verdict on some answers of {}",
     "stale": "the scores of {} are out of date",
@@ -46,7 +53,7 @@ def _score(lineup: Lineup, system: System) -> str:
 
 
 def _in_what(lineup: Lineup) -> str:
-    return "overall" if lineup.is_benchmark else f"in {metric_name(lineup.description)}"
+    return "overall" if lineup.is_benchmark else in_metric(lineup.description)
 
 
 def _score_with_interval(lineup: Lineup, system: System) -> str:
@@ -72,8 +79,7 @@ def _where(leader: System, lead: Lead) -> str:
 
 def _only_variants_tie(verdict: Verdict, leader: System) -> bool:
     """Whether the leader beats every other model, and ties only with variants of its own."""
-    model = leader.evaluations[0].part.model
-    others = [lead for lead in verdict.leads if lead.rival.evaluations[0].part.model != model]
+    others = [lead for lead in verdict.leads if lead.rival.model != leader.model]
     return bool(others) and all(lead.is_win for lead in others) and not verdict.not_compared
 
 
@@ -117,36 +123,68 @@ def headline(verdict: Verdict, model_name: str) -> str:
     return f"{leader.name} {standing}: its {metric} is {score}, ahead of {closest.rival.name} by {margin}."
 
 
+def _gains(lead: Lead, most: int) -> str:
+    gains = (f"{in_metric(metric)}, by {points_of(size, metric)}" for metric, size in lead.trade_offs[:most])
+    return f"{lead.rival.name} does better {', and '.join(gains)}"
+
+
+def weightier_trade_off(verdict: Verdict) -> Iterator[str]:
+    """The kind of mistake in which another system gains most, if that is more points than the leader is ahead by."""
+    outweighing = [
+        lead
+        for lead in verdict.leads
+        for metric, size in lead.trade_offs[:1]
+        if is_out_of_100(metric) and is_out_of_100(verdict.lineup.description) and size > (lead.points.value or 0)
+    ]
+    if outweighing:
+        yield f"{_gains(max(outweighing, key=lambda lead: lead.trade_offs[0][1]), 1)}."
+
+
+def unbeaten_floor(verdict: Verdict, findings: Findings) -> Iterator[str]:
+    """What the commonest answer would score, if no baseline says so and the leader's interval does not clear it."""
+    leader = verdict.leader
+    if leader and leader.score and not verdict.over_baseline and leader.evaluations[0] in findings.commonest:
+        label, accuracy = findings.commonest[leader.evaluations[0]]
+        if accuracy >= (leader.score.low or 0):
+            yield f"always answering {quoted(label)} would score {value_of(accuracy, verdict.lineup.description)}."
+
+
+def _chance(verdict: Verdict) -> str:
+    """An interval allows for one comparison alone, so it can leave out 0 where the test of them all finds nothing."""
+    return "could be chance" + (f" among {verdict.comparisons:,} comparisons" if verdict.comparisons > 1 else "")
+
+
 def _on_ties(verdict: Verdict, leader: System) -> Iterator[str]:
     lineup, closest = verdict.lineup, verdict.ties[0]
-    among = f" among {verdict.comparisons:,} comparisons" if verdict.comparisons > 1 else ""
-    yield (
-        f"{closest.rival.name} scores {_score(lineup, closest.rival)}. The lead of "
-        f"{_points(lineup, closest, '+')}{_where(leader, closest)} could be chance{among}."
-    )
+    yield f"{closest.rival.name} scores {_score(lineup, closest.rival)}."
+    if closest.points.value:
+        yield f"The lead of {_points(lineup, closest, '+')}{_where(leader, closest)} {_chance(verdict)}."
+    else:
+        yield f"The difference is {_points(lineup, closest)}{_where(leader, closest)}."
     if closest.is_open:
         yield "Undecided cases can still move that difference, so settle them first."
     elif needed := closest.needed:
         size = points_of(needed.difference, lineup.description)
         yield f"It would take about {rounded_up(needed.cases)} cases to show a true difference of {size}."
     if others := [lead.rival for lead in verdict.ties[1:]]:
-        yield f"Nor is {leader.name} shown to beat {_names(others)}."
+        yield f"Nor is {leader.name} shown to beat {listed((each.name for each in others), _MOST_NAMED, 'or')}."
 
 
 def _on_wins(verdict: Verdict, leader: System) -> Iterator[str]:
     wins = [lead for lead in verdict.leads if lead.is_win]
     phrases = [f"{each.rival.name} by {_points(verdict.lineup, each)}{_where(leader, each)}" for each in wins[:2]]
     if rest := len(wins[2:]):
-        phrases.append(f"{pluralize(rest, 'other system')} by more")
+        phrases.append(f"{pluralize(rest, 'other system')} by at least as much")
     if phrases:
         yield f"{leader.name if verdict.ties else 'It'} beats {listed(phrases)}."
 
 
-def _on_baseline(lineup: Lineup, leader: System, baseline: Lead) -> str:
+def _on_baseline(verdict: Verdict, leader: System, baseline: Lead) -> str:
+    lineup = verdict.lineup
     floor = f"{_BASELINE.capitalize()} scores {_score(lineup, baseline.rival)}"
     if baseline.is_win:
         return f"{floor}, which {leader.name} beats by {_points(lineup, baseline)}{_where(leader, baseline)}."
-    chance = "" if baseline.is_loss else ", which could be chance"
+    chance = "" if baseline.is_loss else f", which {_chance(verdict)}"
     return f"{floor}. The lead of {leader.name} over that is {_points(lineup, baseline, '+')}{chance}."
 
 
@@ -163,7 +201,16 @@ def _on_leader(verdict: Verdict, leader: System) -> Iterator[str]:
     if len(verdict.ranked) == 1:
         yield "No other model was run to compare it with."
     if verdict.over_baseline:
-        yield _on_baseline(lineup, leader, verdict.over_baseline)
+        yield _on_baseline(verdict, leader, verdict.over_baseline)
+
+
+def _on_having_to_ask(verdict: Verdict) -> Iterator[str]:
+    for system, lead in verdict.against_whole_history[:_MOST_NAMED]:
+        chance = "" if lead.is_clear else f", which {_chance(verdict)}"
+        yield (
+            f"With the whole history, {lead.rival.name} scores {_score(verdict.lineup, lead.rival)}, and "
+            f"having to ask changes that by {_points(verdict.lineup, lead, '+')}{_where(system, lead)}{chance}."
+        )
 
 
 def _on_scores(lineup: Lineup, systems: Sequence[System]) -> Iterator[str]:
@@ -193,7 +240,7 @@ def reasons(verdict: Verdict) -> list[Point]:
         sentences = list(_on_leader(verdict, verdict.leader))
     else:
         sentences = list(_on_scores(verdict.lineup, verdict.ranked or verdict.lineup.systems))
-    sentences += _on_unscored(verdict.ranked or verdict.lineup.systems)
+    sentences += [*_on_having_to_ask(verdict), *_on_unscored(verdict.ranked or verdict.lineup.systems)]
     return [Point(" ".join(sentences))] if sentences else []
 
 
@@ -215,8 +262,9 @@ def cautions(verdict: Verdict) -> Iterator[str]:
         yield f"This result is provisional, since {why}."
     leader = verdict.leader
     for lead in [lead for lead in verdict.leads if lead.trade_offs][:_MOST_NAMED]:
-        gains = (f"{metric_name(metric)}, by {points_of(size, metric)}" for metric, size in lead.trade_offs)
-        yield f"{lead.rival.name} does better in {listed(gains)}, which may matter more."
+        yield f"{_gains(lead, _MOST_GAINS)}, which may matter more."
+    if not leader and verdict.lineup.better and len([system for system in verdict.ranked if system.score]) > 1:
+        yield "Do not rank these scores. The section on differences says what kept the runs apart."
     if leader and verdict.not_compared:
         yield f"{_names(verdict.not_compared)} could not be compared with {leader.name}, and may be better."
     if oracles := [each for each in verdict.lineup.systems if not (each.is_eligible or each.is_baseline)]:

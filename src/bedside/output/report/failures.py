@@ -1,5 +1,6 @@
 """Where a system fails, in words: the groups in which it does worse, and the kinds of mistake that it makes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bedside.analysis.findings.costs_and_errors import counted_mistakes
@@ -30,7 +31,7 @@ def _field_name(field: str) -> str:
     return "age" if field.casefold() == AGE_BAND else field
 
 
-def whom(group: Group) -> str:
+def _whom(group: Group) -> str:
     """The cases of a group, in words that go on from "does worse"."""
     if not group.value:
         return f"where {_field_name(group.field)} is not given"
@@ -39,11 +40,42 @@ def whom(group: Group) -> str:
     return f"where {group.field} is {quoted(group.value)}"
 
 
-def _against_the_others(test: GroupTest, *, names_task: bool) -> str:
+def where_it_is_weak(system: System, test: GroupTest) -> str:
+    """A weak group in words that go on from "does worse". On a benchmark it is weak in one of the tasks."""
+    return _whom(test.group) + (f" on {test.evaluation.part.task}" if len(system.evaluations) > 1 else "")
+
+
+def score_in_group(test: GroupTest) -> str:
     metric = test.evaluation.result.descriptions[test.metric]
-    task = f" on {test.evaluation.part.task}" if names_task else ""
-    score = score_of(test.score, metric) + interval_of(test.score, metric)
-    return f"its {score_name(metric)}{task} is {score}, against {value_of(test.others, metric)} in the others"
+    return f"its {score_name(metric)} is {score_of(test.score, metric)}"
+
+
+def _against_the_others(test: GroupTest) -> str:
+    metric = test.evaluation.result.descriptions[test.metric]
+    others = value_of(test.others, metric)
+    return f"{score_in_group(test)}{interval_of(test.score, metric)}, against {others} in the others"
+
+
+def _on_a_better_system(test: GroupTest, rivals: Sequence[System], findings: Findings) -> str:
+    """The best score that a rival has in a weak group, if its interval lies clear of the weak system's."""
+
+    def place(each: GroupTest) -> tuple[object, ...]:
+        return each.evaluation.part.task, each.group.field, each.group.value, each.group.n, each.metric
+
+    sign = -1 if test.better == "lower" else 1
+
+    def ends(each: GroupTest) -> list[float]:
+        return [sign * (each.score.low or 0), sign * (each.score.high or 0)]
+
+    alike = (each for rival in rivals for each in _tests_of(rival, findings) if place(each) == place(test))
+    better = [each for each in alike if min(ends(each)) > max(ends(test))]
+    if not better:
+        return ""
+    best = max(better, key=lambda each: sign * (each.score.value or 0))
+    metric = best.evaluation.result.descriptions[best.metric]
+    return (
+        f" In that group, {best.evaluation.name} has {score_of(best.score, metric)}{interval_of(best.score, metric)}."
+    )
 
 
 def _tests_of(system: System, findings: Findings) -> list[GroupTest]:
@@ -54,18 +86,18 @@ def weak_groups(system: System, findings: Findings) -> list[GroupTest]:
     return weakest(_tests_of(system, findings))
 
 
-def on_weak_groups(system: System, findings: Findings) -> tuple[str, str]:
+def on_weak_groups(system: System, rivals: Sequence[System], findings: Findings) -> tuple[str, str]:
     """The words on a system's weak groups that go on from its name: those to stress, and the rest."""
-    weak, names_task = weak_groups(system, findings), len(system.evaluations) > 1
+    weak = weak_groups(system, findings)
     if not weak:
         return "", _on_no_weak_group(system, findings)
     first, *others = weak
-    rest = f": {_against_the_others(first, names_task=names_task)}."
+    rest = f": {_against_the_others(first)}.{_on_a_better_system(first, rivals, findings)}"
     for test in others[: _MOST_GROUPS - 1]:
-        rest += f" It also does worse {whom(test.group)}: {_against_the_others(test, names_task=names_task)}."
+        rest += f" It also does worse {where_it_is_weak(system, test)}: {_against_the_others(test)}."
     if more := others[_MOST_GROUPS - 1 :]:
         rest += f" The section on groups marks {len(more):,} more."
-    return f" does worse {whom(first.group)}", rest
+    return f" does worse {where_it_is_weak(system, first)}", rest
 
 
 def _on_no_weak_group(system: System, findings: Findings) -> str:
@@ -99,10 +131,8 @@ def _on_misses_and_false_alarms(evaluation: Evaluation) -> Iterator[str]:
     precision, recall = (_defined(evaluation, name) for name in ("precision_micro", "recall_micro"))
     if sensitivity and specificity:
         # No answer counts against specificity too, so not all of these are false alarms.
-        yield (
-            f"misses {_complement(sensitivity)} of all {label} cases, "
-            f"and fails to clear {_complement(specificity)} of the rest"
-        )
+        rest = "clears all" if specificity.value == 100 else f"fails to clear {_complement(specificity)}"
+        yield f"misses {_complement(sensitivity)} of all {label} cases, and {rest} of the rest"
     elif precision and recall and precision.value:
         yield (
             f"leaves out {_complement(recall)} of the wanted items, "
@@ -147,17 +177,27 @@ def on_mistakes(system: System, findings: Findings, lost_tasks: Sequence[str]) -
     return kinds
 
 
+def is_unchecked(system: System, findings: Findings) -> bool:
+    """Whether so much is withheld that none of its groups could be tested."""
+    analyses = (analysis for each in system.evaluations for analysis in findings.by_groups[each])
+    return any(analysis.lacks_group_scores for analysis in analyses) and not _tests_of(system, findings)
+
+
 def on_unchecked_groups(systems: Sequence[System], findings: Findings) -> Iterator[str]:
     """Why a weak group could have gone unseen."""
+    fields = defaultdict[str, list[str]](list)
     for place, grouping in enumerate(findings.groupings):
         analyses = [(each, findings.by_groups[each][place]) for system in systems for each in system.evaluations]
-        field = _field_name(grouping.by)
         if lacking := [each.name for each, analysis in analyses if analysis.lacks_group_scores]:
-            yield (
-                f"By {field}, some scores of {listed(lacking, _MOST_KINDS)} are withheld to protect patients, "
-                "and a weak group could be among them."
+            why = (
+                f"some scores of {listed(lacking, _MOST_KINDS)} are withheld to protect patients, "
+                "and a weak group could be among them. A report with --private hides none"
             )
         elif not any(group.gaps for _, analysis in analyses for group in analysis.result.groups):
-            yield f"By {field}, no groups of cases could be set against each other."
+            why = "no groups of cases could be set against each other"
         elif any(analysis.has_joined_groups for _, analysis in analyses):
-            yield f"By {field}, small groups are joined to others, which can hide a weak one."
+            why = "small groups are joined to others, which can hide a weak one"
+        else:
+            continue
+        fields[why].append(_field_name(grouping.by))
+    yield from (f"By {listed(own)}, {why}." for why, own in fields.items())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bedside.analysis.error_costs import ErrorCosts
 from bedside.analysis.findings.findings import findings_on
+from bedside.analysis.findings.weak_groups import usual_groupings
 from bedside.analysis.groups import Grouping
 from bedside.analysis.questions import Questions
 from bedside.analysis.ratings import ReviewResult
@@ -91,7 +92,11 @@ def _contents(evidence: Evidence, brief: Brief) -> tuple[Document, dict[str, str
     """The report, and the texts that are also files of their own."""
     evaluations = evidence.evaluations
     findings = findings_on(
-        evaluations, evidence.gate, groupings=brief.groupings, questions=brief.questions, costs=brief.costs
+        evaluations,
+        evidence.gate,
+        groupings=brief.groupings or usual_groupings(evaluations),
+        questions=brief.questions,
+        costs=brief.costs,
     )
     results = [each.result for each in evaluations]
     methods = Methods(list(evidence.names), evidence.manifests, results, list(evidence.names.values()))

@@ -143,6 +143,13 @@ def _unchosen_decoding(parts: Sequence[StoredPart]) -> set[str]:
     return applied.difference(*(part.spec.chosen or {} for part in parts))
 
 
+def _idle_defaults(parts: Sequence[StoredPart], runs: Sequence[_Traits], differing: set[str]) -> set[str]:
+    """The options that some runs lack and the others left at their defaults, such as an interview's `max_questions`."""
+    chosen = {key for part in parts for key in (*part.spec.settings.options, *part.spec.settings.models)}
+    idle = {key for key in differing - chosen if len({traits[key] for traits in runs if key in traits}) == 1}
+    return idle if differing - idle else set()
+
+
 def _letter(number: int) -> str:
     more, last = divmod(number, len(ascii_uppercase))
     return (_letter(more - 1) if more else "") + ascii_uppercase[last]
@@ -190,6 +197,7 @@ def _telling_options(parts: Sequence[StoredPart], models: Sequence[str], options
     for places in _places_by((model, part.task) for model, part in zip(models, parts, strict=True)):
         differing = set(_varied([options[place] for place in places]))
         differing -= _unchosen_decoding([parts[place] for place in places])
+        differing -= _idle_defaults([parts[place] for place in places], [options[place] for place in places], differing)
         for place in places:
             by_run[models[place], parts[place].run.folder] |= differing
     return [by_run[model, part.run.folder] for model, part in zip(models, parts, strict=True)]

@@ -83,7 +83,7 @@ def _scored(evidence: Evidence) -> result_tables.Results:
 
 def scores(findings: Findings, evidence: Evidence) -> Section:
     """The scores with their doubts, the flow of cases, and the cost."""
-    results, lineups = evidence.results(), [verdict.lineup for verdict in findings.verdicts]
+    results, lineups = evidence.results(), findings.lineups
     drawn = [(system, result) for system, result in results if not result.withheld]
     with_reader = any(each.part.reader for each in evidence.evaluations)
     blocks: list[Block] = list(_notices_on_scores(evidence))
@@ -154,7 +154,7 @@ def _which_is_better(comparisons: Sequence[Comparison]) -> str:
 
 def differences(findings: Findings, margin: float | None) -> Section:
     """Each system against each earlier one of its task."""
-    found, lineups, tables = findings.differences, [each.lineup for each in findings.verdicts], comparison_tables
+    found, lineups, tables = findings.differences, findings.lineups, comparison_tables
     comparisons = [*found.overall, *found.by_task]
     primary = tables.differences_table(comparisons, found.name_of).without(*_LEFT_OUT_OF_DIFFERENCES)
     caption = "Each system against each earlier one, on the cases that both scored."

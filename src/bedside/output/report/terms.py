@@ -105,7 +105,7 @@ def _on_calibration(evaluations: Sequence[Evaluation]) -> Iterator[_Term]:
 
 def terms_section(findings: Findings, evidence: Evidence) -> Section:
     evaluations = evidence.evaluations
-    overall = (each.lineup.description for each in findings.verdicts if each.lineup.is_benchmark)
+    overall = (each.description for each in findings.lineups if each.is_benchmark)
     terms = [
         *_on_positive_labels(evaluations),
         *((metric.title, metric.meaning) for metric in (*overall, *explained_metrics(evaluations))),

@@ -33,15 +33,24 @@ def metric_name(metric: Description) -> str:
     return metric.title[0].lower() + metric.title[1:] if first[1:].islower() else metric.title
 
 
-def score_name(metric: Description) -> str:
-    """A metric as the subject of a sentence. A title such as "Records right" cannot be one by itself."""
+def _is_noun(name: str) -> bool:
+    return " " not in name or name.endswith(("score", "error", "accuracy", "rate", "value"))
+
+
+def in_metric(metric: Description) -> str:
+    """As in "in accuracy". A title such as "Records right" is no noun, and is put in quotes."""
     name = metric_name(metric)
-    is_noun = " " not in name or name.endswith(("score", "error", "accuracy", "rate", "value"))
-    return name if is_noun else f"score in {quoted(name)}"
+    return f"in {name if _is_noun(name) else quoted(name)}"
+
+
+def score_name(metric: Description) -> str:
+    """A metric as the subject of a sentence."""
+    name = metric_name(metric)
+    return name if _is_noun(name) else f"score {in_metric(metric)}"
 
 
 def _digits(value: float, metric: Description, sign: str = "") -> str:
-    decimals = 1 if metric.unit in _OUT_OF_100 else 2
+    decimals = 1 if is_out_of_100(metric) else 2
     # A rate of 0.04% must not read as none at all, nor a score of 99.96% as a perfect one.
     while decimals < 6 and round(abs(value), decimals) in (0, 100) and abs(value - round(value)) > 1e-9:
         decimals += 1
@@ -71,9 +80,13 @@ def interval_of(score: Estimate, metric: Description, sign: str = "") -> str:
     return f" ({_digits(score.low, metric, sign)} to {_digits(score.high, metric, sign)})"
 
 
+def is_out_of_100(metric: Description) -> bool:
+    return metric.unit in _OUT_OF_100
+
+
 def points_of(difference: float, metric: Description, sign: str = "") -> str:
     """A difference between two scores, in points if those are out of 100."""
-    if metric.unit in _OUT_OF_100:
+    if is_out_of_100(metric):
         return f"{_digits(difference, metric, sign)} points"
     return ("+" if sign and difference >= 0 else "") + value_of(difference, metric)
 
