@@ -38,7 +38,7 @@ def share(rows, holds):
 
 
 def test_the_findings_name_the_best_model_and_for_whom_another_fails():
-    rows = patients(600)
+    rows = patients(600, groups=True)
     baseline = bedside.run("triage.toml", "baseline/majority", out="baseline")
     small, large = system("small", rows, misses_the_old), system("large", rows, 0.95, silent=6)
     text = findings(baseline, small, large, by=["age_band", "sex", "site"])
@@ -104,7 +104,7 @@ def test_many_systems_meet_the_first_and_the_highest_scorer_and_every_pair_is_al
 
 
 def test_the_best_model_is_not_named_without_its_weak_group_or_what_another_does_better():
-    rows = patients(400)
+    rows = patients(400, groups=True)
     accurate = system("accurate", rows, lambda row: row["age"] < 80 or row["label"] == ROUTINE)
     text = findings(accurate, system("wary", rows, lambda row: 1 if row["label"] == URGENT else 0.5))
     weak = "But accurate does worse in patients aged 80 and over: its sensitivity is 0.0% there."
@@ -117,7 +117,7 @@ def test_the_best_model_is_not_named_without_its_weak_group_or_what_another_does
 
 
 def test_a_headline_has_a_rivals_gain_that_is_larger_than_the_lead():
-    rows = patients(300)
+    rows = patients(200)
     lax = system("lax", rows, lambda row: 0.6 if row["label"] == URGENT else 1)
     wary = system("wary", rows, lambda row: 1 if row["label"] == URGENT else 0.5)
     missed = 100 - lax.results[0].metrics["sensitivity"].value
@@ -144,7 +144,7 @@ def test_a_single_run_is_not_called_best_and_unchecked_groups_are_said_to_be():
 
 
 def test_an_incomplete_run_or_many_missing_answers_make_a_lead_provisional():
-    rows = patients(200)
+    rows = patients(200, groups=True)
     steady = system("steady", rows, wrong_on(100, 120))
     text = findings(steady, system("short", rows, 1, failed=60))
     assert headline(text).startswith("short leads for now")
@@ -193,7 +193,7 @@ def test_with_many_variants_each_models_best_is_described(monkeypatch):
     monkeypatch.setattr("bedside.output.report.findings._MOST_SYSTEMS", 2)
     rows = patients(60)
     runs = [system("good", rows, 1, out="a"), system("good", rows, 0.9, out="b"), system("poor", rows, 0.5)]
-    assert re.findall(r"(\S+) is not shown to do worse", findings(*runs)) == ["outputs=A", "poor"]
+    assert re.findall(r"(\S+) misses", findings(*runs)) == ["outputs=A", "poor"]
 
 
 def test_the_lower_error_wins_and_silence_does_not_win_it_for_good():
@@ -304,7 +304,7 @@ def test_the_label_that_is_missed_is_named_unless_some_label_has_too_few_patient
 
 
 def test_no_sentence_gives_what_the_tables_withhold():
-    rows = patients(300)
+    rows = patients(300, groups=True)
     for place, row in enumerate(rows):
         row["site"] = "Hospice" if place < 8 else row["site"]
         row["label"] = ROUTINE if row["age"] >= 80 and place > 60 else row["label"]

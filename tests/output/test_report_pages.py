@@ -32,7 +32,7 @@ def report(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("study")), pytest.MonkeyPatch.context() as patch:
         patch.setattr(fonts, "_installed", list)
         patch.setenv("XDG_CONFIG_HOME", str(folder))
-        rows = patients(500)
+        rows = patients(500, groups=True)
         runs = [
             bedside.run("triage.toml", "baseline/majority", out="baseline"),
             system("a-vendor/small-clinical-model-2025", rows, misses_the_old, out="small"),
@@ -70,6 +70,7 @@ def test_a_phone_needs_no_sideways_scrolling_and_a_closed_table_opens(opened, sc
     opened.locator("summary", has_text="Scores by age_band").click(position={"x": 5, "y": 5})
     assert closed.locator(".tag.warn").first.inner_text() == "weak group"
     assert opened.evaluate("document.documentElement.scrollWidth") <= 360
+    assert opened.locator("th", has_text=re.compile("^Task$")).count() == 0
 
 
 def test_paper_has_every_table_whole_in_dark_ink(opened):
@@ -104,10 +105,13 @@ def test_the_word_file_has_all_that_the_page_has(report, opened):
     assert [words for words in opened.locator("dd, h2, h3, .headline").all_inner_texts() if words not in text] == []
 
 
-def test_without_a_font_the_page_keeps_the_labels_as_text_and_word_gives_a_key(report):
+def test_without_a_font_the_page_and_word_keep_the_labels_as_text(report):
     svg, text = (report / "figures/by-site-triage.svg").read_text("utf-8"), word_text(report / "report.docx")
     assert all(f">{site}<" in svg for site in SITES[:2])
     assert all(re.search(rf"\[\d\] is {site}\.", text) for site in SITES[:2])
+    file = docx.Document(report / "report.docx")
+    in_word = [file.part.related_parts[link].blob for link in file.element.xpath("//a:ext/*/@r:embed")]
+    assert svg.encode() in in_word
     assert all(words in svg for words in ("Sensitivity", URGENT))
 
 

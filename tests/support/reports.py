@@ -20,7 +20,6 @@ prompt = "{{{{ note }}}}"
 reference = "label"
 answer = "label"
 labels = ["{URGENT}", "{ROUTINE}"]
-group_by = ["age", "sex", "site"]
 """
 
 
@@ -39,8 +38,8 @@ def write_rows(path, rows):
         writer.writerows(rows)
 
 
-def patients(number, extra=f'positive = "{URGENT}"', seed=0):
-    """Write triage.toml and its notes, and return those."""
+def patients(number, extra=f'positive = "{URGENT}"', seed=0, *, groups=False):
+    """Write triage.toml and its notes, and return those. A report takes twice as long on cases with `groups`."""
     chance = random.Random(seed)
     rows = [
         {
@@ -54,7 +53,7 @@ def patients(number, extra=f'positive = "{URGENT}"', seed=0):
         for index in range(number)
     ]
     write_rows("notes.csv", rows)
-    Path("triage.toml").write_text(TASK + extra, encoding="utf-8")
+    Path("triage.toml").write_text(TASK + 'group_by = ["age", "sex", "site"]\n' * groups + extra, encoding="utf-8")
     return rows
 
 

@@ -1,6 +1,7 @@
 """Scores, intervals, costs and options as text. All output formats them here."""
 
 from collections.abc import Mapping
+from string import ascii_uppercase
 from typing import Any
 
 from bedside.core.metrics import Estimate, if_right_of
@@ -52,3 +53,9 @@ def options_text(options: Mapping[str, Any]) -> str:
     """The options that are set, as key=value. Long ones, such as a prompt, are left out."""
     texts = {key: option_text(value) for key, value in options.items() if value is not None}
     return " ".join(f"{key}={text}" for key, text in texts.items() if len(text) <= _LONGEST_OPTION)
+
+
+def letter(place: int) -> str:
+    """A for 0, B for 1, and AA after Z. It stands for a value that cannot be given in words."""
+    more, last = divmod(place, len(ascii_uppercase))
+    return (letter(more - 1) if more else "") + ascii_uppercase[last]

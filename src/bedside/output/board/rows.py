@@ -8,7 +8,7 @@ from bedside.analysis.unanswered import UNREADABLE
 from bedside.catalog.registry import built_in_benchmarks
 from bedside.output.board.rankings import why_unranked
 from bedside.output.board.summary import Aggregate, Figure
-from bedside.output.formatting import option_text
+from bedside.output.formatting import letter, option_text
 
 Drawn = dict[str, Any]
 
@@ -83,11 +83,23 @@ def variants(results: Sequence[Aggregate], ignored: Sequence[str] = ()) -> list[
         (name, f"{label} at {result.site}".strip() if result.site and len(hospitals[name, label]) > 1 else label)
         for name, label, result in zip(names, labels, results, strict=True)
     ]
-    twins = Counter(named)
-    return [
-        f"{label} #{named[:place].count((name, label)) + 1}".strip() if twins[name, label] > 1 else label
-        for place, (name, label) in enumerate(named)
-    ]
+    # A summary has only a hash of the prompts and the other settings, so those get a letter.
+    named = _lettered(named, "settings", [result.system for result in results])
+    named = _lettered(named, "version", [result.model.served_as for result in results])
+    return [label for _, label in _lettered(named, "copy", range(len(results)))]
+
+
+def _lettered(named: Sequence[tuple[str, str]], key: str, values: Sequence[object]) -> list[tuple[str, str]]:
+    """Models with their labels. Where several have the same and differ in their `values`, each gains `key=LETTER`."""
+    distinct = defaultdict[tuple[str, str], list[object]](list)
+    for name, value in zip(named, values, strict=True):
+        if value not in distinct[name]:
+            distinct[name].append(value)
+    lettered = []
+    for (model, label), value in zip(named, values, strict=True):
+        own = distinct[model, label]
+        lettered.append((model, f"{label} {key}={letter(own.index(value))}".strip() if len(own) > 1 else label))
+    return lettered
 
 
 def with_corrections(variant: str, results: Sequence[Aggregate]) -> str:

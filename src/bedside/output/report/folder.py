@@ -32,6 +32,7 @@ from bedside.output.report.repeat_script import Script
 from bedside.output.report.terms import terms_section
 from bedside.output.report.word import as_word
 from bedside.output.table_files import FORMATS, escaped_markdown
+from bedside.output.tables import TASK
 from bedside.store.manifest import find_runs, now
 
 _log = logging.getLogger("bedside")
@@ -137,8 +138,8 @@ def _contents(evidence: Evidence, brief: Brief) -> tuple[Document, dict[str, str
 def _warn_of_missing_fonts(images: Sequence[Images]) -> None:
     if names := dict.fromkeys(name for each in images for name in each.key):
         _log.warning(
-            "No font on this machine can draw %s. The figures in report.docx and figures/*.pdf have numbers in their "
-            "place, which the captions in report.docx explain. The page and the SVG figures use the reader's fonts.\n"
+            "No font on this machine can draw %s, so figures/*.pdf have numbers in their place. So has report.docx, "
+            "with a key, in a program that cannot draw SVG. The page and the SVG figures use the reader's fonts.\n"
             "Install a font that has them, such as Noto Sans CJK (apt install fonts-noto-cjk), and repeat the command.",
             some_of(names, 3),
         )
@@ -164,8 +165,10 @@ def _files(evidence: Evidence, brief: Brief) -> dict[str, str | bytes]:
             own = images[id(block)] = images_of(block.drawing)
             files |= {f"{stem}.svg": own.svg, f"{stem}.pdf": own.pdf}
     _warn_of_missing_fonts(list(images.values()))
-    files["report.docx"] = as_word(document, lambda figure: images[id(figure)])
-    files["index.html"] = as_page(document, lambda block: stems[id(block)], lambda figure: images[id(figure)])
+    # Where every row has the same task, that column would only push the scores off a phone or a sheet of paper.
+    unshown = [TASK] if len({*evidence.by_task, *(review.task for review in evidence.reviews)}) == 1 else []
+    files["report.docx"] = as_word(document, lambda figure: images[id(figure)], unshown)
+    files["index.html"] = as_page(document, lambda block: stems[id(block)], lambda figure: images[id(figure)], unshown)
     return files
 
 

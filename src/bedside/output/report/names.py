@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 from bedside.analysis.results import Result
@@ -13,7 +12,7 @@ from bedside.core.errors import BedsideError, did_you_mean, some_of
 from bedside.core.roles import CANDIDATE
 from bedside.files.paths import expand_path
 from bedside.output.document import one_line
-from bedside.output.formatting import option_text, options_text
+from bedside.output.formatting import letter, option_text, options_text
 from bedside.output.redaction import served_names, shareable_options, without_folders
 from bedside.store.run import StoredPart
 
@@ -150,11 +149,6 @@ def _idle_defaults(parts: Sequence[StoredPart], runs: Sequence[_Traits], differi
     return idle if differing - idle else set()
 
 
-def _letter(number: int) -> str:
-    more, last = divmod(number, len(ascii_uppercase))
-    return (_letter(more - 1) if more else "") + ascii_uppercase[last]
-
-
 def _in_words(runs: Sequence[_Traits], keys: Iterable[str]) -> list[dict[str, str]]:
     """Each run's value of these keys. Values that words cannot tell apart get a letter each."""
     words: list[dict[str, str]] = [{} for _ in runs]
@@ -164,7 +158,7 @@ def _in_words(runs: Sequence[_Traits], keys: Iterable[str]) -> list[dict[str, st
         lettered = [each for each in values if each.words is None or uses[each.words] > 1]
         for own, traits in zip(words, runs, strict=True):
             if trait := traits.get(key):
-                own[key] = _letter(lettered.index(trait)) if trait in lettered else str(trait.words)
+                own[key] = letter(lettered.index(trait)) if trait in lettered else str(trait.words)
     return words
 
 

@@ -10,8 +10,10 @@ from typing import Any
 import docx
 from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
-from docx.oxml import OxmlElement
-from docx.oxml.ns import qn
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.opc.part import Part
+from docx.oxml import OxmlElement, parse_xml
+from docx.oxml.ns import nsdecls, qn
 from docx.shared import Cm, Pt, RGBColor
 from rich.cells import cell_len
 
@@ -29,6 +31,12 @@ _TEXT_STYLES = {"plain": "Normal", "notice": "Notice", "code": "Code", "heading"
 _SHORT_TABLE = 12
 # XML has no place for these, though they are no control characters.
 _NOT_XML = re.compile("[\ufffe\uffff]")
+_SVG_EXTENSION = (
+    f"<a:extLst {nsdecls('a', 'r')}>"
+    '<a:ext uri="{{96DAC541-7B7A-43D3-8B79-37D633B846F1}}">'
+    '<asvg:svgBlip xmlns:asvg="http://schemas.microsoft.com/office/drawing/2016/SVG/main" r:embed="{link}"/>'
+    "</a:ext></a:extLst>"
+)
 
 
 def _clean(text: str) -> str:
@@ -128,8 +136,19 @@ class _WordFile:
         picture = paragraph.add_run().add_picture(io.BytesIO(images.png), width=_LINE)
         picture._inline.docPr.set("descr", _clean(figure.caption))
         picture._inline.attrib.update({"distL": "0", "distR": "0"})  # LibreOffice would push it past the margin.
-        key = (f"{number} is {word}." for word, number in images.key.items())
-        self.paragraph(_clean(" ".join([figure.caption, *key])), "Caption")
+        caption = figure.caption
+        if images.key:
+            self._add_svg(picture._inline, images.svg)
+            key = " ".join(f"{number} is {word}." for word, number in images.key.items())
+            caption += f" If it shows numbers for names: {key}"
+        self.paragraph(_clean(caption), "Caption")
+
+    def _add_svg(self, picture: Any, svg: bytes) -> None:
+        """Give a picture an SVG, whose text the reader's fonts draw. A program that cannot draw it shows the PNG."""
+        package = self._file.part.package
+        part = Part(package.next_partname("/word/media/figure%d.svg"), "image/svg+xml", svg, package)
+        link = self._file.part.relate_to(part, RELATIONSHIP_TYPE.IMAGE)
+        next(picture.iter(qn("a:blip"))).append(parse_xml(_SVG_EXTENSION.format(link=link)))
 
     def _add_table(self, table: Table) -> None:
         self.paragraph(_clean(table.caption), "Caption").paragraph_format.keep_with_next = True
@@ -198,7 +217,8 @@ def _fill(row: Any, texts: Iterable[str]) -> Any:
     return row
 
 
-def as_word(document: Document, images: Callable[[Figure], Images]) -> bytes:
+def as_word(document: Document, images: Callable[[Figure], Images], unshown: Sequence[Column]) -> bytes:
+    """The file's content. Its tables lack the `unshown` columns."""
     file = _WordFile(document, images)
     file.paragraph(_clean(document.title), "Title")
     if document.warning:
@@ -207,5 +227,5 @@ def as_word(document: Document, images: Callable[[Figure], Images]) -> bytes:
     for section in document.sections:
         file.paragraph(_clean(section.title), "Heading 1")
         for block in section.blocks:
-            file.add(block)
+            file.add(block.without(*unshown) if isinstance(block, Table) else block)
     return file.content()
