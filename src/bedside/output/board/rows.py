@@ -84,9 +84,9 @@ def variants(results: Sequence[Aggregate], ignored: Sequence[str] = ()) -> list[
         for name, label, result in zip(names, labels, results, strict=True)
     ]
     # A summary has only a hash of the prompts and the other settings, so those get a letter.
-    named = _lettered(named, "settings", [result.system for result in results])
+    named = _lettered(named, "settings", [(result.system, result.setup) for result in results])
     named = _lettered(named, "version", [result.model.served_as for result in results])
-    return [label for _, label in _lettered(named, "copy", range(len(results)))]
+    return [label for _, label in _lettered(named, "run", range(len(results)))]
 
 
 def _lettered(named: Sequence[tuple[str, str]], key: str, values: Sequence[object]) -> list[tuple[str, str]]:
