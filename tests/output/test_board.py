@@ -140,6 +140,7 @@ def test_a_site_is_written_again_but_nothing_else_is_replaced(triage, caplog):
         ('{"bedside_summary": 2, "hospital": 7, "results": []}', None, 'json: "hospital" must be a name'),
         ('{"bedside_summary": 2, "hospital": " - ", "results": []}', None, '"hospital" must be a name'),
         ('{"bedside_summary": 1, "results": []}', None, "no run or summary"),
+        ('{"bedside_summary": 1,\n"hospital": “North”, "results": []}', None, "line 2: .*curly quotes"),
         ("[]", None, "neither a run nor a summary"),
         ("[]", "published", "not one of BRIDGE's leaderboard files"),
         ('{"Model": {"0": "m"}, "MedNLI": {"0": "high"}}', "published", 'row 0: the score of "MedNLI"'),

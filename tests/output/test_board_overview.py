@@ -12,6 +12,7 @@ from bedside.output.formatting import number
 from tests.support import board as made
 from tests.support.board_pages import download, rows, write_published
 from tests.support.bridge import row as bridge_row
+from tests.support.cdm import write_cohort
 from tests.support.hospitals import hospital, write_task, wrong_on_the_first
 
 pytestmark = pytest.mark.slow
@@ -127,6 +128,19 @@ def test_every_run_outside_the_rankings_is_there_with_its_reason(folder, page):
         ): "Its score is withheld, since its primary metric would rest on, or reveal, under 11 patients.",
     }
     assert "2 runs not in this ranking" in card(page, "triage, North").inner_text()
+
+
+def test_a_ranking_of_interviews_says_so_and_counts_each_run_outside_it(page):
+    def patient(messages):
+        return "1"
+
+    data = write_cohort("mimic")
+    runs = [("a", {"patient": patient}), ("b", {"patient": patient}), ("a", {}), ("a", {"bias": "doctor: Be quick."})]
+    for name, options in runs:
+        bedside.run("cdm", lambda _: "Final Diagnosis: appendicitis", data=data, model_name=name, **options)
+    page.goto(bedside.board("runs", out="site").resolve().as_uri())
+    text = card(page, "MIMIC-CDM").inner_text()
+    assert ("interview of patient, 20 questions" in text, "2 runs not in this ranking" in text) == (True, True)
 
 
 def test_a_board_of_one_incomplete_run_says_why_nothing_is_ranked(folder, page):

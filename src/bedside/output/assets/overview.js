@@ -156,11 +156,7 @@ function contestCard(contest) {
       all.length > shown.length && el("a", { href: contest.href }, `All ${all.length} in this ranking`),
       contest.links,
       others.length > 0 &&
-        el(
-          "button.quiet",
-          { type: "button", onclick: toList },
-          `${counted(unique(others.map(fullName)).length, "run")} not in this ranking`,
-        ),
+        el("button.quiet", { type: "button", onclick: toList }, `${counted(others.length, "run")} not in this ranking`),
     ),
   );
 }

@@ -18,8 +18,9 @@ from bedside.core.metrics import Better, Description, standard_direction
 from bedside.core.options import validate
 from bedside.core.roles import JUDGE
 from bedside.core.version import refuse_newer
+from bedside.files.json_files import read_json
 from bedside.files.limits import MEBI
-from bedside.files.text import open_text, read_text
+from bedside.files.text import open_text
 from bedside.output.redaction import without_folders
 from bedside.scoring.judging.verdicts import PREFIX as OF_JUDGES
 from bedside.store.manual_corrections import CorrectedCounts
@@ -226,11 +227,12 @@ def is_summary(path: Path) -> bool:
 
 def read_summary(path: Path, source: str) -> list[Aggregate]:
     """A summary's results. `source` stands for its hospital's name if it has none."""
+    # Names are added by hand, so a slip in a summary is told by its line.
+    stored = read_json(path) if is_summary(path) else {}
     try:
-        stored = json.loads(read_text(path))
         refuse_newer(path, "summary", stored[_MARK], FORMAT)
         rows = list(stored["results"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (LookupError, TypeError):
         raise BedsideError(
             f"{path} is neither a run nor a summary.\nA summary is written by `bedside export RUN --format summary`."
         ) from None
