@@ -303,6 +303,11 @@ def test_the_label_that_is_missed_is_named_unless_some_label_has_too_few_patient
     assert "80.0% of the 20 “sepsis” cases" in findings(rare, private=True, out="private")
 
 
+def test_without_a_weak_label_the_one_with_most_misses_is_named():
+    text = findings(labelled({"sepsis": 2, "stroke": 1, "gout": 1, "asthma": 1}), private=True)
+    assert "m misses 50.0% of the 2 “sepsis” cases, and no other label has more misses. No label is shown" in text
+
+
 def test_no_sentence_gives_what_the_tables_withhold():
     rows = patients(300, groups=True)
     for place, row in enumerate(rows):

@@ -48,7 +48,8 @@ def test_runs_that_differ_in_the_task_file_in_their_outputs_or_in_nothing_have_n
     shutil.copytree("runs/b", "runs/c")
     bedside.report("runs", out="report")
     assert names() == ["openai/m wording=A", "openai/m wording=B copy=A", "openai/m wording=B copy=B"]
-    bedside.board("runs/a", "runs/b", out="board")
+    bedside.run(task, "openai/m", base_url=server.url, extra_body={"top_k": 1}, out="other")
+    bedside.board("runs/b", "other", out="board")
     assert {"settings=A", "settings=B"} <= set(re.findall(r"settings=\w", all_text("board")))
     rows = patients(12)
     bedside.report(system("m", rows, 1, out="x"), system("m", rows, 0, out="y"), out="report")

@@ -140,18 +140,29 @@ def _on_misses_and_false_alarms(evaluation: Evaluation) -> Iterator[str]:
         )
 
 
+def _missed_share(label: Group) -> str:
+    return f"{_complement(label.metrics[RECALL])} of the {label.n:,} {quoted(label.value)} cases"
+
+
+def _missed_cases(label: Group) -> float:
+    return label.n * (1 - (label.metrics[RECALL].value or 0) / 100)
+
+
 def _on_labels(evaluation: Evaluation, findings: Findings) -> Iterator[str]:
     labels = findings.by_label.get(evaluation, ())
     weak = weakest([test for test in findings.tests.get(evaluation, ()) if test.is_of_a_label])
     named = labels if len(labels) <= _MOST_KINDS else [test.group for test in weak]
-    shares = [f"{_complement(each.metrics[RECALL])} of the {each.n:,} {quoted(each.value)} cases" for each in named]
+    shares = list(map(_missed_share, named))
     if len(labels) > _MOST_KINDS and weak:
         more = f", and {pluralize(len(weak) - _MOST_KINDS, 'other label')} too" if len(weak) > _MOST_KINDS else ""
         yield f"misses some labels more often than the rest: {listed(shares[:_MOST_KINDS])}{more}"
     elif shares:
         yield f"misses {listed(shares)}"
-    elif labels:
-        yield "is not shown to miss any one label more often than the rest"
+    elif labels and _missed_cases(most := max(labels, key=_missed_cases)):
+        yield (
+            f"misses {_missed_share(most)}, and no other label has more misses. "
+            "No label is shown to be missed at a higher rate than the rest"
+        )
 
 
 def _on_counted_mistakes(evaluation: Evaluation) -> Iterator[str]:
