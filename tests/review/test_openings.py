@@ -95,6 +95,13 @@ def test_an_opening_without_a_mark_ends_where_the_answers_part():
     assert list(map(suggested, telling_openings(sampled, is_open=True))) == [["The most likely diagnosis is"]]
 
 
+def test_a_chatbots_greeting_is_found_behind_the_speakers_name():
+    turns = [f"Assistant:\n  {greeting}{text}" for greeting in ("Thanks for writing! ", "") for text in PLAIN]
+    sampled = answers(one=turns[:8], other=turns[8:])
+    (note,) = telling_openings(sampled, is_open=True)
+    assert [each.texts["answer"] for each in without_openings(sampled, suggested(note))[0]] == PLAIN * 2
+
+
 def test_of_restricted_data_no_single_answer_is_quoted():
     sampled = answers(one=[*(f"Clinical note: {text}" for text in PLAIN), "Clinical note, Okafor: Rest."], other=PLAIN)
     sampled += answers(one=["Clinical note for Okafor: Rest."])

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -48,7 +48,7 @@ def _shared_words(texts: Sequence[str]) -> dict[str, str]:
         words = _WORD.findall(text.partition("\n")[0][:_LONGEST_OPENING])[:-1]
         if len(words) >= _FEWEST_WORDS:
             alike[tuple(words[:_FEWEST_WORDS])].append((text, words))
-    found = {}
+    found: dict[str, str] = {}
     for start, group in alike.items():
         shared, fewest = list(start), _NEARLY_ALL * len(group)
         while following := Counter(words[len(shared)] for _, words in group if words[len(shared) :]):
@@ -86,6 +86,24 @@ def _begins_with(text: str, opening: str) -> bool:
     return bool(regex.match(_pattern(opening), text, regex.I))
 
 
+def _of_several_patients(answers: Iterable[Sampled]) -> bool:
+    return len({each.patient or each.case for each in answers}) >= _FEWEST_ANSWERS
+
+
+def _common_labels(sampled: Sequence[Sampled]) -> list[str]:
+    """The opening, if any, that most answers of every system have, such as a conversation's "Assistant:"."""
+    having = defaultdict[str, list[Sampled]](list)
+    for each in sampled:
+        having[_opening_of(each.texts.get("answer", ""))].append(each)
+    sizes = Counter(each.answer.system for each in sampled)
+    return [
+        label
+        for label, own in having.items()
+        if label and _of_several_patients(own)
+        if all(2 * sum(each.answer.system == system for each in own) > size for system, size in sizes.items())
+    ]
+
+
 def _is_a_variant(one: str, fixed: str) -> bool:
     """Whether an opening is a fixed one in other words, as "A possible clinical note is:" is."""
     words = set(_words(one))
@@ -107,8 +125,10 @@ def telling_openings(sampled: Sequence[Sampled], *, is_open: bool) -> Iterator[s
 
     Of restricted data it quotes only what the answers of several patients share, which is then no patient's text.
     """
+    # What tells the systems apart may stand behind a label, which must then be taken off first.
+    labels = _common_labels(sampled)
     answers = defaultdict[str, list[Sampled]](list)
-    for each in sampled:
+    for each in without_openings(sampled, labels)[0]:
         answers[each.answer.system].append(each)
     texts = {system: [each.texts.get("answer", "") for each in own] for system, own in answers.items()}
     openings = {system: _openings(own, [each.reference for each in sampled]) for system, own in texts.items()}
@@ -124,7 +144,7 @@ def telling_openings(sampled: Sequence[Sampled], *, is_open: bool) -> Iterator[s
             having = (each for each, begins in zip(answers[system], found, strict=True) if begins == opening)
             shares = (fmean(_begins_with(text, opening) for text in theirs) for theirs in others)
             is_telling = any(theirs * _RARER_BY <= share for theirs in shares)
-            if not is_telling or len({each.patient or each.case for each in having}) < _FEWEST_ANSWERS:
+            if not (is_telling and _of_several_patients(having)):
                 continue
             variants = [
                 each
@@ -136,7 +156,7 @@ def telling_openings(sampled: Sequence[Sampled], *, is_open: bool) -> Iterator[s
             yield (
                 f'Of {pluralize(own.total(), "answer")} by {system}, {count:,} begin with "{opening}"{more}. That can '
                 "give the system away. If it is no part of what is rated, draw again before anyone rates, and add "
-                f"{_flags([opening, *variants] if is_open else [opening])}"
+                f"{_flags([*labels, opening, *(variants if is_open else ())])}"
             )
 
 
