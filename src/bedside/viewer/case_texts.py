@@ -8,11 +8,13 @@ from typing import Any
 from rapidfuzz.distance import Prefix
 
 from bedside.core.roles import CANDIDATE, CONFIDENCE, follows_the_answers
+from bedside.interviews.options import PATIENT
 from bedside.store.journal import CallRecord
 from bedside.store.stored_case import scored_case
 from bedside.viewer.part_index import PartIndex
 
-# A call's role and step. Calls that have the same are written from the same instructions.
+# A call's role and step. Calls that have the same are written from the same instructions. A role's first call has
+# no step here, since it holds the role's instructions at whichever step it comes.
 Step = tuple[str, str]
 
 # It stands where text was taken out, so that no phrase is found across the gap.
@@ -118,14 +120,17 @@ class CaseTexts:
         for call, messages, before in self._sent():
             if call["role"] == CONFIDENCE or follows_the_answers(call["role"]):
                 continue
-            if not texts and (own_text := self._from_view()):
+            # A patient's model learns its case at once. Later it is only reminded of what has been said.
+            if call["role"] == PATIENT and before:
+                continue
+            if not texts and call["role"] != PATIENT and (own_text := self._from_view()):
                 new = [own_text]
             elif before:
                 new = [_without_lines(text, written) for role, text in _news(messages, before) if role != "assistant"]
             else:
                 own = _without_examples(messages) if has_examples else messages
                 new = [_without_lines(message["content"], written) for message in own]
-            texts[call["role"], call["step"]] += new
+            texts[call["role"], call["step"] if before else ""] += new
             if call["role"] == CANDIDATE:
                 lines = filter(None, map(str.strip, call["reply"].get("text", "").split("\n")))
                 written.update(form for line in lines for form in (line, _bare(line)))
