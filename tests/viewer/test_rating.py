@@ -20,7 +20,9 @@ from playwright.sync_api import expect
 import bedside
 from bedside import BedsideError, review
 from bedside.review.folder import read_review
+from bedside.review.form import Item
 from bedside.review.ratings import read_ratings
+from bedside.viewer.item_layout import layout_of
 from bedside.viewer.pages import PAGES
 from tests.support.reviews import SCALES, SECRETS, TERSE, THOROUGH, by_merit, items, merit, rate, run, save, two_runs
 from tests.viewer.client import Client
@@ -303,3 +305,9 @@ def test_an_address_opens_again_in_any_browser_but_one_where_its_sign_in_has_end
     assert status(home, own) == 200
     assert [status(ward, url) for url in (other, own, other)] == [200, 403, 200]
     assert [status(home, url) for url in (own, viewer.url)] == [200, 200]
+
+
+@pytest.mark.parametrize(("case", "is_above"), [("User: May I take aspirin?", True), ("A line.\n" * 30, False)])
+def test_without_a_reference_only_a_long_case_stands_beside_a_long_answer(case, is_above):
+    layout = layout_of(Item(code="b", group="c", context={"case": case}, answers={"answer": "A turn.\n" * 30}), [])
+    assert (layout.case, layout.beside) == ((case, {}) if is_above else ("", {"case": case}))

@@ -29,9 +29,9 @@ class ItemLayout:
 
 def layout_of(item: Item, marked: Collection[Sentence]) -> ItemLayout:
     beside = dict(item.context)
-    has_long_answer = any(map(_is_long, item.answers.values()))
-    # Without a reference, the case is what a long answer is checked against.
-    case = "" if has_long_answer and list(beside) == ["case"] else beside.pop("case", "")
+    # Without a reference, a long case is what a long answer is checked against. A short one is read first.
+    is_beside = list(beside) == ["case"] and _is_long(beside["case"]) and any(map(_is_long, item.answers.values()))
+    case = "" if is_beside else beside.pop("case", "")
     below = [*item.answers.values(), *beside.values()]
     return ItemLayout(
         case=case,
