@@ -51,10 +51,14 @@ def test_the_token_leaves_the_address_and_no_other_port_gets_the_cookie(page, vi
     assert page.url.endswith(f"{viewer.prefix}cases?run=study%2Ftriage&show=refused")
     page.reload()
     expect(page.locator("a.name")).to_have_text(["c2"])
-    assert page.evaluate("document.cookie") == ""
     neighbour = serve(Http(200, "hello", {"Content-Type": "text/plain"}))
     page.goto(f"{neighbour.address}/")
-    assert {"cookie", "referer"}.isdisjoint(neighbour.seen[0].headers)
+    headers = neighbour.seen[0].headers
+    assert "referer" not in headers
+    # Scripts and other ports get the two cookies that name the browser, and those open nothing.
+    for cookies in (headers["cookie"], page.evaluate("document.cookie")):
+        assert {each.partition("=")[0] for each in cookies.split("; ")} == {"bedside-browser", "bedside-turn"}
+        assert viewer.ask(viewer.prefix, Cookie=cookies).status == 403
 
 
 def test_filters_apply_at_once_stay_in_the_address_and_work_by_keyboard(page, viewer):

@@ -103,11 +103,15 @@ def test_the_earlier_turns_of_a_conversation_are_its_case(view):
 
 def test_a_patients_instructions_are_passed_over_also_where_it_writes_the_first_message(view):
     task = Path(__file__).parents[2] / "examples/chatbot/helpline.toml"
-    run(task, lambda _: "Any other symptoms?", "chat", patient=lambda _: "I feel dizzy.", judge=lambda _: "{}")
+
+    def patient(messages):
+        return "I feel dizzy." if "Tomas" in messages[0]["content"] else "No."
+
+    run(task, lambda _: "Any other symptoms?", "chat", patient=patient, judge=lambda _: "{}")
     viewer = view()
     assert [found(viewer, "chat", words, "case") for words in ("medicines", "symptoms")] == [["knee"], []]
     assert [found(viewer, "chat", words, "case") for words in ("Daniel", "general practice")] == [["cold"], []]
-    assert len(found(viewer, "chat", "dizzy", "case")) == 4
+    assert found(viewer, "chat", "dizzy", "case") == ["heartburn"]
 
 
 @pytest.mark.parametrize(
