@@ -81,6 +81,15 @@ def test_a_study_has_a_table_of_models_by_variants_under_the_users_names(triage,
         assert (refused.exit_code, words in refused.stderr, Path("refused").exists()) == (2, True, False)
 
 
+def test_the_script_says_which_model_a_named_judge_was(serve):
+    server = serve(lambda seen: chat("met") | {"model": seen.body["model"]})
+    Path("bedside.toml").write_text(f'[models.grader]\nmodel = "openai/j-70b"\nbase_url = "{server.url}"')
+    Path("q.csv").write_text("id,c\n1,Warns")
+    Path("q.toml").write_text('data = "q.csv"\nid = "id"\nprompt = "{{ id }}"\nanswer = "text"\ncriteria = "c"')
+    bedside.report(bedside.run("q.toml", lambda _: "Go.", judge="grader"), out="report")
+    assert "JUDGE:?set it to the model that the report calls grader and its server j-70b" in all_text()
+
+
 @pytest.mark.slow
 def test_the_script_needs_no_bedside_toml_and_holds_none_of_its_secrets(triage, serve):
     task, server = triage(20), serve(answer)

@@ -59,7 +59,7 @@ class Brief:
 
 
 def _script(evidence: Evidence, flags: Sequence[str]) -> str:
-    script = Script({each.part for each in evidence.evaluations if each.result.lacks_counts})
+    script = Script({each.part: each.result for each in evidence.evaluations})
     for folder in evidence.runs:
         script.add([part for part in evidence.names if part.run.folder == folder])
     script.add_report(flags, evidence.names)

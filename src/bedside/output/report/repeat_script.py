@@ -3,18 +3,19 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlsplit
 
+from bedside.analysis.results import Result
 from bedside.core.encoding import to_json
 from bedside.core.roles import CANDIDATE, CONFIDENCE, JUDGE, READER
 from bedside.models.registry import OF_WEIGHTS, is_preset
 from bedside.models.replay import PHYSICIANS
 from bedside.output.formatting import option_text
-from bedside.output.redaction import base_name, is_private_option, without_folders
+from bedside.output.redaction import base_name, is_private_option, served_names, without_folders
 from bedside.output.report.names import PLAIN_SETTINGS, SystemName
 from bedside.output.report.portable_models import is_on_the_hub, is_portable_role, portable_candidate
 from bedside.store.manifest import PartSettings, PartSpec
@@ -127,11 +128,11 @@ class Script:
     """A shell script that repeats runs and their report, without the author's bedside.toml.
 
     What must not be shared, such as a path or an address, becomes a variable for the reader to set.
-    So does the number of cases of the `uncounted` parts.
+    So does a number of cases that the `results`, which have passed the gate, withhold.
     """
 
-    def __init__(self, uncounted: Collection[StoredPart] = ()) -> None:
-        self._uncounted = uncounted
+    def __init__(self, results: Mapping[StoredPart, Result]) -> None:
+        self._results = results
         # By a stem and the value that it stands for, the variable's name and what it is to be set to.
         self._variables: dict[tuple[str, object], tuple[str, str]] = {}
         self._lines: list[str] = []
@@ -145,6 +146,12 @@ class Script:
         name, _ = self._variables.setdefault((stem, value), (new_name, meaning))
         return f'"${name}"'
 
+    def _description(self, part: StoredPart, name: str) -> str:
+        """A role's model for a stranger. Of a judge or a reader, a run keeps only its name and what its server said."""
+        roles = (role for role, model in part.spec.models.items() if role != CANDIDATE and model.name == name)
+        served = served_names([each for role in roles for each in self._results[part].served_by.get(role, ())])
+        return f"the model that the report calls {base_name(name)}" + (f" and its server {served}" if served else "")
+
     def _role(self, part: StoredPart, key: str, models: str) -> str:
         """The option that names a role's models, of which judges may be several."""
         addresses, base_url, candidate = _addresses(part), _base_url(part), portable_candidate(part.spec)
@@ -154,7 +161,7 @@ class Script:
             if is_portable and not is_private_option(part.spec, key, name):
                 names.append(shlex.quote(name))
             else:
-                meaning = f"the model that the report calls {base_name(name)}, as PROVIDER/NAME or by a name of yours"
+                meaning = f"{self._description(part, name)}, as PROVIDER/NAME or by a name of yours"
                 names.append(self._variable(key, name, meaning))
         return f"{key}={','.join(names)}"
 
@@ -205,7 +212,7 @@ class Script:
             source = spec.source if spec.file else None  # A benchmark's tasks share one --data.
             yield f"--data {self._variable('data', (family, source), f'the data of {family}')}"
         for key, value in _selection_values(spec.settings).items():
-            if part in self._uncounted and key in ("limit", "sample"):
+            if self._results[part].lacks_counts and key in ("limit", "sample"):
                 yield f"--{key} {self._variable(key, value, 'the number of cases')}"
             else:
                 yield f"--{key} {shlex.quote(str(value))}"
