@@ -108,7 +108,7 @@ def board(paths: tuple[str, ...], **flags: Any) -> None:
 @click.option("--out", required=True, metavar="DIR", help="The folder to write.")
 @click.option("--title", default="Evaluation report", metavar="TEXT", help="The report's heading.")
 @rules_flag
-@click.option("--by", multiple=True, metavar="FIELD", help="Report each group of this field; once for each field.")
+@click.option("--by", multiple=True, metavar="FIELD", help="Check the groups of each such field; else age and sex.")
 @groups_flag
 @bands_flag
 @costs_flag
