@@ -201,11 +201,19 @@ def test_a_token_that_the_model_lacks_fails_its_call_before_it_reaches_the_devic
         complete(llama, [request("<new>")])
 
 
-def test_closing_a_model_frees_its_weights(llama, monkeypatch):
-    networks, load = [], Checkpoint.load
-    monkeypatch.setattr(Checkpoint, "load", lambda self: networks.append(weakref.ref(loaded := load(self))) or loaded)
+@pytest.mark.parametrize("with_cycle", [False, True])
+def test_closing_a_model_frees_its_weights(llama, monkeypatch, with_cycle):
+    def noting(checkpoint):
+        network = load(checkpoint)
+        if with_cycle:  # As accelerate's hooks make one.
+            network.lm_head.forward = network.lm_head.forward
+        weights.extend(map(weakref.ref, network.parameters()))
+        return network
+
+    weights, load = [], Checkpoint.load
+    monkeypatch.setattr(Checkpoint, "load", noting)
     complete(llama, [request()])
-    assert [network() for network in networks] == [None]
+    assert {weight() is None for weight in weights} == {True}
 
 
 def test_tools_reach_a_template_or_else_the_system_text():

@@ -4,6 +4,7 @@ import atexit
 import gc
 import queue
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -42,6 +43,7 @@ class Engine:
         self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._waiting: deque[Job] = deque()
         self._closing = False
+        self._weights: list[weakref.ref[torch.Tensor]] = []
         self._thread = threading.Thread(target=self._serve, name="bedside-engine", daemon=True)
         self._thread.start()
         # Python must not shut down under a thread that is inside torch.
@@ -74,13 +76,17 @@ class Engine:
         except BaseException as error:  # A Rust library's panic is no Exception, and its callers would wait for ever.
             while self._has_work():
                 self._waiting.popleft().fail(error)
-        gc.collect()  # A network's hooks refer to each other.
+        # Hooks that refer to each other, or a load that failed, keep weights alive. A collection takes 0.3 s or more.
+        if not self._weights or any(weight() is not None for weight in self._weights):
+            gc.collect()
         _release_memory()
 
     def _load_alone(self) -> Any:
         with others_making_way():
             _release_memory()
-            return self._load()
+            network = self._load()
+        self._weights = [weakref.ref(weight) for weight in network.parameters()]
+        return network
 
     def _work(self, network: Any) -> None:
         if not has_plain_attention(network):
