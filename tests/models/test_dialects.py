@@ -270,9 +270,7 @@ def test_base_models_get_plain_text(serve, settings, prompt):
 def test_a_plain_completion_without_a_limit_does_not_get_the_default_of_16_tokens(serve, software, counted, limit):
     def complete(seen):
         if (asked := seen.body.get("max_tokens", 16)) > 3096:
-            message = (
-                f"The maximum context length is 4096 tokens (1000 in the messages, {asked} in the output)"
-            )
+            message = f"The maximum context length is 4096 tokens (1000 in the messages, {asked} in the output)"
             return error(400, message)
         return {"choices": [{"text": "gout", "finish_reason": "stop"}]}
 

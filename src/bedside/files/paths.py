@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
@@ -18,6 +19,11 @@ Version = tuple[str, int, int]
 def expand_path(path: PathLike) -> Path:
     """A path with ~ as the home folder. Path.expanduser would raise for a name such as Excel's ~$notes.xlsx."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def base_name(path: str) -> str:
+    """The last part of a path, with either kind of slash."""
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
 def cache_folder(name: str) -> Path:

@@ -1,9 +1,8 @@
 """What an interview's scores depend on besides the doctor, for comparisons and for the leaderboard."""
 
-import re
-
 from bedside.core.benchmark import Condition, StoredTask
 from bedside.core.encoding import text_digest
+from bedside.files.paths import base_name
 from bedside.interviews.options import PATIENT, bias_in
 
 _ONLY_ONE_ASKED = "The doctor had to ask for the history in only one of the runs, so the difference includes that."
@@ -15,7 +14,7 @@ _OTHER_PATIENT = (
 
 def player_of(task: StoredTask, role: str) -> str:
     """The name of the model that played a role. It is published, so it has no path."""
-    return re.split(r"[/\\]", task.options[role].rstrip("/\\"))[-1]
+    return base_name(task.options[role])
 
 
 def conditions_of(task: StoredTask) -> list[Condition]:

@@ -15,6 +15,7 @@ from bedside.interviews.lapses import refuses
 from bedside.interviews.options import PATIENT, InterviewOptions
 from bedside.interviews.record import NO_USABLE_REPLY, Style, Turn, dialogue, new_interview
 from bedside.interviews.selection import SENTENCES, read_selection
+from bedside.scoring.answers.kind import object_schema
 from bedside.scoring.text.loose_json import json_objects
 
 MOST_SENTENCES = 3
@@ -28,10 +29,6 @@ _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 def prompt_tables() -> dict[str, Any]:
     """The table `patient`, which a task's `Prompts` must include."""
     return read_toml(Path(__file__).with_name("prompts.toml"))
-
-
-def _schema(properties: Mapping[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 class Patient:
@@ -89,7 +86,7 @@ class _CitingPatient(Patient):
             told = sorted({number for turn in self._answered for number in turn.get("sentences", ())})
             asked = prompts("patient.earlier", told=told, dialogue=dialogue(earlier)) + asked
         system = self._system(prompts(self._instructions, history=numbered, most=MOST_SENTENCES))
-        reply = await self._call([system, Message("user", asked)], step, _schema(self._fields))
+        reply = await self._call([system, Message("user", asked)], step, object_schema(**self._fields))
         if reply.detail == PLACEHOLDER:  # It stands for an answer, so that a dry run forecasts no second try.
             return {"question": question, "answer": max(sentences, key=len, default=""), "sentences": []}
         return self._read(question, reply) if reply.outcome is Outcome.OK else None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from bedside.files.paths import base_name
 from bedside.store.manifest import PartSpec
 
 _LOCAL_PATH = re.compile(
@@ -24,11 +25,6 @@ def without_folders(name: str) -> str:
     if _PYTHON_FILE.search(name):
         return base_name(name)
     return _LOCAL_PATH.sub(r"\1", name).rstrip("/\\")
-
-
-def base_name(path: str) -> str:
-    """The last part of a path, with either kind of slash."""
-    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
 def served_names(names: Iterable[str]) -> str:

@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 from bedside.analysis.results import Result
 from bedside.core.encoding import to_json
 from bedside.core.roles import CANDIDATE, CONFIDENCE, JUDGE, READER
+from bedside.files.paths import base_name
 from bedside.models.registry import OF_WEIGHTS, is_preset
 from bedside.models.replay import PHYSICIANS
 from bedside.output.formatting import option_text
-from bedside.output.redaction import base_name, is_private_option, served_names, without_folders
+from bedside.output.redaction import is_private_option, served_names, without_folders
 from bedside.output.report.names import PLAIN_SETTINGS, SystemName
 from bedside.output.report.portable_models import is_on_the_hub, is_portable_role, portable_candidate
 from bedside.store.manifest import PartSettings, PartSpec
