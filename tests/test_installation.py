@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from bedside.api.demo import DEMO_MODEL
-
 ROOT = Path(__file__).parents[1]
 
 pytestmark = pytest.mark.slow
@@ -56,11 +54,14 @@ def test_the_wheel_works_without_torch_and_runs_the_demo_with_it():
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
-def test_an_install_from_a_git_address_has_all_that_the_demo_needs():
+def test_an_install_from_a_git_address_has_every_file_of_the_package():
     install("--no-deps", f"git+{ROOT.as_uri()}")
+    (packages,) = Path("env/lib").glob("python*/site-packages")
+    committed = succeed("git", "-C", ROOT / "src", "ls-tree", "-r", "--name-only", "HEAD").splitlines()
+    assert "bedside/__init__.py" in committed
+    assert [name for name in committed if not (packages / name).is_file()] == []
+
     lend_our_packages()
-    # One case of each task shows that no file is missing. The test of the wheel runs the whole demo.
-    arguments = ("--model", DEMO_MODEL, "mode=few-shot", "constrain=true", "--limit", "1", "--max-tokens", "8")
-    assert "accuracy" in succeed("env/bin/bedside", "run", "demo", *arguments, "--out", "run")
+    assert "accuracy" in succeed("env/bin/bedside", "run", "demo", "--model", "baseline/majority", "--out", "run")
     succeed("env/bin/bedside", "board", "run", "--out", "site")
     assert Path("site/assets/tables.js").is_file()

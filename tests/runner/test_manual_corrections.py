@@ -14,6 +14,7 @@ from bedside.core.undecided import UNDECIDED
 from bedside.files.table_writer import Rows, write_table
 from bedside.files.tables import read_rows
 from bedside.runner.folder import locked
+from bedside.store.manifest import FORMAT
 from bedside.store.run import open_run
 from tests.support.scripted import chat, echo
 from tests.support.tasks import everything_in, interview, repeat_marker
@@ -81,7 +82,7 @@ def test_a_run_of_an_earlier_format_gets_the_present_one_when_it_is_corrected(ru
     manifest = Path("run/manifest.json")
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 1}))
     bedside.correct("run", sheet("id,reference", "c4,routine"))
-    assert json.loads(manifest.read_text())["format"] == 2
+    assert json.loads(manifest.read_text())["format"] == FORMAT
 
 
 def test_a_sheet_applied_twice_counts_once(run):

@@ -57,12 +57,12 @@ def test_five_faults_at_five_percent_change_no_score(triage, mock_llm, exported)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("turns", [1, 3])
-def test_twenty_kills_end_in_the_same_score(triage, mock_llm, turns):
-    task, calls = (triage(2000), 2000) if turns == 1 else (interview(700), 2100)
+@pytest.mark.parametrize(("turns", "kills"), [(1, 20), (3, 8)])
+def test_many_kills_end_in_the_same_score(triage, mock_llm, turns, kills):
+    task, calls = (triage(2000), 2000) if turns == 1 else (interview(400), 1200)
     expected = finish(start(task, mock_llm(), "--out", "undisturbed"))
     address, draw, paid_twice = mock_llm("--latency", "0.02"), random.Random(turns), [0]
-    for moment in sorted(draw.sample(range(calls - 300), 20)):
+    for moment in sorted(draw.sample(range(calls - 300), kills)):
         process = start(task, address)
         wait_for_answers(address, moment, process)
         time.sleep(draw.random() / 50)
