@@ -4,8 +4,10 @@ import json
 import shlex
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import bedside
@@ -89,7 +91,12 @@ def test_the_candidate_reads_its_unreadable_replies_as_in_one_process(ray, serve
 
 
 def servers_in(ray):
-    return [each for each in ray.processes("mock_llm.py") if each.cmdline()[1].endswith("mock_llm.py")]
+    servers = []
+    for each in ray.processes("mock_llm.py"):
+        with suppress(psutil.NoSuchProcess):  # One that was just killed can end while it is looked at.
+            if any(word.endswith("mock_llm.py") for word in each.cmdline()[1:2]):
+                servers.append(each)
+    return servers
 
 
 def test_each_worker_has_its_own_server_which_is_replaced_if_it_dies_and_never_left_behind(ray, triage):
