@@ -28,7 +28,7 @@ from bedside.runner.same_model import MovedModel, telling_calls
 from bedside.runner.shards import Shard
 from bedside.runner.shared_lists import SharedLists
 from bedside.runner.solving import Attempt, attempts_of, solve_case
-from bedside.runner.stages import STAGES, Judging, Stage, stages_of
+from bedside.runner.stages import STAGES, Stage, stages_of
 from bedside.store.journal import Call, Journal
 from bedside.store.manifest import Manifest, PartSpec, write_manifest
 from bedside.store.manual_corrections import as_run
@@ -109,12 +109,6 @@ def _in_asking_order(part: Part, attempts: Iterable[Attempt]) -> Iterable[Sequen
     elif candidate.generates:
         return lanes_of(attempts)
     return ([attempt] for attempt in attempts)
-
-
-def _models_of_stage(part: Part, stage: Stage) -> Iterable[Model]:
-    if isinstance(stage, Judging):
-        return part.jury.judges.values() if part.jury else ()
-    return [part.reader.model] if part.reader else ()
 
 
 async def _count_tokens(model: Model, text: str) -> int | None:
@@ -380,7 +374,7 @@ class Runner:
             work.records.close()
         total = sum(work.finished for work, _ in staged)
         left = sum(work.left for work, _ in staged)
-        needed = (model for work, stage in staged if work.left for model in _models_of_stage(work.part, stage))
+        needed = (model for work, stage in staged if work.left for model in stage.models)
         await make_room(needed, self._known_models)
         work, stage = staged[0]
         tasks = work.part.task.name if len(staged) == 1 else f"{len(staged)} tasks"

@@ -18,6 +18,7 @@ from bedside.core.errors import CallFailedError
 from bedside.core.roles import READER
 from bedside.core.task import ReplyScorer, Score, reads_replies
 from bedside.core.undecided import Question
+from bedside.models.model import Model
 from bedside.runner.jury import Jury, scorer_of
 from bedside.runner.part import Part
 from bedside.runner.reader import Reader
@@ -38,13 +39,14 @@ _PLACEHOLDER = Question("(the model's diagnosis)", "(the correct diagnosis)")
 
 
 class Stage(ABC):
-    """A pass over a part's finished cases. `heading` has the fields that open each of its records."""
+    """A pass over a part's finished cases. It asks its `models`, and `heading` has the fields that open its records."""
 
     # For the progress bar.
     title: ClassVar[str]
 
-    def __init__(self, part: Part, heading: StageRecord) -> None:
+    def __init__(self, part: Part, models: Iterable[Model], heading: StageRecord) -> None:
         self._part = part
+        self.models = list(models)
         self._heading = heading
 
     def may_need(self, case: CaseRecord) -> bool:
@@ -104,7 +106,7 @@ class Reading(Stage):
     title = "Reading"
 
     def __init__(self, part: Part, reader: Reader, scorer: ReplyScorer) -> None:
-        super().__init__(part, {"type": "reading", "reader": reader.key})
+        super().__init__(part, [reader.model], {"type": "reading", "reader": reader.key})
         self._reader, self._scorer = reader, scorer
 
     def may_need(self, case: CaseRecord) -> bool:
@@ -144,7 +146,7 @@ class Choosing(Stage):
     title = "Mapping"
 
     def __init__(self, part: Part, reader: Reader, scorer: choices.NameScorer) -> None:
-        super().__init__(part, {"type": "reading", "reader": reader.key})
+        super().__init__(part, [reader.model], {"type": "reading", "reader": reader.key})
         self._role, self._scorer = reader.role, scorer
 
     def forecast_notes(self) -> list[str]:
@@ -193,7 +195,7 @@ class Judging(Stage):
     title = "Judging"
 
     def __init__(self, part: Part, jury: Jury) -> None:
-        super().__init__(part, {"type": "verdict", "jury": jury.key})
+        super().__init__(part, jury.judges.values(), {"type": "verdict", "jury": jury.key})
         self._jury, task = jury, part.task
         stored = StoredTask(
             name=task.name,
