@@ -78,14 +78,11 @@ class Ledger:
 
     # Cases as they stand
 
-    def _case(self, case_id: str, repeat: int, *, without: tuple[Column, ...] = ()) -> CaseRecord:
+    def corrected(self, case_id: str, repeat: int, *, without: tuple[Column, ...] = ()) -> CaseRecord:
+        """A case with the corrections so far, `without` those of some columns."""
         stored = as_run(self._records.case(self._units[case_id][repeat], repeat))
         in_force = self._in_force[case_id].items()
         return corrected_case(stored, (self.corrections[at] for place, at in in_force if place.column not in without))
-
-    def corrected(self, case_id: str, repeat: int) -> CaseRecord:
-        """A case with all the corrections so far."""
-        return self._case(case_id, repeat)
 
     def _repeat(self, row: SheetRow, column: Column) -> int:
         """The repeat that a cell is about. For a reference, any will do that has a reply."""
@@ -197,7 +194,7 @@ class Ledger:
 
     def _correct_value(self, row: SheetRow, cell: Cell, signature: Signature) -> None:
         column, field, repeat = cell.column, cell.field, self._repeat(row, cell.column)
-        case = self._case(row.id, repeat)
+        case = self.corrected(row.id, repeat)
         present = self._value(case, column)
         now = self._cells.read(cell, case, present)
         place = _Place(row.id, column, field, None if column == "reference" else repeat)
@@ -209,7 +206,7 @@ class Ledger:
                 self._check_agrees(row, place, now)
             return
         self._cells.needed_corrector()
-        original = part_of(self._value(self._case(row.id, repeat, without=(column, "right")), column), field)
+        original = part_of(self._value(self.corrected(row.id, repeat, without=(column, "right")), column), field)
         if was_uncorrected and is_same(original, now):
             return
         self._check_agrees(row, place, now)
@@ -223,7 +220,7 @@ class Ledger:
         self._check_agrees(row, place, right)
         if place in self._in_force[row.id] and self.corrections[self._in_force[row.id][place]].now == right:
             return
-        case = self._case(row.id, repeat, without=("right",))
+        case = self.corrected(row.id, repeat, without=("right",))
         self._check_case(row, case, "right")
         if case["reference"] is None:
             raise BadValueError("this case has no reference, and is in no score; give it a `reference`")
