@@ -13,7 +13,7 @@ from bedside.files.text import read_toml
 from bedside.interviews.history import History
 from bedside.interviews.lapses import refuses
 from bedside.interviews.options import PATIENT, InterviewOptions
-from bedside.interviews.record import NO_USABLE_REPLY, Style, Turn, dialogue, new_interview
+from bedside.interviews.record import NO_USABLE_REPLY, Style, Turn, answered_turns, dialogue, new_interview
 from bedside.interviews.selection import SENTENCES, read_selection
 from bedside.scoring.answers.kind import object_schema
 from bedside.scoring.text.loose_json import json_objects
@@ -65,7 +65,7 @@ class Patient:
 
     @property
     def _answered(self) -> list[Turn]:
-        return [turn for turn in self.interview["turns"] if "failed" not in turn]
+        return answered_turns(self.interview["turns"])
 
 
 class _CitingPatient(Patient):
@@ -140,7 +140,7 @@ class FreePatient(_CitingPatient):
 
 
 class PlainPatient(Patient):
-    """The patient who just talks, under instructions that hold its history, as published protocols and personas do."""
+    """The patient who just talks, under instructions that hold its history, as in published protocols."""
 
     style = "plain"
 

@@ -50,6 +50,11 @@ def new_interview(history: History, style: Style, turns: Iterable[Turn] = ()) ->
     return interview
 
 
+def answered_turns(turns: Iterable[Turn]) -> list[Turn]:
+    """The turns in which the patient's model gave a usable reply."""
+    return [turn for turn in turns if "failed" not in turn]
+
+
 def askable(interview: Interview) -> set[int]:
     """The numbers of the sentences that the complaint does not hold."""
     return {number for number, text in enumerate(interview["sentences"], 1) if text not in interview["complaint"]}
@@ -57,7 +62,7 @@ def askable(interview: Interview) -> set[int]:
 
 def told(interview: Interview) -> set[int] | None:
     """Those of the `askable` sentences that the doctor drew out. None if some answer does not say which it told."""
-    answered = [turn for turn in interview["turns"] if "failed" not in turn]
+    answered = answered_turns(interview["turns"])
     if interview["style"] == "plain" or any("sentences" not in turn for turn in answered):
         return None
     return askable(interview) & {number for turn in answered for number in turn["sentences"]}

@@ -2,7 +2,7 @@
 
 from bedside.core.metrics import Metric
 from bedside.interviews.lapses import leak_in, leaves_role, may_leave_role
-from bedside.interviews.record import PATIENT_FAILED, Interview, Style, askable, news_by_turn, told
+from bedside.interviews.record import PATIENT_FAILED, Interview, Style, answered_turns, askable, news_by_turn, told
 
 
 def interview_metrics(style: Style, *, has_diagnosis: bool = True) -> dict[str, Metric]:
@@ -20,7 +20,7 @@ def interview_metrics(style: Style, *, has_diagnosis: bool = True) -> dict[str, 
 
 def interview_tally(interview: Interview, diagnosis: str | None = None) -> dict[str, float]:
     """The columns of the `interview_metrics`. A question that the patient's model failed on is not `asked`."""
-    answered = [turn for turn in interview["turns"] if "failed" not in turn]
+    answered = answered_turns(interview["turns"])
     tally: dict[str, float] = {"asked": len(answered), PATIENT_FAILED: len(interview["turns"]) - len(answered)}
     if cited := [turn["sentences"] for turn in answered if "sentences" in turn]:
         tally |= {"unanswered": cited.count([]), "answers_with_sentences": len(cited)}

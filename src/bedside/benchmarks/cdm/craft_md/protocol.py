@@ -24,7 +24,7 @@ from bedside.files.prompts import Prompts
 from bedside.files.text import read_toml
 from bedside.interviews.options import DOCTOR, PATIENT
 from bedside.interviews.patient import PlainPatient, prompt_tables
-from bedside.interviews.record import INTERVIEW, Turn
+from bedside.interviews.record import INTERVIEW, Turn, answered_turns
 from bedside.models.conversation import merged
 from bedside.scoring.text.markup import name_key
 
@@ -124,7 +124,7 @@ class CraftProtocol(CraftTask):
         return ""
 
     async def _summary(self, turns: Sequence[Turn], models: Roles) -> str:
-        said = " ".join(turn["answer"] for turn in turns if "failed" not in turn)
+        said = " ".join(turn["answer"] for turn in answered_turns(turns))
         prompt = self._prompts("helpers.summarizer", said=said)
         reply = await models[SUMMARIZER].ask(prompt, step="summary", temperature=0.0, max_tokens=_SUMMARY_TOKENS)
         if not reply.text.strip():

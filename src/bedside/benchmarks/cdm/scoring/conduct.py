@@ -15,7 +15,7 @@ from bedside.core.errors import BedsideError
 from bedside.core.metrics import CASES, Metric
 from bedside.core.options import Options, validate
 from bedside.files.text import read_toml
-from bedside.interviews.record import INTERVIEW
+from bedside.interviews.record import INTERVIEW, answered_turns
 from bedside.interviews.scores import interview_metrics, interview_tally
 
 _OTHER = "other"
@@ -103,7 +103,7 @@ def conduct_tally(
         tally["step_modification_rate"] = changed / max(sum(decisions.values()), 1)
     if INTERVIEW in result:
         tally |= interview_tally(result[INTERVIEW], disease)
-        visits = {turn["after_steps"] for turn in result[INTERVIEW]["turns"] if "failed" not in turn}
+        visits = {turn["after_steps"] for turn in answered_turns(result[INTERVIEW]["turns"])}
         tally["test_cost"] += prices.get("visit", 0) * len(visits)
     return tally
 
